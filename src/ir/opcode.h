@@ -1,0 +1,243 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace warpkiln::ir {
+
+enum class Level : std::uint8_t { tile, async, lane };
+
+/// Written as (operands) {attributes} [regions] -> results.
+enum class Opcode : std::uint8_t {
+  // Scalars, and tiles or vectors element by element. Operands have one type, unless said otherwise. Integers wrap.
+
+  /// {value}: that number in every element. An integer vector may have {values} instead, one each.
+  constant,
+  add,
+  subtract,
+  multiply,
+  /// Integers round toward zero. Floats may be 2 units in the last place off.
+  divide,
+  /// Of integers.
+  remainder,
+  /// A NaN loses to a number.
+  minimum,
+  /// A NaN loses to a number.
+  maximum,
+  /// Of integers or booleans, like the next two.
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  /// Keeps the sign.
+  shift_right,
+  negate,
+  absolute,
+  /// To about 2^-22, and exact at 0. A subnormal result may be 0.
+  exp2,
+  /// To about 2^-22.
+  log2,
+  /// (a, b, c): a x b + c, rounded once. Nothing else is ever fused.
+  multiply_add,
+  /// Gives booleans, like the next three.
+  less,
+  less_equal,
+  equal,
+  not_equal,
+  /// (condition, if_true, if_false). The condition has the result's shape.
+  select,
+  /// To the result's element type, to nearest even; to an integer, toward zero. The compiler may skip a narrowing.
+  convert,
+  /// The same, but the author's own rounding: it always happens.
+  round_to,
+
+  // The launch.
+
+  /// -> i32
+  block_index,
+  /// -> i32
+  block_count,
+  /// (tensor) {axis} -> i32
+  size,
+  /// (tensor) {axis} -> i64, in elements
+  stride,
+
+  // Control. Each region ends in a `yield`.
+
+  /// (begin, end, initial...) [(index, carried...) yields next...] -> final... The index is an i32 and steps by 1.
+  for_range,
+  /// (condition, initial...) [(carried...) yields condition, next...] -> final...
+  while_loop,
+  /// (condition) [yields results...] [yields results...]
+  if_else,
+  /// (boolean tile) [...] [...]: the first region runs at least for the rows that hold a true. It may run for others
+  /// too, so it must do them no harm.
+  if_any,
+  /// [yields scalars...]: one thread runs the region, and the whole block gets the results.
+  once,
+  yield,
+
+  // Memory by index. An index is an i32 or i64, counts elements, and is a multiple of the length of a vector moved on a
+  // GPU.
+
+  /// -> a buffer of the block's own, full of zeros.
+  local,
+  /// (buffer or tensor, index) -> a scalar, or in Lane IR a vector of consecutive elements.
+  read,
+  /// (buffer or tensor, index, value). Above Lane IR, only inside `once`.
+  write,
+  /// (buffer or tensor, index, i32) -> the old value. It acquires and releases. Above Lane IR, only inside `once`.
+  atomic_add,
+  /// (buffer or tensor, index, i32). Any number of threads may repeat it.
+  atomic_maximum,
+  /// What the block did to its `local` buffers before is seen after.
+  sync,
+
+  // Tiles.
+
+  /// {axis} -> i32: each element's row (0) or column (1).
+  iota,
+  /// (a scalar, or a tile whose extents are 1 or the result's). In Lane IR, a scalar to a vector.
+  broadcast,
+  /// (tile) {combine = "add", "minimum" or "maximum"}: one axis shrinks to a divisor W of its extent, often 1, and
+  /// elements whose positions agree modulo W are combined in any order.
+  reduce,
+  /// (tile or shared)
+  transpose,
+  /// (a [M,K], b [K,N], optional accumulator [M,N]). The result's type is the least precision of the sums.
+  dot,
+  /// {depth} -> ring. Declared in the outermost block.
+  ring,
+  /// (tensor, an i32 for each axis, optional ring) -> the tile that starts there and spans the last two axes. What lies
+  /// outside the tensor, on any axis, is 0. No kernel loads what it stores.
+  load,
+  /// (tile): the same tile, held in registers for the dots that use it.
+  in_registers,
+  /// (tensor, an i32 for each axis, tile) {optional staged}. What lies outside the tensor is dropped. With staged = 1
+  /// it may go by way of shared memory.
+  store,
+
+  // Async IR.
+
+  /// (tile)
+  convert_layout,
+  /// (tile) -> shared, in a buffer that this op has to itself.
+  to_shared,
+  /// (shared) -> tile
+  from_shared,
+  /// (a, b, optional accumulator, which may be pending) -> pending
+  start_dot,
+  /// (pending...) {in_flight} -> tiles. Waits for all started dots but the newest `in_flight`.
+  await,
+  /// (tensor, an i32 for each axis, ring): waits for the ring's next slot to be free, and starts a load into it.
+  fill,
+  /// (ring) -> shared: waits for the ring's next slot to be full.
+  receive,
+  /// (ring, shared): this warp has done with the slot.
+  release,
+  /// (ring) [yields scalars...]: one thread runs the region and puts the results in the ring's next slot.
+  post,
+  /// (ring) -> the scalars in the ring's next slot, which is then released.
+  collect,
+  /// Waits until the warpgroup before this one has passed the turn.
+  take_turn,
+  pass_turn,
+  /// {first_warp, warps, optional registers} [...]: only those warps run the region. Roles run side by side.
+  role,
+
+  // Lane IR on any target.
+
+  /// -> i32
+  thread_index,
+  /// {space = "shared" or "private"} -> a buffer of undefined contents. A shared one lies at {offset} bytes.
+  allocate,
+  /// (scalars or vectors of one element type...) {indices} -> those elements of the operands laid end to end. One index
+  /// may give a scalar.
+  pick,
+  /// (scalar or vector) -> the same bits, element 0 lowest. Not of booleans.
+  bitcast,
+
+  // Lane IR on GPUs. Every lane of the warp runs the first four together.
+
+  /// (a 32-bit scalar or a vector of them, lane) -> that lane's value.
+  shuffle,
+  /// (boolean) -> whether it is true in any lane.
+  vote_any,
+  /// -> true in one lane, always the same.
+  elect,
+  sync_warp,
+  /// (id) {threads}: arrives at a named barrier and waits.
+  sync_threads,
+  /// (id) {threads}: arrives and goes on.
+  arrive_threads,
+
+  // Lane IR on NVIDIA GPUs, each one PTX instruction. A barrier is (shared buffer of i64, index).
+
+  /// {count, grow}: setmaxnreg.
+  set_registers,
+  /// (barrier) {count}
+  barrier_init,
+  /// (barrier) {optional bytes}: with bytes, arrive.expect_tx.
+  barrier_arrive,
+  /// (barrier, parity): loops until it passes.
+  barrier_wait,
+  /// fence.proxy.async on shared memory.
+  fence_proxy,
+  /// (shared buffer, index) -> i32, in bytes. Offset 0 lies at a multiple of 1024.
+  shared_address,
+  /// (tensor) {box = [rows, columns], swizzle_bytes = 0, 32, 64 or 128} -> tensor_map. Only in the outermost block: the
+  /// launcher encodes it.
+  tensor_map,
+  /// (tensor_map, shared buffer, index, barrier, an i32 for each axis, outermost first): TMA.
+  tensor_load,
+  /// (tensor_map, shared buffer, index, an i32 for each axis, outermost first): TMA.
+  tensor_store,
+  tensor_store_commit,
+  /// {in_flight, optional reads_only}
+  tensor_store_wait,
+  /// (shared buffer, index, tensor, index, valid): cp.async of 16 bytes; zeros, and no read, unless valid.
+  copy_async,
+  copy_commit,
+  /// {in_flight}
+  copy_wait,
+  /// (shared buffer, index) {transposed} -> 2, 4 or 8 16-bit elements: ldmatrix.
+  load_matrix,
+  /// (shared buffer, index, 2, 4 or 8 16-bit elements): stmatrix.
+  store_matrix,
+  /// (a: 8 f16 or bf16, b: 4 of the same, c: 4 f32) -> 4 f32: mma.sync.m16n8k16.
+  mma,
+  /// (vectors...) -> the same vectors, now fit to be a wgmma's `a` or accumulator.
+  wgmma_fence,
+  /// (a, b, optional accumulator) {type, b_high, b_transposed, and for a shared `a`: a_high, a_transposed} -> N / 2
+  /// f32, in flight: m64nNk16. `b` is the low word of a descriptor and `b_high` the high one; `a` is the like, or 8
+  /// elements in registers.
+  wgmma,
+  wgmma_commit,
+  /// (vectors in flight...) {in_flight} -> the same vectors, readable if the wait covers them.
+  wgmma_wait,
+};
+
+enum class Effect : std::uint8_t {
+  elementwise,  ///< None, and each element of the result depends on the same element of the operands alone.
+  none,         ///< It may be shared, moved or dropped.
+  reads,        ///< It may be dropped if unused, but not shared or moved.
+  regions,      ///< Those of the ops inside.
+  writes,       ///< It stays.
+};
+
+struct OpInfo {
+  std::string_view name;
+  unsigned levels;  ///< A bit for each `Level` at which the op is legal.
+  Effect effect;
+
+  [[nodiscard]] bool legal_at(Level level) const { return (levels >> static_cast<unsigned>(level) & 1U) != 0; }
+};
+
+const OpInfo& info(Opcode code);
+std::optional<Opcode> opcode_named(std::string_view name);
+
+inline bool is_elementwise(Opcode code) { return info(code).effect == Effect::elementwise; }
+inline bool is_pure(Opcode code) { return is_elementwise(code) || info(code).effect == Effect::none; }
+
+}  // namespace warpkiln::ir

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/ir.h"
+
+namespace warpkiln::ir {
+
+/// Values are numbered in the order written, so equal programs print alike. If `marked` is an op of the kernel, its
+/// line is pointed out.
+std::string print(const Kernel& kernel, const Op* marked = nullptr);
+std::string print(const Type& type);
+
+/// Reads what `print` writes. Throws `ArgumentError`, with the line and column, on anything else. Does not verify.
+Kernel parse(std::string_view text);
+
+}  // namespace warpkiln::ir

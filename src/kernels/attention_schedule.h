@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "target/target.h"
+#include "warpkiln/dtype.h"
+
+namespace warpkiln::kernels {
+
+/// What is compiled in. Lengths, head counts and strides are not.
+struct AttentionProblem {
+  DType dtype = DType::bf16;
+  DType out_dtype = DType::bf16;
+  int dim = 0;
+  int dim_v = 0;
+  bool causal = false;
+  /// No tensor is empty, and each row of q, k, v and out is contiguous, starts at a multiple of 16 bytes and has a
+  /// multiple of 16 bytes. Axes longer than 1 have positive strides, below 2^40 bytes.
+  bool aligned = true;
+
+  bool operator==(const AttentionProblem&) const = default;
+};
+
+/// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
+struct AttentionSchedule {
+  int queries = 128;  ///< In a tile.
+  int keys = 128;     ///< In a block.
+  int warps = 8;
+  int producer_warps = 0;
+  int resident_blocks = 1;
+  int q_depth = 1;  ///< Slots in each ring.
+  int k_depth = 2;
+  int v_depth = 2;
+  int sum_columns = 8;  ///< Partial sums kept for each row, so that lanes meet only at the end of a tile.
+  bool q_in_registers = false;
+  bool skew = false;        ///< Each block's P V goes out with the next block's Q K.
+  bool join_tiles = false;  ///< The skew carries on from one tile into the next.
+  bool ping_pong = false;
+  bool staged_output = false;
+  bool fast_loop = true;  ///< Try each tile with the fast softmax first.
+
+  bool operator==(const AttentionSchedule&) const = default;
+};
+
+struct ScheduleChoice {
+  AttentionSchedule schedule;
+  std::string_view reason;
+};
+
+/// Quick, and free of allocation: every call asks. Throws `ArgumentError` if the target cannot run the problem.
+ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
+                               std::int64_t seq_k);
+
+/// Every field, as "queries=128 keys=128 ...".
+std::string describe(const AttentionSchedule& schedule);
+/// `schedule` with the fields that `text` names, in `describe`'s form, replaced. A bad field is an `ArgumentError`.
+AttentionSchedule amend(AttentionSchedule schedule, std::string_view text);
+
+}  // namespace warpkiln::kernels

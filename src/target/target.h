@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace warpkiln::target {
+
+enum class Language : std::uint8_t { cpp, cuda };
+
+/// What multiplies tiles.
+enum class MatrixUnit : std::uint8_t {
+  vectors,    ///< Plain multiply-adds.
+  warp,       ///< Each warp, from registers, in order: mma.sync.
+  warpgroup,  ///< Four warps together, from shared memory, in the background: wgmma.
+};
+
+/// What moves tiles from global to shared memory when their addresses allow.
+enum class CopyEngine : std::uint8_t {
+  none,
+  threads,  ///< Each thread starts 16 bytes: cp.async.
+  tensor,   ///< One thread starts a whole box: TMA.
+};
+
+struct Target {
+  std::string name;
+  Language language = Language::cpp;
+  MatrixUnit matrix_unit = MatrixUnit::vectors;
+  CopyEngine copy_engine = CopyEngine::none;
+  int lanes = 1;         ///< In a warp.
+  int shared_bytes = 0;  ///< The most that a block may have.
+  int registers = 0;     ///< Of a multiprocessor; on a CPU, the vector registers of a core.
+  int vector_bytes = 0;  ///< The widest access of one thread.
+
+  [[nodiscard]] bool is_gpu() const { return language != Language::cpp; }
+};
+
+/// "cpu" is this machine's processor. Throws `ArgumentError`, listing the names, for an unknown one.
+const Target& named(std::string_view name);
+std::vector<std::string> names();
+
+/// The best target for an NVIDIA GPU of this compute capability, or null if it is too old.
+const Target* for_nvidia(int major, int minor);
+
+}  // namespace warpkiln::target
