@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "warpkiln/attention.h"  // IWYU pragma: export
+#include "warpkiln/dtype.h"      // IWYU pragma: export
+#include "warpkiln/error.h"      // IWYU pragma: export
+#include "warpkiln/tensor.h"     // IWYU pragma: export
+
+namespace warpkiln {
+
+/// The names that the `device` option takes on this machine.
+std::vector<std::string> devices();
+
+struct Stats {
+  std::int64_t compiles = 0;  ///< Kernels that this process has compiled.
+};
+
+Stats stats();
+
+}  // namespace warpkiln
