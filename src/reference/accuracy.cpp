@@ -1,0 +1,98 @@
+#include "reference/accuracy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <utility>
+
+#include "numeric/element.h"
+
+namespace warpkiln::reference {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+double error_of(double actual, double exact) {
+  if (std::isfinite(actual) != std::isfinite(exact)) return infinity;
+  return std::isfinite(exact) ? std::abs(actual - exact) : 0;
+}
+
+double largest_lse_error(std::span<const double> actual, std::span<const double> exact) {
+  double largest = 0;
+  for (std::size_t index = 0; index < actual.size(); ++index) {
+    // Minus infinity means that the query saw nothing, so no other value may stand for it.
+    if ((actual[index] == -infinity) != (exact[index] == -infinity)) return infinity;
+    const double size = std::isfinite(exact[index]) ? std::max(1.0, std::abs(exact[index])) : 1;
+    largest = std::max(largest, error_of(actual[index], exact[index]) / size);
+  }
+  return largest;
+}
+
+}  // namespace
+
+double largest_error(std::span<const double> actual, std::span<const double> exact) {
+  double largest = 0;
+  for (std::size_t index = 0; index < exact.size(); ++index) {
+    largest = std::max(largest, error_of(actual[index], exact[index]));
+  }
+  return largest;
+}
+
+double relative_error(std::span<const double> actual, std::span<const double> exact) {
+  double error_squares = 0;
+  double exact_squares = 0;
+  for (std::size_t index = 0; index < exact.size(); ++index) {
+    const double error = error_of(actual[index], exact[index]);
+    error_squares += error * error;
+    if (std::isfinite(exact[index])) exact_squares += exact[index] * exact[index];
+  }
+  return error_squares == 0 ? 0 : std::sqrt(error_squares / exact_squares);
+}
+
+std::string describe(const Accuracy& accuracy) {
+  std::string text = fmt::format("largest {:.3g} (unfused {:.3g}), relative {:.3g}", accuracy.largest_error,
+                                 accuracy.plain_error, accuracy.relative_error);
+  if (accuracy.lse_error != 0) text += fmt::format(", lse {:.3g}", accuracy.lse_error);
+  return text + (accuracy.within_bounds ? ": within bounds" : ": OUT OF BOUNDS");
+}
+
+Expected::Expected(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
+                   std::vector<Query> queries)
+    : dtype_(q.dtype),
+      queries_(std::move(queries)),
+      exact_(attention(q, k, v, options, queries_)),
+      plain_(plain_attention(q, k, v, options, queries_)) {}
+
+Accuracy Expected::compare(const Tensor& out, const AttentionOptions& options) const {
+  const Rows actual = read_rows(out, options, queries_);
+  Accuracy accuracy{.largest_error = largest_error(actual.out, exact_.out),
+                    .relative_error = relative_error(actual.out, exact_.out),
+                    .lse_error = largest_lse_error(actual.lse, exact_.lse)};
+
+  double largest_output = 0;
+  for (std::size_t index = 0; index < exact_.out.size(); ++index) {
+    const double exact = exact_.out[index];
+    if (std::isfinite(exact)) largest_output = std::max(largest_output, std::abs(exact));
+    // Where the unfused computation overflows it excuses nothing; else any output would pass.
+    const double plain_error = error_of(numeric::round_to(plain_.out[index], out.dtype), exact);
+    if (std::isfinite(plain_error)) accuracy.plain_error = std::max(accuracy.plain_error, plain_error);
+  }
+  accuracy.error_bound = 2 * accuracy.plain_error + std::max(numeric::unit_in_last_place(largest_output, dtype_),
+                                                             numeric::unit_in_last_place(largest_output, out.dtype));
+
+  // Large scores put f32's own bound beyond any f32 computation. The unfused one is the measure then, too.
+  const bool meets_f32_bound = dtype_ == DType::f32 && accuracy.relative_error <= f32_relative_bound;
+  accuracy.within_bounds =
+      (meets_f32_bound || accuracy.largest_error <= accuracy.error_bound) && accuracy.lse_error <= lse_bound;
+  return accuracy;
+}
+
+Accuracy check_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                         const AttentionOptions& options) {
+  return Expected(q, k, v, options, all_queries(q, options.layout)).compare(out, options);
+}
+
+}  // namespace warpkiln::reference
