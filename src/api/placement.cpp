@@ -1,0 +1,86 @@
+#include "api/placement.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <string>
+#include <vector>
+
+#include "api/strided_copy.h"
+#include "api/tensor_checks.h"
+#include "numeric/dtype.h"
+#include "support/error.h"
+
+namespace warpkiln::api {
+namespace {
+
+constexpr std::string_view cuda_prefix = "cuda:";
+
+runtime::Device& gpu_at(Location location) {
+  std::array<char, 24> name{};
+  char* const digits = std::copy(cuda_prefix.begin(), cuda_prefix.end(), name.data());
+  const char* const end = std::to_chars(digits, name.data() + name.size(), location.index).ptr;
+  return runtime::device_named(std::string_view(name.data(), end - name.data()));
+}
+
+Tensor dense_like(const Tensor& tensor, const void* data, Location location = {}) {
+  return Tensor::dense(data, tensor.dtype, std::span(tensor.shape).first(tensor.rank), location);
+}
+
+}  // namespace
+
+runtime::Device& device_for(Location data, std::string_view name) {
+  if (data.memory == Memory::host) return runtime::device_named(name.empty() ? "cpu" : name);
+  runtime::Device& device = gpu_at(data);
+  require(name.empty() || name == "cuda" || name == device.name(),
+          "device must be where the tensors are, {}, but is \"{}\"", device.name(), name);
+  return device;
+}
+
+Location location_of(const runtime::Device& device) {
+  if (device.uses_host_memory()) return {};
+  return {.memory = Memory::cuda, .index = std::stoi(device.name().substr(cuda_prefix.size()))};
+}
+
+bool is_within_reach(const runtime::Device& device, std::string_view name, const Tensor& tensor) {
+  const int element_bytes = numeric::bytes(tensor.dtype);
+  const bool aligned = (reinterpret_cast<std::uintptr_t>(tensor.data) & (element_bytes - 1)) == 0;
+  if (tensor.location.memory == Memory::host) return aligned && device.uses_host_memory();
+  require(aligned, "{} is on a GPU and so must start at a multiple of its elements' {} bytes, but starts at {}", name,
+          element_bytes, static_cast<const void*>(tensor.data));
+  return true;
+}
+
+StagedTensor::StagedTensor(runtime::Device& device, const Tensor& host, runtime::Stream stream)
+    : device_(&device),
+      stream_(stream),
+      host_(host),
+      twin_(dense_like(host, nullptr, location_of(device))),
+      bytes_(dense_bytes(host)),
+      memory_(device.allocate(bytes_)) {
+  twin_.data = memory_.get();
+}
+
+void StagedTensor::copy_in() const {
+  if (bytes_ == 0) return;
+  if (is_dense(host_)) {
+    device_->copy_to_device(twin_.data, host_.data, bytes_, stream_);
+    return;
+  }
+  std::vector<std::byte> packed(bytes_);
+  copy_elements(host_, dense_like(host_, packed.data()));
+  device_->copy_to_device(twin_.data, packed.data(), bytes_, stream_);
+}
+
+void StagedTensor::copy_out() const {
+  if (bytes_ == 0) return;
+  if (is_dense(host_)) {
+    device_->copy_to_host(host_.data, twin_.data, bytes_, stream_);
+    return;
+  }
+  std::vector<std::byte> packed(bytes_);
+  device_->copy_to_host(packed.data(), twin_.data, bytes_, stream_);
+  copy_elements(dense_like(host_, packed.data()), host_);
+}
+
+}  // namespace warpkiln::api

@@ -1,0 +1,42 @@
+// Which device runs a call, and how tensors that it cannot reach get there.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "runtime/device.h"
+#include "warpkiln/tensor.h"
+
+namespace warpkiln::api {
+
+/// The device called `name`, or with no name the one where the data is. Data on a GPU is never moved, so naming another
+/// device for it is an `ArgumentError`.
+runtime::Device& device_for(Location data, std::string_view name);
+
+/// Where the memory that `device` allocates lives.
+Location location_of(const runtime::Device& device);
+
+/// Whether `device` can use the tensor as it is. If not, a `StagedTensor` serves; where none can, this throws.
+bool is_within_reach(const runtime::Device& device, std::string_view name, const Tensor& tensor);
+
+/// A dense twin of a host tensor, in a device's own memory.
+class StagedTensor {
+ public:
+  StagedTensor(runtime::Device& device, const Tensor& host, runtime::Stream stream);
+
+  [[nodiscard]] const Tensor& tensor() const { return twin_; }
+  void copy_in() const;
+  /// Follows the work on the stream. It leaves the gaps between the host's elements alone.
+  void copy_out() const;
+
+ private:
+  runtime::Device* device_;
+  runtime::Stream stream_;
+  Tensor host_;
+  Tensor twin_;
+  std::size_t bytes_;
+  runtime::Memory memory_;
+};
+
+}  // namespace warpkiln::api

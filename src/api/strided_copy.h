@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+
+#include "warpkiln/tensor.h"
+
+namespace warpkiln::api {
+
+/// Whether it is row-major, with no gaps.
+bool is_dense(const Tensor& tensor);
+
+/// What a dense tensor of this shape and type takes. Throws `ArgumentError` if that is 2^63 bytes or more.
+std::size_t dense_bytes(const Tensor& tensor);
+
+/// Both are on the host, with one shape and one type of whole bytes.
+void copy_elements(const Tensor& from, const Tensor& to);
+
+}  // namespace warpkiln::api

@@ -1,0 +1,50 @@
+// Checks that every public function makes of its tensors. They allocate nothing unless they throw.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "warpkiln/tensor.h"
+
+namespace warpkiln::api {
+
+/// As "[2, 128, 8, 64]".
+std::string shape_text(const Tensor& tensor);
+/// As "host memory" or "cuda:0".
+std::string location_text(Location location);
+
+bool is_empty(const Tensor& tensor);
+
+/// The bytes from a tensor's lowest address to just past its highest, counted from `data`.
+struct Extent {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// A tensor that has been found to be a sound view: of the right rank, with lengths within the limit, with data unless
+/// it is empty, and with addresses that fit in 64 bits.
+class Operand {
+ public:
+  /// `axes` names the axes for a message, as "[batch, heads]".
+  Operand(std::string_view name, const Tensor& tensor, int rank, std::string_view axes);
+
+  [[nodiscard]] std::string_view name() const { return name_; }
+  [[nodiscard]] const Tensor& tensor() const { return *tensor_; }
+  [[nodiscard]] Extent extent() const { return extent_; }
+
+ private:
+  std::string_view name_;
+  const Tensor* tensor_;
+  Extent extent_;
+};
+
+void check_same_location(const Operand& operand, const Operand& first);
+
+/// No two elements of an output may share a byte.
+void check_writable(const Operand& output);
+
+/// Views that only interleave, such as two slices of one packed buffer, are apart.
+void check_apart(const Operand& output, const Operand& other);
+
+}  // namespace warpkiln::api
