@@ -1,4 +1,5 @@
-// A layout says which element of a tile each place holds: a register of a lane of a warp, or an offset in shared memory.
+// A layout says which element of a tile each place holds: a register of a lane of a warp, or an offset in shared
+// memory.
 //
 // Take a 16 x 24 accumulator in one warp. Each bit of the register and of the lane number has a basis, a (row, column):
 //
@@ -13,6 +14,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 namespace warpkiln::layout {
@@ -44,6 +47,10 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// The first rule that a layout breaks, if any: its bases span the atom, its repeats lay atoms edge to edge, and shared
+/// memory holds no copies. All other functions take layouts that have no flaw.
+std::optional<std::string_view> find_flaw(const Layout& layout);
+
 /// The extents that the bases span: powers of two.
 Point atom_shape(const Layout& layout);
 /// The extents that the whole layout covers.
@@ -62,16 +69,20 @@ bool equivalent(const Layout& first, const Layout& second);
 Layout transpose(const Layout& layout);
 
 /// The layout of a smaller tile in which each place holds its element's coordinates modulo `extents`: the result of a
-/// reduction, or the source of a broadcast. Lanes and warps may come to hold copies; copies among registers are dropped.
+/// reduction, or the source of a broadcast. Lanes and warps may come to hold copies; copies among registers are
+/// dropped.
 Layout fold(const Layout& layout, Point extents);
+/// Whether a layout can say that: each extent is a power of two within the atom, or cuts a repeat into equal parts.
+bool can_fold(const Layout& layout, Point extents);
 
-/// How many consecutive columns each lane holds in consecutive registers, starting at a multiple of that number.
+/// How many consecutive columns each lane holds in consecutive registers, starting at a multiple of that power of two.
 int run_length(const Layout& layout);
 /// A layout with runs of up to `wanted` columns that shuffles can reach from `layout`: what a wide store needs.
 Layout with_longer_runs(const Layout& layout, int wanted);
 
 /// A tile in shared memory as panels of rows of `width_bytes` (16, 32, 64 or 128), all rows of one panel first. The
-/// 16-byte chunks of a row are exchanged so that 8 rows of one chunk column fall in different banks.
+/// 16-byte chunks of a row are exchanged so that 8 rows of one chunk column fall in different banks. The
+/// extents are rounded up to whole atoms of 8 rows by one panel.
 Layout swizzled(Point extents, int element_bytes, int width_bytes);
 
 }  // namespace warpkiln::layout
