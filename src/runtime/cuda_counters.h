@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+
+#include "runtime/cuda_driver.h"
+#include "runtime/once_table.h"
+
+namespace warpkiln::runtime::cuda {
+
+/// Sets of zeroed counters on one GPU. Launches on a stream run in turn, so they share a set. A captured launch may be
+/// replayed on any stream at any time, so it keeps a set for good.
+class CounterPool {
+ public:
+  explicit CounterPool(const Gpu& gpu);
+
+  void* for_launch_on(Stream stream);
+
+ private:
+  void* take();
+  void refill();
+
+  Gpu gpu_;
+  OnceTable<void*> by_stream_;
+  std::mutex mutex_;  ///< Guards the rest.
+  Stream own_stream_ = nullptr;
+  std::byte* next_ = nullptr;
+  std::byte* end_ = nullptr;
+};
+
+}  // namespace warpkiln::runtime::cuda

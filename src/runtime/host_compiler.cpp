@@ -1,0 +1,133 @@
+#include "runtime/host_compiler.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include "runtime/cache_slot.h"
+#include "runtime/compiler.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/process.h"
+
+namespace warpkiln::runtime {
+namespace {
+
+constexpr std::array flags = {
+    "-std=c++17",
+    "-O2",
+#if defined(__x86_64__)
+    "-march=native",
+#else
+    "-mcpu=native",
+#endif
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-fno-exceptions",
+    "-w",
+    "-pipe",
+    "-fPIC",
+    "-shared",
+    // Reading the C++ library and the start files would be most of the link.
+    "-nostdlib",
+};
+constexpr std::array libraries = {"-lgcc", "-lm", "-lc"};
+
+/// What "native" means here: machines may share a cache.
+std::string processor_identity() {
+#if defined(__x86_64__)
+  std::string identity;
+  constexpr std::array<std::array<unsigned, 2>, 5> leaves{{{1, 0}, {7, 0}, {7, 1}, {13, 0}, {0x80000001, 0}}};
+  for (const auto& [leaf, subleaf] : leaves) {
+    unsigned a = 0;
+    unsigned b = 0;
+    unsigned c = 0;
+    unsigned d = 0;
+    __get_cpuid_count(leaf, subleaf, &a, &b, &c, &d);
+    if (leaf == 1) b = 0;  // It tells which core is asking.
+    identity += fmt::format("{:x}.{:x}.{:x}.{:x} ", a, b, c, d);
+  }
+  return identity;
+#else
+  return fmt::format("{:x} {:x}", getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
+#endif
+}
+
+/// Runs `work` in a new temporary folder. That may be full, read-only or closed to code, so the cache's is tried next.
+template <typename Work>
+auto in_scratch_folder(const Work& work) {
+  try {
+    return work(TemporaryFolder().path());
+  } catch (const DeviceError& first) {
+    const std::string fallback = cache_folder();
+    if (!make_folder(fallback)) throw;
+    try {
+      return work(TemporaryFolder(fallback).path());
+    } catch (const DeviceError&) {
+      throw DeviceError(first.what());
+    }
+  }
+}
+
+std::string put_file(std::string path, std::string_view bytes) {
+  if (!publish_file(path, bytes))
+    fail<DeviceError>("cannot write {}: {}", path, std::generic_category().message(errno));
+  return path;
+}
+
+class HostCompiler final : public Compiler {
+ public:
+  explicit HostCompiler(std::string path) : path_(std::move(path)) {}
+
+  // The flags belong to this build of warpkiln, whose identity is in every key.
+  [[nodiscard]] std::string identity() const override { return file_identity(path_) + "\n" + processor_identity(); }
+
+  [[nodiscard]] Binary compile(const std::string& source) const override {
+    return in_scratch_folder([&](const std::string& folder) {
+      const std::string output = folder + "/kernel.so";
+      std::vector<std::string> command{path_, put_file(folder + "/kernel.cpp", source), "-o", output};
+      command.insert(command.end(), flags.begin(), flags.end());
+      command.insert(command.end(), libraries.begin(), libraries.end());
+      std::string failure = run_program(std::move(command), folder + "/log");
+      Binary binary{read_file(output).value_or(""), read_file(folder + "/log").value_or("")};
+      if (failure.empty() && binary.bytes.empty()) failure = "wrote nothing";
+      if (!failure.empty()) fail<DeviceError>("the C++ compiler {} {}\n{}", path_, failure, binary.log);
+      return binary;
+    });
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Compiler> find_host_compiler() {
+  if (const auto chosen = environment("WARPKILN_CXX")) {
+    if (const auto path = find_program(*chosen)) return std::make_unique<HostCompiler>(*path);
+    fail<DeviceError>("no C++ compiler: WARPKILN_CXX is \"{}\", which is not a program", *chosen);
+  }
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (const auto path = find_program(name)) return std::make_unique<HostCompiler>(*path);
+  }
+  throw DeviceError("no C++ compiler: PATH has no c++, g++ or clang++, and WARPKILN_CXX is not set");
+}
+
+SharedLibrary load_host_binary(const std::string& binary) {
+  return in_scratch_folder([&](const std::string& folder) {
+    // The loader hands back an earlier library of the same path, so the path tells the contents.
+    return SharedLibrary(put_file(fmt::format("{}/{}.so", folder, digest(binary)), binary));
+  });
+}
+
+}  // namespace warpkiln::runtime

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "support/shared_library.h"
+
+namespace warpkiln::runtime {
+
+/// Loads what the host compiler made. It runs from a private copy, so nothing that befalls the cache can harm it.
+SharedLibrary load_host_binary(const std::string& binary);
+
+}  // namespace warpkiln::runtime

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+namespace warpkiln::runtime {
+
+/// WARPKILN_THREADS, else the number of processors that this process may run on.
+int default_thread_count();
+
+/// Calls `task(0)` to `task(count - 1)` on up to `threads` threads, the caller's among them, and waits for them all.
+/// Callers may overlap, and the child of a fork starts threads of its own. The first exception is passed on.
+void parallel_for(int count, int threads, const std::function<void(int)>& task);
+
+}  // namespace warpkiln::runtime

@@ -1,0 +1,158 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <csignal>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+#include <system_error>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/integers.h"
+
+namespace warpkiln {
+namespace {
+
+struct Module {
+  const char* path = "";  ///< Empty for the main program.
+  ElfW(Addr) base = 0;
+  std::span<const ElfW(Phdr)> segments;
+};
+
+Module own_module() {
+  Module own;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* result) {
+        const Module module{info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}};
+        const auto here = reinterpret_cast<ElfW(Addr)>(&own_module) - module.base;
+        const bool found = std::any_of(module.segments.begin(), module.segments.end(), [&](const ElfW(Phdr) & segment) {
+          return segment.p_type == PT_LOAD && here - segment.p_vaddr < segment.p_memsz;
+        });
+        if (found) *static_cast<Module*>(result) = module;
+        return found ? 1 : 0;
+      },
+      &own);
+  return own;
+}
+
+/// A note is a header, a name and a description, each padded to the segment's alignment.
+std::string_view build_id_among(std::string_view notes, std::size_t alignment) {
+  ElfW(Nhdr) header{};
+  while (notes.size() >= sizeof header) {
+    std::memcpy(&header, notes.data(), sizeof header);
+    const std::size_t description = round_up(sizeof header + header.n_namesz, alignment);
+    if (description > notes.size()) break;
+    if (header.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof header).starts_with(ELF_NOTE_GNU)) {
+      return notes.substr(description, header.n_descsz);
+    }
+    notes.remove_prefix(std::min(notes.size(), round_up(description + header.n_descsz, alignment)));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<int> environment_integer(const char* name, int least, int most) {
+  const std::optional<std::string> text = environment(name);
+  if (!text) return std::nullopt;
+  int value = 0;
+  const char* end = text->data() + text->size();
+  const std::from_chars_result parsed = std::from_chars(text->data(), end, value);
+  require(parsed.ec == std::errc() && parsed.ptr == end && least <= value && value <= most,
+          "{} must be a whole number from {} to {}, but is \"{}\"", name, least, most, *text);
+  return value;
+}
+
+std::vector<std::string> environment_list(const char* name) {
+  const std::string text = environment(name).value_or("");
+  std::vector<std::string> items;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find(':', begin), text.size());
+    if (end > begin) items.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return items;
+}
+
+std::optional<std::string> find_program(const std::string& name) {
+  const auto runnable = [](const std::string& path) { return file_status(path) && access(path.c_str(), X_OK) == 0; };
+  if (name.find('/') != std::string::npos) return runnable(name) ? std::optional(name) : std::nullopt;
+  for (const std::string& folder : environment_list("PATH")) {
+    if (std::string path = fmt::format("{}/{}", folder, name); runnable(path)) return path;
+  }
+  return std::nullopt;
+}
+
+std::string run_program(std::vector<std::string> command, const std::string& log_path) {
+  std::vector<char*> words(command.size() + 1);
+  std::transform(command.begin(), command.end(), words.begin(), [](std::string& word) { return word.data(); });
+
+  // A file, not a pipe: a fork by another thread would hold a pipe open.
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+
+  // The program must be able to wait for its own children, even if the host ignores SIGCHLD.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigaddset(&signals, SIGCHLD);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t child = 0;
+  const int error = posix_spawn(&child, words[0], &files, &attributes, words.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) return "could not start: " + std::generic_category().message(error);
+
+  // If the host reaps its children itself, the status is lost and stays 0. The caller then judges by the output.
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
+  return WEXITSTATUS(status) == 0 ? "" : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+std::string own_module_path() {
+  const char* path = own_module().path;
+  std::array<char, PATH_MAX> resolved{};
+  return realpath(*path == '\0' ? "/proc/self/exe" : path, resolved.data()) != nullptr ? resolved.data() : path;
+}
+
+std::string own_build_identity() {
+  const Module module = own_module();
+  for (const ElfW(Phdr) & segment : module.segments) {
+    if (segment.p_type != PT_NOTE) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+    const std::string_view notes(reinterpret_cast<const char*>(module.base + segment.p_vaddr), segment.p_memsz);
+    const std::string_view id = build_id_among(notes, segment.p_align == 8 ? 8 : 4);
+    if (!id.empty()) return digest(id);
+  }
+  return file_identity(own_module_path());
+}
+
+}  // namespace warpkiln
