@@ -11,7 +11,8 @@ namespace warpkiln::layout {
 // The steps of a plan act on each lane's list of registers, one element in each. A word is 32 bits of consecutive
 // registers, or one register if elements are that wide or wider.
 
-/// Register `i` of the new list is register `from[i]` of the old. Within a word this is a byte permute.
+/// Register `i` of the new list is register `from[i]` of the old, which may be shorter or longer. Within a word this
+/// is a byte permute.
 struct Rename {
   std::vector<int> from;
 };
@@ -23,15 +24,22 @@ struct RenameInSomeLanes {
 };
 
 /// Each lane takes word `w` from the lane `lane_map(lane) ^ lane_xor[w]`, where `lane_map` is the xor of
-/// `lane_bases[bit]` over the lane's set bits. A word that every lane takes from itself costs nothing.
+/// `lane_bases[bit]` over the lane's set bits. A word that every lane takes from itself costs nothing. The list
+/// is whole words by then.
 struct Shuffle {
   std::vector<int> lane_bases;
   std::vector<int> lane_xor;
 };
 
+/// How many words do cost a shuffle.
+int moved_words(const Shuffle& shuffle);
+
+inline int registers_per_word(int element_bits) { return element_bits < 32 ? 32 / element_bits : 1; }
+
 using Step = std::variant<Rename, RenameInSomeLanes, Shuffle>;
 
-/// Either steps within each warp, or a store to shared memory in the layout `staging`, a barrier and a load.
+/// Either steps within each warp, or a store to shared memory in the layout `staging`, a barrier and a load. Up to
+/// 16 bytes of either layout's runs lie together and aligned in `staging`.
 struct Plan {
   std::vector<Step> steps;
   std::optional<Layout> staging;
