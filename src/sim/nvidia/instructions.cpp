@@ -1,0 +1,93 @@
+#include "sim/nvidia/instructions.h"
+
+#include "sim/nvidia/async_copies.h"
+#include "sim/nvidia/matrices.h"
+#include "sim/nvidia/mbarriers.h"
+#include "sim/nvidia/tensor_copies.h"
+#include "sim/nvidia/warpgroups.h"
+#include "sim/nvidia/wgmma.h"
+#include "support/error.h"
+
+namespace warpkiln::sim::nvidia {
+namespace {
+
+using ir::Opcode;
+
+constexpr int most_shared_bytes = 227 * 1024;
+
+void run_shared_address(Warp& warp, const ir::Op& op) {
+  const Buffer& buffer = warp.buffer(op.operands[0]);
+  for (const int lane : warp.active()) {
+    const std::int64_t offset = buffer.offset + warp.registers.integer(op.operands[1], lane) * buffer.element_bytes;
+    warp.registers.at(op.result(), lane) = from_integer(static_cast<std::int64_t>(shared_base) + offset, DType::i32);
+  }
+}
+
+class Instructions final : public InstructionSet {
+ public:
+  explicit Instructions(const Launch& launch)
+      : warpgroups_(launch), tensor_copies_(launch), async_copies_(launch), wgmmas_(launch.warps, Wgmmas(launch)) {}
+
+  Step run(Warp& warp, const ir::Op& op) override {
+    switch (op.code) {
+      case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
+      case Opcode::barrier_init: barriers_.init(warp, op); break;
+      case Opcode::barrier_arrive: barriers_.arrive(warp, op); break;
+      case Opcode::barrier_wait: return barriers_.wait(warp, op);
+      case Opcode::fence_proxy: warp.block->ordering.fence_proxy(warp.index, warp.active()); break;
+      case Opcode::shared_address: run_shared_address(warp, op); break;
+      case Opcode::tensor_map: tensor_copies_.encode_map(warp, op); break;
+      case Opcode::tensor_load: tensor_copies_.load(warp, op, barriers_); break;
+      case Opcode::tensor_store: tensor_copies_.store(warp, op); break;
+      case Opcode::tensor_store_commit: tensor_copies_.commit(warp); break;
+      case Opcode::tensor_store_wait: tensor_copies_.wait(warp, op); break;
+      case Opcode::copy_async: async_copies_.copy(warp, op); break;
+      case Opcode::copy_commit: async_copies_.commit(warp); break;
+      case Opcode::copy_wait: async_copies_.wait(warp, op); break;
+      case Opcode::load_matrix: run_load_matrix(warp, op); break;
+      case Opcode::store_matrix: run_store_matrix(warp, op); break;
+      case Opcode::mma: run_mma(warp, op); break;
+      case Opcode::wgmma_fence:
+      case Opcode::wgmma:
+      case Opcode::wgmma_commit:
+      case Opcode::wgmma_wait:
+        warpgroups_.keep_in_step(warp, op);
+        wgmmas_[warp.index].run(warp, op);
+        break;
+      default: fail<InternalError>("NVIDIA's GPUs have no op `{}`", ir::info(op.code).name);
+    }
+    return Step::done;
+  }
+
+  void observe(Warp& warp, const ir::Op& op) override { wgmmas_[warp.index].observe(warp, op); }
+
+  void renamed(Warp& warp, ir::Value from, ir::Value to) override { wgmmas_[warp.index].renamed(from, to); }
+
+  void finish(Warp& warp, bool last) override {
+    wgmmas_[warp.index].finish();
+    tensor_copies_.finish(warp);
+    async_copies_.finish(warp);
+    if (!last) return;
+    barriers_.finish();
+    warpgroups_.finish();
+  }
+
+ private:
+  Warpgroups warpgroups_;
+  Mbarriers barriers_;
+  TensorCopies tensor_copies_;
+  AsyncCopies async_copies_;
+  std::vector<Wgmmas> wgmmas_;  ///< By warp.
+};
+
+}  // namespace
+
+std::unique_ptr<InstructionSet> make_instructions(ThreadBlock& block) {
+  if (block.launch->shared_bytes > most_shared_bytes) {
+    fail<Fault>("bad launch: a block has at most {} bytes of shared memory, not {}", most_shared_bytes,
+                block.launch->shared_bytes);
+  }
+  return std::make_unique<Instructions>(*block.launch);
+}
+
+}  // namespace warpkiln::sim::nvidia
