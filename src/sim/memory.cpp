@@ -162,11 +162,12 @@ void run_atomic(Warp& warp, const ir::Op& op) {
   const Buffer& buffer = warp.buffer(op.operands[0]);
   if (buffer.space == Space::thread) violate(warp.active().lowest(), "bad operand: private memory has no atomics");
   const bool adds = op.code == ir::Opcode::atomic_add;
+  const bool orders = adds && op.attributes.count_or("relaxed", 0) == 0;
   const std::vector<Address> addresses = locate_lanes(warp, op, 1);
   const Event& event = warp.event(op);
   for (const int lane : warp.active()) {
     std::byte* place = host_pointer(warp, buffer, addresses[lane]);
-    if (adds) {
+    if (orders) {
       Clock& released = buffer.space == Space::shared ? warp.block->released[addresses[lane]]
                                                       : warp.launch().released[addresses[lane]];
       warp.block->ordering.acquire(warp.index, Lanes::only(lane), released);

@@ -238,6 +238,7 @@ TEST(Simulator, OrdersBlocksByAtomics) {
                                   .blocks = 5,
                                   .out = {DType::i32, 1, 6}};
   expect_output(last_one_sums, {15, 1, 2, 3, 4, 5});
+  expect_fault(last_one_sums.with("%out, %0, %1", "%out, %0, %1 relaxed=1"), "race: ");
   expect_fault(last_one_sums.without("write %out, %place, %place").with("%last =", "write %out, %place, %0\n%last ="),
                "race: ");
 }

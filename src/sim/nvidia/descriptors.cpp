@@ -45,18 +45,18 @@ SharedOperand::SharedOperand(const Launch& launch, std::uint32_t low, std::uint3
 /// Where k = 8 x `half` to 8 x `half` + 7 of one row or column lie, before the swizzle.
 Address SharedOperand::along_k(int index, int half) const {
   const Address group = start_ + index / 8 * stride_bytes_;
-  if (swizzle_bytes_ == 0) return group + Address(index % 8) * chunk_bytes + half * leading_bytes_;
-  return group + Address(index % 8) * swizzle_bytes_ + Address(half) * chunk_bytes;
+  if (swizzle_bytes_ == 0) return group + (index % 8) * chunk_bytes + half * leading_bytes_;
+  return group + (index % 8) * swizzle_bytes_ + half * chunk_bytes;
 }
 
 /// Where one k of eight rows or columns lies, before the swizzle.
 Address SharedOperand::across_k(int first, int k) const {
   if (swizzle_bytes_ == 0) {
-    return start_ + first / 8 * stride_bytes_ + k / 8 * leading_bytes_ + Address(k % 8) * chunk_bytes;
+    return start_ + first / 8 * stride_bytes_ + k / 8 * leading_bytes_ + (k % 8) * chunk_bytes;
   }
   const int byte = 2 * first;
   return start_ + byte / swizzle_bytes_ * leading_bytes_ + byte % swizzle_bytes_ + k / 8 * stride_bytes_ +
-         Address(k % 8) * swizzle_bytes_;
+         (k % 8) * swizzle_bytes_;
 }
 
 std::array<std::array<float, 8>, 16> SharedOperand::read(const Warp& warp, const Event& event, int first) const {

@@ -92,7 +92,7 @@ std::vector<Chunk> chunks_of(Warp& warp, int lane, const ir::Op& op, const Box& 
     }
     for (int byte = 0; byte < row_bytes; byte += chunk_bytes) {
       Chunk& chunk = chunks.emplace_back();
-      chunk.shared = swizzled(shared_base + start + Address(row) * row_bytes + byte, box.swizzle_bytes) - shared_base;
+      chunk.shared = swizzled(shared_base + start + row * row_bytes + byte, box.swizzle_bytes) - shared_base;
       const std::int64_t column = place[last] + byte / buffer.element_bytes;
       if (!row_inside || column < 0 || column >= tensor.sizes[last]) continue;
       chunk.global = std::bit_cast<Address>(buffer.host_address(row_index + column));
