@@ -23,8 +23,8 @@ Values Builder::values(Opcode code, const std::vector<Type>& results, Values ope
 }
 
 Value Builder::constant(const Type& type, double number) {
-  const Attribute attribute = numeric::is_float(type.element) ? Attribute(number) : static_cast<std::int64_t>(number);
-  return value(Opcode::constant, type, {}, {{"value", attribute}});
+  if (numeric::is_float(type.element)) return value(Opcode::constant, type, {}, {{"value", number}});
+  return value(Opcode::constant, type, {}, {{"value", static_cast<std::int64_t>(number)}});
 }
 
 Value Builder::integer(std::int64_t number, DType element) {

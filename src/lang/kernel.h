@@ -1,0 +1,31 @@
+// The tile language: C++ that runs while a kernel is built, and records Tile IR. This header brings in all of it.
+#pragma once
+
+#include <string>
+
+#include "lang/control.h"
+#include "lang/memory.h"
+#include "lang/tile.h"
+#include "lang/value.h"
+
+namespace warpkiln::lang {
+
+/// Who does the work of a block. It never changes the result, and a target ignores what it has no use for.
+struct Team {
+  int warps = 4;           ///< That share out the rows of each tile.
+  int producer_warps = 0;  ///< That do nothing but fill the rings.
+  bool ping_pong = false;  ///< Warpgroups take turns to start their dots.
+  int resident_blocks = 1;
+};
+
+/// Runs `program` and returns what it recorded, verified.
+ir::Kernel build_kernel(std::string name, const Team& team, const Body& program);
+
+/// The kernel's next argument. See `ir::Type` for `any_size` and the alignment.
+Tensor tensor_argument(DType dtype, ir::Shape shape, int alignment = 0);
+Value scalar_argument(DType dtype);
+
+Value block_index();
+Value block_count();
+
+}  // namespace warpkiln::lang

@@ -1,0 +1,66 @@
+#include "lang/memory.h"
+
+#include "lang/recording.h"
+#include "support/error.h"
+
+namespace warpkiln::lang {
+namespace {
+
+using ir::Opcode;
+
+ir::Values place(const Tensor& tensor, const std::vector<Value>& at) {
+  const std::size_t rank = builder().type(tensor.memory).shape.size();
+  require(at.size() == rank, "a tensor with {} axes needs as many coordinates, but got {}", rank, at.size());
+  ir::Values operands{tensor.memory};
+  for (const Value& coordinate : at) operands.push_back(coordinate.ir());
+  return operands;
+}
+
+}  // namespace
+
+Value Tensor::size(int axis) const {
+  return Value(builder().value(Opcode::size, ir::scalar_type(DType::i32), {memory}, {{"axis", axis}}));
+}
+
+DType Tensor::dtype() const { return builder().type(memory).element; }
+
+Ring ring(int depth) {
+  require(depth >= 1, "a ring's depth must be at least 1, but is {}", depth);
+  return {builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}})};
+}
+
+Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int columns, Ring through) {
+  ir::Values operands = place(tensor, at);
+  if (through.slots) operands.push_back(through.slots);
+  return Value(builder().value(Opcode::load, ir::tile_type(tensor.dtype(), rows, columns), operands));
+}
+
+void store(const Tensor& tensor, const std::vector<Value>& at, const Value& tile, Route route) {
+  ir::Values operands = place(tensor, at);
+  operands.push_back(convert(tile, tensor.dtype()).ir());
+  builder().effect(Opcode::store, operands, route == Route::staged ? ir::Attributes{{"staged", 1}} : ir::Attributes{});
+}
+
+Buffer local(int count) { return {builder().value(Opcode::local, ir::buffer_type(DType::i32, count))}; }
+
+void sync() { builder().effect(Opcode::sync); }
+
+Value read(const Buffer& buffer, const Value& index) {
+  const DType dtype = builder().type(buffer.memory).element;
+  return Value(builder().value(Opcode::read, ir::scalar_type(dtype), {buffer.memory, index.ir()}));
+}
+
+void write(const Buffer& buffer, const Value& index, const Value& value) {
+  builder().effect(Opcode::write, {buffer.memory, index.ir(), value.ir()});
+}
+
+Value atomic_add(const Buffer& buffer, const Value& index, const Value& value, Order order) {
+  const ir::Attributes attributes = order == Order::relaxed ? ir::Attributes{{"relaxed", 1}} : ir::Attributes{};
+  return Value(builder().value(Opcode::atomic_add, value.type(), {buffer.memory, index.ir(), value.ir()}, attributes));
+}
+
+void atomic_maximum(const Buffer& buffer, const Value& index, const Value& value) {
+  builder().effect(Opcode::atomic_maximum, {buffer.memory, index.ir(), value.ir()});
+}
+
+}  // namespace warpkiln::lang

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "lang/value.h"
+
+namespace warpkiln::lang {
+
+/// Memory that scalars are read from and written to by index.
+struct Buffer {
+  ir::Value memory;
+};
+
+/// An argument of the kernel in global memory. As a buffer, it is indexed from its first element.
+struct Tensor : Buffer {
+  [[nodiscard]] Value size(int axis) const;
+  [[nodiscard]] DType dtype() const;
+};
+
+/// Slots in shared memory through which loads run ahead of their use. Its position carries across loops.
+struct Ring {
+  ir::Value slots;
+};
+
+Ring ring(int depth);
+
+/// The tile that starts at `at` and spans the tensor's last two axes. What lies outside the tensor is 0.
+Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int columns, Ring through = {});
+
+enum class Route : std::uint8_t {
+  direct,
+  staged,  ///< By way of shared memory, if that lets the copy engine do the rest.
+};
+
+/// Converts the tile to the tensor's type. What lies outside the tensor is dropped.
+void store(const Tensor& tensor, const std::vector<Value>& at, const Value& tile, Route route = Route::direct);
+
+/// `count` zeros of type i32 that belong to the block.
+Buffer local(int count);
+/// What the block did to its local buffers before is seen after.
+void sync();
+
+Value read(const Buffer& buffer, const Value& index);
+/// Only inside `once`.
+void write(const Buffer& buffer, const Value& index, const Value& value);
+
+enum class Order : std::uint8_t {
+  relaxed,
+  ordered,  ///< Whoever adds later sees all that came before this.
+};
+
+/// Returns the old value. Only inside `once`.
+Value atomic_add(const Buffer& buffer, const Value& index, const Value& value, Order order = Order::ordered);
+void atomic_maximum(const Buffer& buffer, const Value& index, const Value& value);
+
+}  // namespace warpkiln::lang
