@@ -24,6 +24,9 @@ struct AttentionProblem {
   bool operator==(const AttentionProblem&) const = default;
 };
 
+/// The columns of a tile that holds `dim`: whole steps of the matrix instructions. Loads fill the rest with zeros.
+constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
+
 /// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
 struct AttentionSchedule {
   int queries = 128;  ///< In a tile.

@@ -1,0 +1,92 @@
+#include "kernels/softmax.h"
+
+#include <limits>
+#include <numbers>
+
+namespace warpkiln::kernels {
+namespace {
+
+using lang::Value;
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Value hide(const Value& scores, const Value& visible) {
+  return visible.defined() ? where(visible, scores, -infinity) : scores;
+}
+
+/// A row that has seen nothing subtracts 0, since -inf minus -inf is NaN.
+Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
+
+}  // namespace
+
+Softmax::Softmax(const Options& options, const Value& scale, int rows)
+    : options_(options),
+      scale_(options.pace == Pace::fast ? scale * log2e : scale),
+      reference_(lang::full(rows, 1, 0)),
+      sums_(lang::full(rows, options.sum_columns, 1)) {}
+
+Value Softmax::start(const Value& scores, const Value& visible) {
+  reference_ = lang::full(scores.rows(), 1, -infinity);
+  Value shrink;
+  const Value weights = weigh_by_maximum(scores, visible, shrink);
+  sums_ = row_sums(weights, options_.sum_columns);
+  return round_to(weights, options_.weight_dtype);
+}
+
+Value Softmax::add(const Value& scores, const Value& visible, Value& weighted) {
+  Value weights;
+  if (options_.pace == Pace::fast && !visible.defined()) {
+    weights = exp2(multiply_add(scores, scale_, -reference_));
+    Value sums = row_sums(weights, options_.sum_columns);
+    if (options_.weight_dtype == DType::f16) keep_in_range(weights, sums, weighted);
+    sums_ += sums;
+  } else {
+    Value shrink;
+    weights = weigh_by_maximum(scores, visible, shrink);
+    sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
+    if_any(shrink != 1.0, [&] { weighted *= shrink; });
+  }
+  return round_to(weights, options_.weight_dtype);
+}
+
+/// Raises the reference to the largest score so far. Earlier weights must be multiplied by `shrink`.
+Value Softmax::weigh_by_maximum(const Value& scores, const Value& visible, Value& shrink) {
+  const Value old = reference_;
+  if (options_.pace == Pace::fast) {
+    const Value seen = hide(scores, visible);
+    reference_ = maximum(old, row_maxima(seen) * scale_);
+    shrink = exp2(old - finite(reference_));
+    return exp2(multiply_add(seen, scale_, -finite(reference_)));
+  }
+  const Value seen = hide(scores * scale_, visible);
+  reference_ = maximum(old, row_maxima(seen));
+  shrink = exp2((old - finite(reference_)) * log2e);
+  return exp2((seen - finite(reference_)) * log2e);
+}
+
+/// f16 ends at 2^16, but the weights are still f32 here. No weight exceeds its sum, so the sums, which are needed
+/// anyway, show in time which rows must come down.
+void Softmax::keep_in_range(Value& weights, Value& sums, Value& weighted) {
+  constexpr double limit = 0x1p15;
+  if_any(sums > limit, [&] {
+    const Value largest = row_maxima(sums);
+    const Value old = reference_;
+    reference_ = where(largest > limit, old + log2(largest), old);
+    const Value shrink = exp2(old - reference_);
+    for (Value* scaled : {&weights, &sums, &sums_, &weighted}) *scaled *= shrink;
+  });
+}
+
+Softmax::Result Softmax::finish(const Value& weighted) const {
+  const Value sum = row_sums(sums_);
+  const Value out = weighted * where(sum == 0.0, 0.0, 1.0 / sum);
+  if (options_.pace == Pace::careful) return {out, multiply_add(log2(sum), ln2, reference_)};
+
+  // The reference is one of the row's scores, so a sound sum is about 1 or more. Each test is false of a NaN.
+  const Value sound = (sum > 0.25) & (sum < 0x1p120) & (row_sums(absolute(weighted), options_.sum_columns) < infinity);
+  return {out, (reference_ + log2(sum)) * ln2, !sound};
+}
+
+}  // namespace warpkiln::kernels

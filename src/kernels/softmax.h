@@ -1,0 +1,49 @@
+#pragma once
+
+#include "lang/kernel.h"
+
+namespace warpkiln::kernels {
+
+/// A softmax over each row of a tile, taken a block of columns at a time. It gives weights relative to a reference
+/// score for each row, and keeps their sum to divide by at the end.
+class Softmax {
+ public:
+  enum class Pace : std::uint8_t {
+    /// The reference is the running maximum, and is subtracted before anything else. Right for any scores.
+    careful,
+    /// The reference stays put in blocks without a mask, and one multiply-add both scales and subtracts. That can
+    /// overflow or vanish, so ask `doubtful` at the end.
+    fast,
+  };
+
+  struct Options {
+    Pace pace;
+    DType weight_dtype;
+    int sum_columns;
+  };
+
+  /// Of rows that weigh nothing in particular, and raise no doubt.
+  Softmax(const Options& options, const lang::Value& scale, int rows);
+
+  /// The weights of the first block of unscaled scores. `visible` is undefined if all are.
+  lang::Value start(const lang::Value& scores, const lang::Value& visible);
+  /// The weights of a later block. Where the reference moves, `weighted` is scaled to match.
+  lang::Value add(const lang::Value& scores, const lang::Value& visible, lang::Value& weighted);
+
+  struct Result {
+    lang::Value out, log_sum_exp;
+    lang::Value doubtful;  ///< True somewhere in each row that the fast pace may have got wrong.
+  };
+  [[nodiscard]] Result finish(const lang::Value& weighted) const;
+
+ private:
+  lang::Value weigh_by_maximum(const lang::Value& scores, const lang::Value& visible, lang::Value& shrink);
+  void keep_in_range(lang::Value& weights, lang::Value& sums, lang::Value& weighted);
+
+  Options options_;
+  lang::Value scale_;
+  lang::Value reference_;  ///< A scaled score. At the fast pace, also times log2(e).
+  lang::Value sums_;
+};
+
+}  // namespace warpkiln::kernels
