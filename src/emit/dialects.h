@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "ir/ir.h"
+#include "target/target.h"
+
+namespace warpkiln::emit {
+
+std::string cpp_source(const ir::Kernel& kernel, const target::Target& target);
+std::string cuda_source(const ir::Kernel& kernel, const target::Target& target);
+
+}  // namespace warpkiln::emit

@@ -1,0 +1,84 @@
+#include "passes/pipeline.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "support/error.h"
+
+namespace warpkiln::passes {
+namespace {
+
+constexpr ir::Level tile = ir::Level::tile, lane = ir::Level::lane;
+
+std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
+  std::vector<Pass> passes{
+      {"simplify", tile, tile, simplify},
+  };
+  passes.insert(passes.end(), rest);
+  return passes;
+}
+
+std::vector<Pass> cpu_passes() {
+  return after_tile_passes({
+      {"simplify", lane, lane, simplify},
+  });
+}
+
+std::vector<Pass> gpu_passes() {
+  return after_tile_passes({
+      {"simplify", lane, lane, simplify},
+  });
+}
+
+bool run(const Pass& pass, ir::Kernel& kernel, const target::Target& target, const RunOptions& options) {
+  const auto began = std::chrono::steady_clock::now();
+  const bool changed = pass.run(kernel, target);
+  kernel.level = pass.leaves;
+  if (const auto fault = ir::verify(kernel)) fail<InternalError>("after the pass {}: {}", pass.name, *fault);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+  if (options.observe) options.observe(pass, kernel, changed, taken.count());
+  return changed;
+}
+
+void require_known(std::string_view name, const target::Target& target) {
+  std::string names;
+  for (const Pass& pass : pipeline(target)) {
+    if (pass.name == name) return;
+    const std::string entry = fmt::format(" {}", pass.name);
+    if (names.find(entry) == std::string::npos) names += entry;
+  }
+  fail<ArgumentError>("{} has no pass \"{}\"; its passes are{}", target.name, name, names);
+}
+
+}  // namespace
+
+std::span<const Pass> pipeline(const target::Target& target) {
+  static const std::vector<Pass> cpu = cpu_passes();
+  static const std::vector<Pass> gpu = gpu_passes();
+  return target.is_gpu() ? gpu : cpu;
+}
+
+void lower(ir::Kernel& kernel, const target::Target& target, ir::Level level, const RunOptions& options) {
+  for (const std::string& name : options.skip) require_known(name, target);
+  for (const Pass& pass : pipeline(target)) {
+    if (pass.takes != kernel.level || pass.leaves > level) continue;
+    if (std::find(options.skip.begin(), options.skip.end(), pass.name) == options.skip.end()) {
+      run(pass, kernel, target, options);
+    } else {
+      require(pass.takes == pass.leaves, "the pass {} leads to the next level of the IR, and cannot be skipped",
+              pass.name);
+    }
+  }
+}
+
+bool run_pass(std::string_view name, ir::Kernel& kernel, const target::Target& target, const RunOptions& options) {
+  require_known(name, target);
+  for (const Pass& pass : pipeline(target)) {
+    if (pass.name == name && pass.takes == kernel.level) return run(pass, kernel, target, options);
+  }
+  fail<ArgumentError>("the pass {} does not take IR of this level", name);
+}
+
+}  // namespace warpkiln::passes
