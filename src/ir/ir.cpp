@@ -71,6 +71,25 @@ bool any_within(const Op& op, const std::function<bool(const Op&)>& holds) {
   return false;
 }
 
+Block clone(Kernel& kernel, const Block& block, std::map<Value, Value>& renamed) {
+  const auto renew = [&](Values values) {
+    for (Value& value : values) {
+      const Value fresh = kernel.make_value(kernel.type(value));
+      renamed[std::exchange(value, fresh)] = fresh;
+    }
+    return values;
+  };
+  Block copy{renew(block.arguments)};
+  for (const Op& op : block.ops) {
+    Op& made = copy.ops.emplace_back(Op{op.code, op.operands, renew(op.results), op.attributes});
+    for (Value& operand : made.operands) {
+      if (const auto found = renamed.find(operand); found != renamed.end()) operand = found->second;
+    }
+    for (const Block& region : op.regions) made.regions.push_back(clone(kernel, region, renamed));
+  }
+  return copy;
+}
+
 std::vector<const Op*> definitions(const Kernel& kernel) {
   std::vector<const Op*> found(kernel.types.size());
   walk(kernel.body, [&](const Op& op) {

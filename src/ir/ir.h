@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -100,6 +101,9 @@ void walk_and_edit(Block& block, const std::function<void(Op&)>& visit);
 
 /// Whether `holds` is true of the op or of any op inside it.
 bool any_within(const Op& op, const std::function<bool(const Op&)>& holds);
+
+/// A copy of the block that defines new values. `renamed` replaces operands, and learns each new value.
+Block clone(Kernel& kernel, const Block& block, std::map<Value, Value>& renamed);
 
 /// The op that gives each value, by id; null for arguments. Valid until the kernel changes.
 std::vector<const Op*> definitions(const Kernel& kernel);

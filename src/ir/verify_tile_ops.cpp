@@ -225,11 +225,7 @@ void check_load(const CheckedOp& checked) {
   checked.expect_counts(position + (has_ring ? 1 : 0), 1);
   if (has_ring) checked.expect_kind(position, Kind::ring);
   const Type& result = checked.result();
-  if (has_ring && checked.kernel.level == Level::async) {
-    expect(result.kind == Kind::shared, "the result must be shared");
-  } else {
-    expect(result.is_tile(), "the result must be a tile");
-  }
+  expect(result.is_tile() || (has_ring && result.kind == Kind::shared), "the result must be a tile, or a ring's slot");
   expect(result.element == checked.operand(0).element, "the tile must have the tensor's element type");
 }
 

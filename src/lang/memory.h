@@ -29,7 +29,7 @@ Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int col
 
 enum class Route : std::uint8_t {
   direct,
-  staged,  ///< By way of shared memory, if that lets the copy engine do the rest.
+  staged,  ///< By way of shared memory, if that lets the copy engine do the rest. No coordinate may be negative.
 };
 
 /// Converts the tile to the tensor's type. What lies outside the tensor is dropped.

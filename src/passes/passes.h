@@ -15,4 +15,30 @@ bool remove_dead_code(ir::Kernel& kernel, const target::Target& target);
 
 // Tile IR.
 
+// From Tile IR to a GPU's Lane IR.
+
+/// Gives each tile a layout in registers, with a `convert_layout` wherever two do not meet. Leaves Async IR.
+bool assign_layouts(ir::Kernel& kernel, const target::Target& target);
+/// Puts the loads of rings, and the operands that a dot reads from there, in shared memory. Notes on each load whether
+/// the copy engine can do it, and on each dot whether the matrix unit can.
+bool stage_operands(ir::Kernel& kernel, const target::Target& target);
+/// Makes an `if_any` always run if one warp could not run it alone.
+bool settle_votes(ir::Kernel& kernel, const target::Target& target);
+/// Where the matrix unit works in the background, starts each dot in place and awaits it as late as possible: before
+/// its result is read, its registers are reused, its slot is needed or its block ends.
+bool await_dots(ir::Kernel& kernel, const target::Target& target);
+/// Releases each slot after its last reader.
+bool release_slots(ir::Kernel& kernel, const target::Target& target);
+/// Under `ping_pong`, makes warpgroups take turns at each run of started dots, so that one multiplies while the others
+/// do the rest.
+bool take_turns(ir::Kernel& kernel, const target::Target& target);
+/// Splits each load of a ring into `fill` and `receive`, and each `once` with results into `post` and `collect`.
+bool split_loads(ir::Kernel& kernel, const target::Target& target);
+/// Under `producer_warps`, slices the kernel into a role that fills and posts, and one that does the rest.
+bool split_roles(ir::Kernel& kernel, const target::Target& target);
+/// Where rings have no barriers of their own, adds the waits and meetings that make them safe.
+bool await_copies(ir::Kernel& kernel, const target::Target& target);
+/// Turns tiles into each thread's vectors, and the ops on them into the target's instructions. Leaves Lane IR.
+bool lower_to_lanes(ir::Kernel& kernel, const target::Target& target);
+
 }  // namespace warpkiln::passes

@@ -10,7 +10,7 @@
 namespace warpkiln::passes {
 namespace {
 
-constexpr ir::Level tile = ir::Level::tile, lane = ir::Level::lane;
+constexpr ir::Level tile = ir::Level::tile, async = ir::Level::async, lane = ir::Level::lane;
 
 std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
   std::vector<Pass> passes{
@@ -28,6 +28,17 @@ std::vector<Pass> cpu_passes() {
 
 std::vector<Pass> gpu_passes() {
   return after_tile_passes({
+      {"assign_layouts", tile, async, assign_layouts},
+      {"stage_operands", async, async, stage_operands},
+      {"settle_votes", async, async, settle_votes},  // Once it is known which ops go through shared memory.
+      {"simplify", async, async, simplify},
+      {"await_dots", async, async, await_dots},
+      {"release_slots", async, async, release_slots},  // A slot's last reader ends at its await.
+      {"take_turns", async, async, take_turns},
+      {"split_loads", async, async, split_loads},  // The passes above see a load as one op.
+      {"split_roles", async, async, split_roles},
+      {"await_copies", async, async, await_copies},
+      {"lower_to_lanes", async, lane, lower_to_lanes},
       {"simplify", lane, lane, simplify},
   });
 }
@@ -62,8 +73,9 @@ std::span<const Pass> pipeline(const target::Target& target) {
 
 void lower(ir::Kernel& kernel, const target::Target& target, ir::Level level, const RunOptions& options) {
   for (const std::string& name : options.skip) require_known(name, target);
+  const ir::Level given = kernel.level;
   for (const Pass& pass : pipeline(target)) {
-    if (pass.takes != kernel.level || pass.leaves > level) continue;
+    if (pass.takes != kernel.level || pass.leaves > level || (given != tile && pass.leaves == given)) continue;
     if (std::find(options.skip.begin(), options.skip.end(), pass.name) == options.skip.end()) {
       run(pass, kernel, target, options);
     } else {

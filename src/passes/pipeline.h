@@ -28,8 +28,8 @@ struct RunOptions {
   std::function<void(const Pass&, const ir::Kernel&, bool changed, double seconds)> observe;
 };
 
-/// Runs the pipeline from the kernel's level to the end of `level`, and verifies after each pass. A schedule that the
-/// target cannot meet is an `ArgumentError`.
+/// Runs the pipeline from the kernel's level to the end of `level`, and verifies after each pass. Async IR and Lane IR
+/// are taken to be as this function leaves them. A schedule that the target cannot meet is an `ArgumentError`.
 void lower(ir::Kernel& kernel, const target::Target& target, ir::Level level = ir::Level::lane,
            const RunOptions& options = {});
 

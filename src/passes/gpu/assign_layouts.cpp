@@ -1,0 +1,93 @@
+// A tile's layout follows from its shape alone, so elementwise ops, loops and chained dots never need a conversion. The
+// few ops that give or want another layout get one on either side.
+#include <algorithm>
+#include <utility>
+
+#include "ir/builder.h"
+#include "passes/passes.h"
+#include "support/error.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes {
+namespace {
+
+using namespace ir;
+using layout::Layout;
+
+Value in_layout(Builder& builder, Value tile, Layout wanted) {
+  if (layout::equivalent(*builder.type(tile).layout, wanted)) return tile;
+  return builder.value(Opcode::convert_layout, builder.type(tile).with(std::move(wanted)), {tile});
+}
+
+/// Appends an op whose result comes out in the layout `given`.
+void append_giving(Builder& builder, Op op, Layout given) {
+  const Value result = op.result();
+  if (layout::equivalent(*builder.type(result).layout, given)) return builder.append(std::move(op));
+  const Value made = builder.value(op.code, builder.type(result).with(std::move(given)), op.operands, op.attributes);
+  builder.append({Opcode::convert_layout, {made}, {result}});
+}
+
+void lay_out_reduce(Builder& builder, Op op, int warps) {
+  const layout::Point from = builder.type(op.operands[0]).extents();
+  const layout::Point to = builder.type(op.result()).extents();
+  // A reduction stays within each warp, so for one down the columns the warps must share out the columns.
+  if (to[0] != from[0]) {
+    op.operands[0] =
+        in_layout(builder, op.operands[0], layout::transpose(target::register_layout({from[1], from[0]}, warps)));
+  }
+  Layout folded = layout::fold(*builder.type(op.operands[0]).layout, to);
+  append_giving(builder, std::move(op), std::move(folded));
+}
+
+void lay_out_store(Builder& builder, Op op, const target::Target& target, int warps) {
+  const Type& tile = builder.type(op.operands.back());
+  const int bytes = numeric::bytes(tile.element);
+  const int alignment = builder.type(op.operands[0]).alignment;
+  const bool staged = op.attributes.count_or("staged", 0) != 0 && target.copy_engine == target::CopyEngine::tensor &&
+                      bytes == 2 && alignment > 0 && alignment * bytes % 16 == 0 &&
+                      tile.shape[0] % (target::fragment_extent * warps) == 0 &&
+                      tile.shape[1] % target::fragment_extent == 0;
+  op.attributes = staged ? Attributes{{"staged", 1}} : Attributes{};
+  // Narrow elements come in runs too short to fill a 32-byte sector of memory.
+  if (!staged && bytes < 4 && alignment > 0) {
+    const int wanted = std::min(alignment, target.vector_bytes / bytes);
+    op.operands.back() = in_layout(builder, op.operands.back(), layout::with_longer_runs(*tile.layout, wanted));
+  }
+  builder.append(std::move(op));
+}
+
+void lay_out_values(Kernel& kernel, const Values& values, int warps) {
+  for (const Value value : values) {
+    Type& type = kernel.type(value);
+    if (!type.is_tile()) continue;
+    require(type.element == DType::boolean || (numeric::bits(type.element) >= 16 && type.element != DType::f64),
+            "tiles of {} are not built yet on GPUs", numeric::name(type.element));
+    type = type.with(target::register_layout(type.extents(), warps));
+  }
+}
+
+}  // namespace
+
+bool assign_layouts(Kernel& kernel, const target::Target& target) {
+  const int warps = kernel.attributes.count("warps");
+  walk(kernel.body, [&](const Op& op) {
+    lay_out_values(kernel, op.results, warps);
+    for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, warps);
+  });
+  rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
+    if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), warps);
+    if (op.code == Opcode::store) return lay_out_store(builder, std::move(op), target, warps);
+    if (op.code == Opcode::transpose) {
+      Layout transposed = layout::transpose(*kernel.type(op.operands[0]).layout);
+      return append_giving(builder, std::move(op), std::move(transposed));
+    }
+    if (op.code == Opcode::broadcast && kernel.type(op.operands[0]).is_tile()) {
+      const Layout source = layout::fold(*kernel.type(op.result()).layout, kernel.type(op.operands[0]).extents());
+      op.operands[0] = in_layout(builder, op.operands[0], source);
+    }
+    builder.append(std::move(op));
+  });
+  return true;
+}
+
+}  // namespace warpkiln::passes

@@ -1,0 +1,136 @@
+#include "passes/gpu/lanes/global_memory.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "passes/gpu/lanes/shared_memory.h"
+#include "support/integers.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes::lanes {
+
+using namespace ir;
+using layout::Layout;
+
+Window::Window(Lowering& lowering, const Op& op) : lowering_(lowering), tensor_(lowering[op.operands[0]]) {
+  const int rank = length(lowering.type(tensor_).shape);
+  for (int axis = 0; axis < rank; ++axis) start_.push_back(lowering.index(lowering[op.operands[1 + axis]]));
+  plane_ = {lowering.index(0).wide(), lowering.index(lowering.integer(1, DType::boolean))};
+  for (int axis = 0; axis + 2 < rank; ++axis) plane_ = advance(plane_, axis, start_[axis]);
+}
+
+Window::Element Window::advance(const Element& from, int axis, Index coordinate) const {
+  const Value size = lowering_.value(Opcode::size, scalar_type(DType::i32), {tensor_}, {{"axis", axis}});
+  Index distance = coordinate.wide();
+  if (axis + 1 < length(start_) || lowering_.type(tensor_).alignment == 0) {
+    distance = distance * lowering_.value(Opcode::stride, scalar_type(DType::i64), {tensor_}, {{"axis", axis}});
+  }
+  return {from.index + distance, from.inside & coordinate.within(size)};
+}
+
+Window::Element Window::row(Index row) const {
+  const int axis = length(start_) - 2;
+  return advance(plane_, axis, start_[axis] + row);
+}
+
+Window::Element Window::element(const Element& row, Index column) const {
+  return advance(row, length(start_) - 1, start_.back() + column);
+}
+
+Value Window::read(const Element& first, int count) const {
+  const Type type = vector_type(lowering_.type(tensor_).element, count);
+  return lowering_.if_else(
+      first.inside,
+      [&] {
+        return Values{lowering_.value(Opcode::read, type, {tensor_, first.index})};
+      },
+      [&] { return Values{lowering_.constant(type, 0)}; })[0];
+}
+
+Values Window::coordinates(Index row_distance, int column_distance) const {
+  Values found(start_.begin(), start_.end() - 2);
+  found.push_back(start_[start_.size() - 2] + row_distance);
+  found.push_back(start_.back() + column_distance);
+  return found;
+}
+
+int Window::run(int wanted) const {
+  const Type& type = lowering_.type(tensor_);
+  if (type.alignment == 0) return 1;
+  return std::gcd(std::gcd(wanted, type.alignment), lowering_.target.vector_bytes / numeric::bytes(type.element));
+}
+
+Value lower_load(Lowering& lowering, const Op& op) {
+  const Layout& layout = lowering.layout_of(op.result());
+  const Window window(lowering, op);
+  const ThreadPoint point = lowering.thread_point(layout);
+  const int run = window.run(layout::run_length(layout));
+  std::map<int, Window::Element> rows;
+  Values parts;
+  for (int first = 0; first < layout.registers.size(); first += run) {
+    const auto [row, column] = layout.registers.at(first);
+    if (!rows.contains(row)) rows[row] = window.row(point.at[0] + row);
+    parts.push_back(window.read(window.element(rows[row], point.at[1] + column), run));
+  }
+  return lowering.concatenate(parts);
+}
+
+void lower_store(Lowering& lowering, const Op& op) {
+  const Layout& layout = lowering.layout_of(op.operands.back());
+  const Window window(lowering, op);
+  const ThreadPoint point = lowering.thread_point(layout);
+  const int run = window.run(layout::run_length(layout));
+  std::map<int, std::vector<int>> runs_by_row;
+  for (int first = 0; first < layout.registers.size(); first += run)
+    runs_by_row[layout.registers.at(first)[0]].push_back(first);
+
+  for (const auto& runs : runs_by_row) {
+    const Window::Element row = window.row(point.at[0] + runs.first);
+    lowering.if_then(row.inside & lowering.holds_first_copy(layout), [&] {
+      for (const int first : runs.second) {
+        const Index always = lowering.index(lowering.integer(1, DType::boolean));
+        const Window::Element place = window.element({row.index, always}, point.at[1] + layout.registers.at(first)[1]);
+        const Value part = lowering.slice(lowering[op.operands.back()], first, run);
+        lowering.if_then(place.inside, [&] { lowering.effect(Opcode::write, {window.tensor(), place.index, part}); });
+      }
+    });
+  }
+}
+
+void StagedStores::store(const Op& op) {
+  Lowering& lowering = lowering_;
+  const Type& type = lowering.source.type(op.operands.back());
+  const Layout staging = target::shared_layout(type);
+  Value& buffer = buffers_[{type.element, type.shape}];
+  if (!buffer) buffer = lowering.allocate_shared(type.element, layout::footprint(staging), swizzle_alignment_bytes);
+  const SharedTile tile{buffer, lowering.index(0), {}, &staging};
+
+  drain();
+  lowering.effect(Opcode::sync_warp);
+  write_shared(lowering, tile, lowering[op.operands.back()], *type.layout);
+  lowering.effect(Opcode::fence_proxy);
+  lowering.effect(Opcode::sync_warp);
+
+  const Window window(lowering, op);
+  const layout::Point box{target::fragment_extent, target::panel_bytes(type) / numeric::bytes(type.element)};
+  const Value map = lowering.tensor_map(window.tensor(), box, target::panel_bytes(type));
+  const ThreadPoint strip = lowering.thread_point({.warps = type.layout->warps});
+  const SharedCursor cursor(tile, strip);
+  lowering.in_one_lane([&] {
+    for (int row = 0; row < type.shape[0]; row += box[0] * lowering.team.warps) {
+      for (int column = 0; column < type.shape[1]; column += box[1]) {
+        Values operands{map, buffer, cursor.at({row, column})};
+        for (const Value coordinate : window.coordinates(strip.at[0] + row, column)) operands.push_back(coordinate);
+        lowering.effect(Opcode::tensor_store, operands);
+      }
+    }
+    lowering.effect(Opcode::tensor_store_commit);
+  });
+}
+
+// This waits for the writes too, not only the reads: two stores to one place then land in order.
+void StagedStores::drain() {
+  if (!buffers_.empty()) lowering_.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}});
+}
+
+}  // namespace warpkiln::passes::lanes

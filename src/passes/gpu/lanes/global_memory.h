@@ -1,0 +1,59 @@
+// Moving tiles between registers and tensors.
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "passes/gpu/lanes/lowering.h"
+
+namespace warpkiln::passes::lanes {
+
+/// The place in a tensor where a `load`, `fill` or `store` starts.
+class Window {
+ public:
+  Window(Lowering& lowering, const ir::Op& op);
+
+  /// An element's index, and whether it lies in the tensor.
+  struct Element {
+    Index index, inside;
+  };
+  /// The start of a row of the tile, and an element in that row.
+  [[nodiscard]] Element row(Index row) const;
+  [[nodiscard]] Element element(const Element& row, Index column) const;
+
+  /// `count` elements in a row, all inside the tensor or all outside and 0.
+  [[nodiscard]] ir::Value read(const Element& first, int count) const;
+  /// The coordinates, for the copy engine, of the element `distance` from the start.
+  [[nodiscard]] ir::Values coordinates(Index row_distance, int column_distance) const;
+  /// The longest run, up to `wanted`, that the tensor's alignment allows in one access.
+  [[nodiscard]] int run(int wanted) const;
+
+  [[nodiscard]] ir::Value tensor() const { return tensor_; }
+
+ private:
+  [[nodiscard]] Element advance(const Element& from, int axis, Index coordinate) const;
+
+  Lowering& lowering_;
+  ir::Value tensor_;
+  std::vector<Index> start_;
+  Element plane_;
+};
+
+ir::Value lower_load(Lowering& lowering, const ir::Op& op);
+void lower_store(Lowering& lowering, const ir::Op& op);
+
+/// Stores by way of shared memory and the copy engine. Each warp sends its own rows, so none waits for another.
+class StagedStores {
+ public:
+  explicit StagedStores(Lowering& lowering) : lowering_(lowering) {}
+  void store(const ir::Op& op);
+  /// Before the team ends: the engine must be done with shared memory.
+  void drain();
+
+ private:
+  Lowering& lowering_;
+  std::map<std::pair<DType, ir::Shape>, ir::Value> buffers_;
+};
+
+}  // namespace warpkiln::passes::lanes

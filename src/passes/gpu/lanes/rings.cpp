@@ -1,0 +1,249 @@
+#include "passes/gpu/lanes/rings.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "passes/gpu/lanes/global_memory.h"
+#include "passes/gpu/lanes/shared_memory.h"
+#include "support/error.h"
+#include "support/integers.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes::lanes {
+namespace {
+
+using namespace ir;
+
+Type filled_type(const Kernel& kernel, const Op& fill) {
+  const Integers& shape = fill.attributes.integers("shape");
+  return tile_type(kernel.type(fill.operands[0]).element, static_cast<int>(shape[0]), static_cast<int>(shape[1]));
+}
+
+/// A message holds each scalar in whole words, as this type.
+DType mailed_as(DType element) {
+  if (numeric::is_float(element)) return DType::f32;
+  return element == DType::i64 ? element : DType::i32;
+}
+
+int words_of(DType element) { return numeric::bits(mailed_as(element)) / 32; }
+
+}  // namespace
+
+void Rings::declare(const Op& op) {
+  Ring ring{.depth = op.attributes.count("depth")};
+  const Kernel& source = lowering_.source;
+  DType element = DType::i32;
+  bool holds_tiles = false;
+  walk(source.body, [&](const Op& user) {
+    if (user.code == Opcode::fill && user.operands.back() == op.result()) {
+      const Type type = filled_type(source, user);
+      require(!holds_tiles || element == type.element, "all tiles of a ring must have one element type");
+      element = type.element;
+      holds_tiles = true;
+      ring.by_engine = user.attributes.count("by_engine") != 0;
+      ring.slot_elements =
+          std::max(ring.slot_elements, round_up(type.count(), swizzle_alignment_bytes / numeric::bytes(element)));
+    } else if (user.code == Opcode::collect && user.operands[0] == op.result()) {
+      ring.slot_elements = 0;
+      for (const Value result : user.results) ring.slot_elements += words_of(source.type(result).element);
+    }
+  });
+  if (ring.slot_elements == 0) return;
+
+  Builder& prologue = lowering_.prologue();
+  ring.slots =
+      lowering_.allocate_shared(element, ring.depth * ring.slot_elements, holds_tiles ? swizzle_alignment_bytes : 4);
+  ring.positions = prologue.value(Opcode::allocate, buffer_type(DType::i32, 2), {}, {{"space", "private"}});
+  for (const End end : {filling, emptying})
+    prologue.effect(Opcode::write, {ring.positions, prologue.integer(end), prologue.integer(0)});
+  if (has_barriers()) {
+    ring.barriers = lowering_.allocate_shared(DType::i64, 2 * ring.depth, 8);
+    const int to_fill = ring.by_engine ? 1 : warps_.fillers;
+    const int to_free = holds_tiles ? warps_.readers : warps_.all;
+    prologue.if_then(Index(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32))).is(0), [&] {
+      for (int at = 0; at < 2 * ring.depth; ++at) {
+        prologue.effect(Opcode::barrier_init, {ring.barriers, prologue.integer(at)},
+                        {{"count", at < ring.depth ? to_fill : to_free}});
+      }
+    });
+  }
+  rings_[op.result()] = ring;
+}
+
+Rings::Turn Rings::advance(const Ring& ring, End end) {
+  Lowering& lowering = lowering_;
+  const Index position =
+      lowering.index(lowering.value(Opcode::read, scalar_type(DType::i32), {ring.positions, lowering.integer(end)}));
+  // A position counts through two laps.
+  if (std::has_single_bit(static_cast<unsigned>(ring.depth))) {
+    lowering.effect(Opcode::write, {ring.positions, lowering.integer(end), (position + 1) % (2 * ring.depth)});
+    return {position % ring.depth, position / ring.depth};
+  }
+  const auto choose = [&](Index condition, Index if_true, Index if_false) {
+    return lowering.index(lowering.apply(Opcode::select, {condition, if_true, if_false}));
+  };
+  const Index next = choose(position.is(2 * ring.depth - 1), lowering.index(0), position + 1);
+  lowering.effect(Opcode::write, {ring.positions, lowering.integer(end), next});
+  const Index first_lap = position < ring.depth;
+  return {choose(first_lap, position, position - ring.depth), choose(first_lap, lowering.index(0), lowering.index(1))};
+}
+
+// On the first lap this asks for the phase before the first, which always passes.
+void Rings::wait_until_free(const Ring& ring, const Turn& turn) {
+  if (has_barriers()) lowering_.effect(Opcode::barrier_wait, {ring.barriers, turn.stage + ring.depth, turn.lap ^ 1});
+}
+
+void Rings::wait_until_full(const Ring& ring, const Turn& turn) {
+  if (has_barriers()) lowering_.effect(Opcode::barrier_wait, {ring.barriers, turn.stage, turn.lap});
+}
+
+void Rings::arrive_for_warp(const Value& barriers, Index which) {
+  lowering_.if_then(lowering_.team.lane.is(0), [&] { lowering_.effect(Opcode::barrier_arrive, {barriers, which}); });
+}
+
+void Rings::fill(const Op& op) {
+  const Ring& ring = rings_.at(op.operands.back());
+  const Type type = filled_type(lowering_.source, op);
+  const layout::Layout layout = target::shared_layout(type);
+  const Turn turn = advance(ring, filling);
+  const SharedTile slot{ring.slots, turn.stage * ring.slot_elements, turn.stage, &layout};
+  if (has_barriers() && ring.by_engine) {
+    return lowering_.in_one_thread([&] {
+      wait_until_free(ring, turn);
+      copy_by_boxes(op, type, slot, ring.barriers);
+    });
+  }
+  wait_until_free(ring, turn);
+  copy_by_threads(op, type, slot, ring.by_engine);
+  if (!has_barriers()) return;
+  lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
+  lowering_.effect(Opcode::sync_warp);
+  arrive_for_warp(ring.barriers, turn.stage);
+}
+
+void Rings::copy_by_boxes(const Op& op, const Type& type, const SharedTile& slot, Value barriers) {
+  const int bytes = numeric::bytes(type.element);
+  int box_rows = std::min(type.shape[0], 256);
+  while (type.shape[0] % box_rows != 0) box_rows -= 8;
+  const layout::Point box{box_rows, target::panel_bytes(type) / bytes};
+  const Window window(lowering_, op);
+  const Value map = lowering_.tensor_map(window.tensor(), box, target::panel_bytes(type));
+  lowering_.effect(Opcode::barrier_arrive, {barriers, slot.stage}, {{"bytes", type.count() * bytes}});
+  for (int row = 0; row < type.shape[0]; row += box[0]) {
+    for (int column = 0; column < type.shape[1]; column += box[1]) {
+      Values operands{map, slot.buffer, slot.start + layout::offset_of(*slot.layout, {row, column}), barriers,
+                      slot.stage};
+      for (const Value coordinate : window.coordinates(lowering_.index(row), column)) operands.push_back(coordinate);
+      lowering_.effect(Opcode::tensor_load, operands);
+    }
+  }
+}
+
+/// Each thread moves 16 bytes at a time. Neighbours take neighbouring pieces of a row.
+void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& slot, bool by_engine) {
+  Lowering& lowering = lowering_;
+  const int piece = 16 / numeric::bytes(type.element);
+  const int threads = lowering.team.warps * lowering.target.lanes;
+  const int across = std::gcd(type.shape[1] / piece, 8);
+  const int down = threads / across;
+  const auto bits_below = [](int end) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(end))) - 1; };
+  const ThreadPoint point{{lowering.team.thread / across, lowering.team.thread % across * piece},
+                          {bits_below(down), (across - 1) * piece}};
+  const Window window(lowering, op);
+
+  if (by_engine) {
+    const SharedCursor cursor(slot, point);
+    for (int row = 0; row < type.shape[0]; row += down) {
+      const Window::Element start = window.row(point.at[0] + row);
+      lowering.if_then(
+          row + down <= type.shape[0] ? lowering.integer(1, DType::boolean) : point.at[0] < type.shape[0] - row, [&] {
+            for (int column = 0; column < type.shape[1]; column += across * piece) {
+              const Window::Element from = window.element(start, point.at[1] + column);
+              lowering.effect(Opcode::copy_async,
+                              {slot.buffer, cursor.at({row, column}), window.tensor(), from.index, from.inside});
+            }
+          });
+    }
+    return;
+  }
+  // Element by element this would be long, so it is a loop.
+  const int passes_across = type.shape[1] / (across * piece);
+  const int passes = divide_up(type.shape[0], down) * passes_across;
+  lowering.for_range(lowering.integer(0), lowering.integer(passes), {}, [&](Value pass, const Values&) {
+    const Index row = point.at[0] + lowering.index(pass) / passes_across * down;
+    const Index column = point.at[1] + lowering.index(pass) % passes_across * (across * piece);
+    lowering.if_then(row < type.shape[0], [&] {
+      const Window::Element start = window.row(row);
+      Values elements;
+      for (int at = 0; at < piece; ++at) elements.push_back(window.read(window.element(start, column + at), 1));
+      const Index place = SharedCursor(slot, {{row, column}, {-1, -piece}}).at({0, 0});
+      lowering.effect(Opcode::write, {slot.buffer, place, lowering.concatenate(elements)});
+    });
+    return Values{};
+  });
+}
+
+void Rings::receive(const Op& op) {
+  const Ring& ring = rings_.at(op.operands[0]);
+  const Turn turn = advance(ring, emptying);
+  wait_until_full(ring, turn);
+  lowering_.shared_tiles[op.result()] = {ring.slots, turn.stage * ring.slot_elements, turn.stage,
+                                         &lowering_.layout_of(op.result())};
+}
+
+void Rings::release(const Op& op) {
+  if (!has_barriers()) return;
+  const Ring& ring = rings_.at(op.operands[0]);
+  if (op.attributes.count_or("read_by_threads", 1) != 0) {
+    if (ring.by_engine) lowering_.effect(Opcode::fence_proxy);  // The copy engine will overwrite what threads read.
+    lowering_.effect(Opcode::sync_warp);                        // One lane arrives for all.
+  }
+  arrive_for_warp(ring.barriers, lowering_.shared_tiles.at(op.operands[1]).stage + ring.depth);
+}
+
+void Rings::post(const Op& op, const std::function<Values()>& compute) {
+  Lowering& lowering = lowering_;
+  const Ring& ring = rings_.at(op.operands[0]);
+  const Turn turn = advance(ring, filling);
+  lowering.in_one_thread([&] {
+    const Values message = compute();
+    wait_until_free(ring, turn);
+    int next = 0;
+    for (const Value scalar : message) {
+      const DType element = lowering.type(scalar).element;
+      const Value words = lowering.value(Opcode::bitcast, vector_type(DType::i32, words_of(element)),
+                                         {lowering.convert(scalar, mailed_as(element))});
+      for (int word = 0; word < words_of(element); ++word) {
+        lowering.effect(Opcode::write,
+                        {ring.slots, turn.stage * ring.slot_elements + next++, lowering.element(words, word)});
+      }
+    }
+    if (has_barriers()) lowering.effect(Opcode::barrier_arrive, {ring.barriers, turn.stage});
+  });
+}
+
+void Rings::collect(const Op& op) {
+  Lowering& lowering = lowering_;
+  const Ring& ring = rings_.at(op.operands[0]);
+  const Turn turn = advance(ring, emptying);
+  wait_until_full(ring, turn);
+  int next = 0;
+  for (const Value result : op.results) {
+    const DType element = lowering.source.type(result).element;
+    Values words;
+    for (int word = 0; word < words_of(element); ++word) {
+      const Index place = turn.stage * ring.slot_elements + next++;
+      words.push_back(lowering.uniform(lowering.value(Opcode::read, scalar_type(DType::i32), {ring.slots, place})));
+    }
+    const Value mailed =
+        lowering.value(Opcode::bitcast, scalar_type(mailed_as(element)), {lowering.concatenate(words)});
+    lowering.define(result, element == DType::boolean ? lowering.apply(Opcode::not_equal, mailed, 0)
+                                                      : lowering.convert(mailed, element));
+  }
+  if (!has_barriers()) return;
+  lowering.effect(Opcode::sync_warp);
+  arrive_for_warp(ring.barriers, turn.stage + ring.depth);
+}
+
+}  // namespace warpkiln::passes::lanes

@@ -1,0 +1,54 @@
+// A ring is a buffer of slots, and in each thread a position for filling and one for emptying. Where the target has
+// them, each slot has a "full" and a "free" barrier; elsewhere `await_copies` has made the team meet.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "passes/gpu/lanes/lowering.h"
+
+namespace warpkiln::passes::lanes {
+
+class Rings {
+ public:
+  /// `fillers` and `readers` are the warps that fill slots and that read tiles, and `all` those that read messages.
+  struct Warps {
+    int fillers, readers, all;
+  };
+
+  Rings(Lowering& lowering, Warps warps) : lowering_(lowering), warps_(warps) {}
+
+  void declare(const ir::Op& op);
+  void fill(const ir::Op& op);
+  void receive(const ir::Op& op);
+  void release(const ir::Op& op);
+  /// `compute` lowers the op's region.
+  void post(const ir::Op& op, const std::function<ir::Values()>& compute);
+  void collect(const ir::Op& op);
+
+ private:
+  struct Ring {
+    int depth = 0;
+    int slot_elements = 0;
+    bool by_engine = true;
+    ir::Value slots, barriers, positions;
+  };
+  enum End : int { filling, emptying };
+  struct Turn {
+    Index stage, lap;  ///< The lap is 0 or 1.
+  };
+
+  [[nodiscard]] bool has_barriers() const { return lowering_.target.copy_engine == target::CopyEngine::tensor; }
+  Turn advance(const Ring& ring, End end);
+  void wait_until_free(const Ring& ring, const Turn& turn);
+  void wait_until_full(const Ring& ring, const Turn& turn);
+  void arrive_for_warp(const ir::Value& barriers, Index which);
+  void copy_by_boxes(const ir::Op& op, const ir::Type& type, const SharedTile& slot, ir::Value barriers);
+  void copy_by_threads(const ir::Op& op, const ir::Type& type, const SharedTile& slot, bool by_engine);
+
+  Lowering& lowering_;
+  Warps warps_;
+  std::map<ir::Value, Ring> rings_;
+};
+
+}  // namespace warpkiln::passes::lanes

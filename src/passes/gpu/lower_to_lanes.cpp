@@ -1,0 +1,256 @@
+// This file lowers control flow and roles, and hands each other op to its part in lanes/.
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "passes/gpu/lanes/dots.h"
+#include "passes/gpu/lanes/global_memory.h"
+#include "passes/gpu/lanes/registers.h"
+#include "passes/gpu/lanes/rings.h"
+#include "passes/gpu/lanes/shared_memory.h"
+#include "passes/passes.h"
+#include "support/error.h"
+#include "support/integers.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes {
+namespace {
+
+using namespace ir;
+using namespace lanes;
+
+std::vector<const Op*> roles_of(const Kernel& kernel) {
+  std::vector<const Op*> roles;
+  for (const Op& op : kernel.body.ops) {
+    if (op.code == Opcode::role) roles.push_back(&op);
+  }
+  return roles;
+}
+
+Rings::Warps count_warps(const Kernel& kernel) {
+  const int warps = kernel.attributes.count("warps");
+  const std::vector<const Op*> roles = roles_of(kernel);
+  if (roles.empty()) return {warps, warps, warps};
+  const int producers = roles.front()->attributes.count("warps");
+  return {producers, warps, producers + warps};
+}
+
+class KernelLowering {
+ public:
+  KernelLowering(const Kernel& source, const target::Target& target, Kernel& lowered)
+      : lowering_(source, target, lowered), definitions_(definitions(source)), warps_(count_warps(source)) {}
+
+  void run() {
+    const Kernel& source = lowering_.source;
+    for (const Value argument : source.body.arguments) {
+      lowering_.define(argument, lowering_.kernel().make_value(source.type(argument)));
+      lowering_.block().arguments.push_back(lowering_[argument]);
+    }
+    const std::vector<const Op*> roles = roles_of(source);
+    const Index thread = lowering_.index(lowering_.value(Opcode::thread_index, scalar_type(DType::i32)));
+    const int lanes = lowering_.target.lanes;
+    const int warps = warps_.readers + (roles.empty() ? 0 : roles.back()->attributes.count("first_warp"));
+    lowering_.team = {thread, lowering_.index(lowering_.uniform(thread / lanes)), thread % lanes, warps};
+
+    lower_block(source.body);
+    if (roles.empty()) {
+      stores_.drain();
+    } else {
+      lower_roles(roles, 0);
+    }
+    lowering_.finish(warps);
+  }
+
+ private:
+  /// One chain of branches, since only there does the assembler give each role its own number of registers.
+  void lower_roles(const std::vector<const Op*>& roles, int first) {
+    if (first + 1 == length(roles)) return lower_role(*roles[first]);
+    const auto this_role = [&] {
+      lower_role(*roles[first]);
+      return Values{};
+    };
+    const auto later_roles = [&] {
+      lower_roles(roles, first + 1);
+      return Values{};
+    };
+    lowering_.if_else(lowering_.team.warp < roles[first + 1]->attributes.count("first_warp"), this_role, later_roles);
+  }
+
+  void lower_role(const Op& role) {
+    const Team block = lowering_.team;
+    const int first = role.attributes.count("first_warp");
+    const int warps = role.attributes.count("warps");
+    if (role.attributes.has("registers")) {
+      lowering_.effect(Opcode::set_registers, {},
+                       {{"count", role.attributes.count("registers")}, {"grow", first == 0 ? 0 : 1}});
+    }
+    lowering_.team = {block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
+    const Value active =
+        first + warps == block.warps ? lowering_.integer(1, DType::boolean) : lowering_.team.warp < warps;
+    lowering_.if_then(active, [&] {
+      if (any_within(role, [](const Op& op) { return op.code == Opcode::take_turn; })) {
+        // The last warpgroup gives the first its first turn.
+        lowering_.if_then(group().is(groups() - 1), [&] { signal_turn(Opcode::arrive_threads, lowering_.index(0)); });
+      }
+      lower_block(role.regions[0]);
+      stores_.drain();
+    });
+    lowering_.team = block;
+  }
+
+  [[nodiscard]] int groups() const { return lowering_.team.warps / target::warps_in_group; }
+  [[nodiscard]] Index group() const { return lowering_.team.warp / target::warps_in_group; }
+
+  void signal_turn(Opcode code, Index whose) {
+    lowering_.effect(code, {whose + int{first_turn}},
+                     {{"threads", 2 * target::warps_in_group * lowering_.target.lanes}});
+  }
+
+  /// Returns what the block yields.
+  Values lower_block(const Block& block) {
+    for (const Op& op : block.ops) {
+      if (op.code == Opcode::yield) return lowered(op.operands);
+      lower(op);
+    }
+    return {};
+  }
+
+  Values lower_in_one_thread(const Block& block) {
+    in_one_thread_ = true;
+    Values yielded = lower_block(block);
+    in_one_thread_ = false;
+    return yielded;
+  }
+
+  void lower(const Op& op) {
+    Lowering& lowering = lowering_;
+    switch (op.code) {
+      case Opcode::role: return;
+      case Opcode::iota: return lowering.define(op.result(), lower_iota(lowering, op));
+      case Opcode::broadcast: return lowering.define(op.result(), lower_broadcast(lowering, op));
+      case Opcode::reduce: return lowering.define(op.result(), lower_reduce(lowering, op));
+      case Opcode::convert_layout: return lowering.define(op.result(), lower_convert_layout(lowering, op));
+      case Opcode::transpose: return lower_transpose(op);
+      case Opcode::load: return lowering.define(op.result(), lower_load(lowering, op));
+      case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
+      case Opcode::to_shared: return lower_to_shared(op);
+      case Opcode::from_shared:
+        return lowering.define(op.result(), read_shared(lowering, lowering.shared_tiles.at(op.operands[0]),
+                                                        lowering.layout_of(op.result())));
+      case Opcode::dot: return lowering.define(op.result(), lower_dot(lowering, op));
+      case Opcode::start_dot: return dots_.start(op);
+      case Opcode::await: return dots_.await(op);
+      case Opcode::ring: return rings_.declare(op);
+      case Opcode::fill: return rings_.fill(op);
+      case Opcode::receive: return rings_.receive(op);
+      case Opcode::release: return rings_.release(op);
+      case Opcode::post: return rings_.post(op, [&] { return lower_in_one_thread(op.regions[0]); });
+      case Opcode::collect: return rings_.collect(op);
+      case Opcode::once: return lowering.in_one_thread([&] { lower_in_one_thread(op.regions[0]); });
+      case Opcode::take_turn: return signal_turn(Opcode::sync_threads, group());
+      case Opcode::pass_turn: return signal_turn(Opcode::arrive_threads, (group() + 1) % groups());
+      case Opcode::sync: return lowering.meet(whole_block, warps_.all);
+      case Opcode::local: return lower_local(op);
+      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {vote(op.operands[0])});
+      case Opcode::read: return lower_read(op);
+      default: break;
+    }
+    if (const auto compared = compare_with_iota(lowering, op, definitions_))
+      return lowering.define(op.result(), *compared);
+    lower_alike(op, op.code, lowered(op.operands));
+  }
+
+  /// The same op on vectors.
+  void lower_alike(const Op& op, Opcode code, Values operands) {
+    std::vector<Block> regions;
+    for (const Block& region : op.regions) {
+      regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
+        define(region.arguments, arguments);
+        return lower_block(region);
+      }));
+    }
+    define(op.results,
+           lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions)));
+  }
+
+  void lower_transpose(const Op& op) {
+    if (lowering_.source.type(op.result()).is_tile()) return lowering_.define(op.result(), lowering_[op.operands[0]]);
+    SharedTile view = lowering_.shared_tiles.at(op.operands[0]);
+    view.layout = &lowering_.layout_of(op.result());
+    lowering_.shared_tiles[op.result()] = view;
+  }
+
+  void lower_to_shared(const Op& op) {
+    const Type& type = lowering_.source.type(op.result());
+    const Value buffer =
+        lowering_.allocate_shared(type.element, layout::footprint(*type.layout), swizzle_alignment_bytes);
+    const SharedTile tile{buffer, lowering_.index(0), {}, type.layout.get()};
+    const bool for_engines = lowering_.target.matrix_unit == target::MatrixUnit::warpgroup;
+    publish(lowering_, tile, lowering_[op.operands[0]], lowering_.layout_of(op.operands[0]), for_engines);
+    lowering_.shared_tiles[op.result()] = tile;
+  }
+
+  void lower_local(const Op& op) {
+    const Type& type = lowering_.source.type(op.result());
+    const Value buffer = lowering_.allocate_shared(type.element, type.count(), numeric::bytes(type.element));
+    Builder& prologue = lowering_.prologue();
+    const Index thread(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32)));
+    const int threads = warps_.readers * lowering_.target.lanes;
+    for (int first = 0; first < type.count(); first += threads) {
+      prologue.if_then(thread < std::min(threads, type.count() - first), [&] {
+        prologue.effect(Opcode::write, {buffer, thread + first, prologue.constant(scalar_type(type.element), 0)});
+      });
+    }
+    lowering_.define(op.result(), buffer);
+  }
+
+  void lower_read(const Op& op) {
+    lower_alike(op, op.code, lowered(op.operands));
+    // It may steer a loop around matrix instructions, which the assembler must know that all lanes take together.
+    if (!in_one_thread_ && lowering_.source.type(op.result()).element == DType::i32) {
+      lowering_.define(op.result(), lowering_.uniform(lowering_[op.result()]));
+    }
+  }
+
+  Value vote(Value rows) {
+    std::vector<int> all(lowering_.layout_of(rows).registers.size());
+    std::iota(all.begin(), all.end(), 0);
+    const Value own = lowering_.element(combine_registers(lowering_, Opcode::bit_or, lowering_[rows], {all}), 0);
+    return lowering_.value(Opcode::vote_any, scalar_type(DType::boolean), {own});
+  }
+
+  [[nodiscard]] Values lowered(Values values) const {
+    for (Value& value : values) value = lowering_[value];
+    return values;
+  }
+
+  [[nodiscard]] std::vector<Type> lane_types(const Values& values) const {
+    std::vector<Type> types;
+    types.reserve(values.size());
+    for (const Value value : values) types.push_back(lowering_.lane_type(value));
+    return types;
+  }
+
+  void define(const Values& old, const Values& now) {
+    for (int index = 0; index < length(old); ++index) lowering_.define(old[index], now[index]);
+  }
+
+  Lowering lowering_;
+  std::vector<const Op*> definitions_;
+  Rings::Warps warps_;
+  Rings rings_{lowering_, warps_};
+  StartedDots dots_{lowering_};
+  StagedStores stores_{lowering_};
+  bool in_one_thread_ = false;
+};
+
+}  // namespace
+
+bool lower_to_lanes(Kernel& kernel, const target::Target& target) {
+  Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
+  KernelLowering(kernel, target, lowered).run();
+  kernel = std::move(lowered);
+  return true;
+}
+
+}  // namespace warpkiln::passes

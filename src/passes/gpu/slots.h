@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace warpkiln::passes {
+
+/// The ring that a `load` goes through, or no value for any other op.
+ir::Value ring_of(const ir::Kernel& kernel, const ir::Op& op);
+
+/// Knows which loaded slot each shared tile is, or is a view of.
+class Slots {
+ public:
+  explicit Slots(const ir::Kernel& kernel);
+
+  /// Whether the op itself, leaving its regions aside, reads the slot that the load `slot` gave.
+  [[nodiscard]] bool reads(const ir::Op& op, ir::Value slot) const;
+  [[nodiscard]] int depth(ir::Value ring) const { return depths_.at(ring); }
+
+ private:
+  std::map<ir::Value, ir::Value> slot_of_;
+  std::map<ir::Value, int> depths_;
+};
+
+}  // namespace warpkiln::passes

@@ -1,0 +1,36 @@
+#include <utility>
+
+#include "ir/builder.h"
+#include "passes/gpu/slots.h"
+#include "passes/passes.h"
+
+namespace warpkiln::passes {
+
+using namespace ir;
+
+bool split_loads(Kernel& kernel, const target::Target& /*target*/) {
+  bool changed = false;
+  Block declarations;
+  Builder declare(kernel, declarations);
+  rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
+    if (const Value ring = ring_of(kernel, op)) {
+      const Shape& shape = kernel.type(op.result()).shape;
+      op.attributes.set("shape", Integers{shape[0], shape[1]});
+      builder.effect(Opcode::fill, op.operands, op.attributes);
+      builder.append({Opcode::receive, {ring}, op.results});
+      changed = true;
+    } else if (op.code == Opcode::once && !op.results.empty()) {
+      // Two slots, so that the poster need not wait for the slowest reader of the last message.
+      const Value mailbox = declare.value(Opcode::ring, {Kind::ring}, {}, {{"depth", 2}});
+      builder.append({Opcode::post, {mailbox}, {}, {}, std::move(op.regions)});
+      builder.append({Opcode::collect, {mailbox}, op.results});
+      changed = true;
+    } else {
+      builder.append(std::move(op));
+    }
+  });
+  kernel.body.ops.insert(kernel.body.ops.begin(), declarations.ops.begin(), declarations.ops.end());
+  return changed;
+}
+
+}  // namespace warpkiln::passes

@@ -1,0 +1,92 @@
+// Each role starts as a copy of the whole program. It loses the other role's effects, and with them, as dead code, all
+// that only they needed.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "ir/builder.h"
+#include "passes/passes.h"
+#include "support/error.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes {
+namespace {
+
+using namespace ir;
+
+bool only_produces(const Op& op) {
+  return op.code == Opcode::fill || op.code == Opcode::post || op.code == Opcode::once;
+}
+
+bool only_consumes(const Op& op) {
+  const bool for_all = op.code == Opcode::yield || op.code == Opcode::collect || op.code == Opcode::sync;
+  return info(op.code).effect == Effect::writes && !for_all && !only_produces(op);
+}
+
+/// The results of an op that is taken out become constants, which hold its place until its users are removed too.
+void take_out(Kernel& kernel, Block& block, bool (*unwanted)(const Op&)) {
+  for (Op& op : std::exchange(block.ops, {})) {
+    if (unwanted(op)) {
+      for (const Value result : op.results) block.ops.push_back({Opcode::constant, {}, {result}});
+      continue;
+    }
+    if (!only_produces(op)) {
+      for (Block& region : op.regions) take_out(kernel, region, unwanted);
+    }
+    block.ops.push_back(std::move(op));
+  }
+}
+
+Op role(Kernel& kernel, Block program, bool (*unwanted)(const Op&), Attributes attributes) {
+  std::map<Value, Value> renamed;
+  take_out(kernel, program, unwanted);
+  program = clone(kernel, program, renamed);
+  program.ops.push_back({Opcode::yield});
+  return {Opcode::role, {}, {}, std::move(attributes), {std::move(program)}};
+}
+
+/// Producers hand the registers that they do not need to the consumers.
+void share_out_registers(const Kernel& kernel, const target::Target& target, bool computes, Op& producer,
+                         Op& consumer) {
+  const int warps = kernel.attributes.count("warps");
+  const int producers = kernel.attributes.count("producer_warps");
+  if (producers % target::warps_in_group != 0 || warps % target::warps_in_group != 0) return;
+  const auto in_eights = [](int registers) { return registers / 8 * 8; };
+  const int threads = (warps + producers) * target.lanes * kernel.attributes.count_or("resident_blocks", 1);
+  const int at_entry = in_eights(target.registers / threads);
+  const int pool = at_entry * (warps + producers);
+  const int for_consumers = std::min(in_eights((pool - producers * (computes ? 40 : 24)) / warps), 240);
+  if (for_consumers <= at_entry) return;
+  consumer.attributes.set("registers", for_consumers);
+  producer.attributes.set("registers", in_eights((pool - for_consumers * warps) / producers));
+}
+
+}  // namespace
+
+bool split_roles(Kernel& kernel, const target::Target& target) {
+  const int producers = kernel.attributes.count_or("producer_warps", 0);
+  if (producers == 0 || target.copy_engine != target::CopyEngine::tensor) return false;
+  require(producers % target::warps_in_group == 0, "producer_warps must be whole warpgroups of 4, but is {}",
+          producers);
+
+  bool computes = false;
+  walk(kernel.body,
+       [&](const Op& op) { computes |= op.code == Opcode::fill && op.attributes.count("by_engine") == 0; });
+
+  Block program;
+  for (Op& op : std::exchange(kernel.body.ops, {})) {
+    const bool shared_by_roles = op.code == Opcode::ring || op.code == Opcode::local;
+    (shared_by_roles ? kernel.body : program).ops.push_back(std::move(op));
+  }
+  // One warp is enough to drive the copy engine.
+  Op producer = role(kernel, program, only_consumes, {{"first_warp", 0}, {"warps", computes ? producers : 1}});
+  Op consumer =
+      role(kernel, program, only_produces, {{"first_warp", producers}, {"warps", kernel.attributes.count("warps")}});
+  share_out_registers(kernel, target, computes, producer, consumer);
+  kernel.body.ops.push_back(std::move(producer));
+  kernel.body.ops.push_back(std::move(consumer));
+  remove_dead_code(kernel, target);
+  return true;
+}
+
+}  // namespace warpkiln::passes

@@ -1,0 +1,105 @@
+#include <map>
+#include <set>
+#include <utility>
+
+#include "ir/builder.h"
+#include "passes/gpu/slots.h"
+#include "passes/passes.h"
+#include "target/fragments.h"
+
+namespace warpkiln::passes {
+namespace {
+
+using namespace ir;
+
+Type shared_type(const Type& tile) { return tile.with(Kind::shared).with(target::shared_layout(tile)); }
+
+class Stager {
+ public:
+  Stager(Kernel& kernel, const target::Target& target) : kernel_(kernel), target_(target) {
+    walk(kernel.body, [&](const Op& op) {
+      const Value ring = ring_of(kernel, op);
+      if (!ring) return;
+      const Type& tensor = kernel.type(op.operands[0]);
+      const bool aligned = tensor.alignment > 0 && tensor.alignment * numeric::bytes(tensor.element) % 16 == 0;
+      if (!aligned && target::fits_panels(kernel.type(op.result()))) unaligned_rings_.insert(ring);
+    });
+  }
+
+  void rewrite(Builder& builder, Op op) {
+    if (ring_of(kernel_, op) && kernel_.type(op.result()).is_tile()) return stage_load(builder, std::move(op));
+    if (op.code == Opcode::dot) return stage_dot(builder, std::move(op));
+    if (op.code == Opcode::in_registers) {
+      op.code = Opcode::convert_layout;  // To the same layout: it only hides where the tile came from.
+    } else if (op.code == Opcode::transpose || op.code == Opcode::convert_layout) {
+      Origin origin = origin_of(op.operands[0]);
+      origin.transposed ^= op.code == Opcode::transpose;
+      origins_[op.result()] = origin;
+    }
+    builder.append(std::move(op));
+  }
+
+ private:
+  /// Where a tile's elements first were. In shared memory a transpose costs nothing, so it is best done there.
+  struct Origin {
+    Value tile;
+    bool transposed = false;
+  };
+
+  [[nodiscard]] Origin origin_of(Value tile) const {
+    const auto found = origins_.find(tile);
+    return found == origins_.end() ? Origin{tile} : found->second;
+  }
+
+  void stage_load(Builder& builder, Op load) {
+    const Value tile = load.result();
+    if (!target::fits_panels(kernel_.type(tile))) {
+      load.operands.pop_back();
+      return builder.append(std::move(load));
+    }
+    // All loads of a ring go the same way, since its barriers count on it.
+    const bool by_engine = !unaligned_rings_.contains(load.operands.back());
+    const Value slot =
+        builder.value(Opcode::load, shared_type(kernel_.type(tile)), load.operands, {{"by_engine", by_engine ? 1 : 0}});
+    builder.append({Opcode::from_shared, {slot}, {tile}});  // Dead, if only dots use the tile.
+    origins_[tile] = {slot};
+  }
+
+  void stage_dot(Builder& builder, Op dot) {
+    const bool matrix_unit = target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]),
+                                                      kernel_.type(dot.operands[1]), kernel_.attributes.count("warps"));
+    dot.attributes.set("matrix_unit", matrix_unit ? 1 : 0);
+    if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
+      dot.operands[0] = in_shared(builder, dot.operands[0]);
+    }
+    dot.operands[1] = in_shared(builder, dot.operands[1]);
+    builder.append(std::move(dot));
+  }
+
+  Value in_shared(Builder& builder, Value tile) const {
+    if (kernel_.type(tile).kind == Kind::shared) return tile;
+    auto [source, transposed] = origin_of(tile);
+    if (kernel_.type(source).is_tile()) {
+      source = builder.value(Opcode::to_shared, shared_type(kernel_.type(source)), {source});
+    }
+    if (!transposed) return source;
+    const Type view = kernel_.type(tile).with(Kind::shared).with(layout::transpose(*kernel_.type(source).layout));
+    return builder.value(Opcode::transpose, view, {source});
+  }
+
+  Kernel& kernel_;
+  const target::Target& target_;
+  std::set<Value> unaligned_rings_;
+  std::map<Value, Origin> origins_;
+};
+
+}  // namespace
+
+bool stage_operands(Kernel& kernel, const target::Target& target) {
+  Stager stager(kernel, target);
+  rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) { stager.rewrite(builder, std::move(op)); });
+  remove_dead_code(kernel, target);
+  return true;
+}
+
+}  // namespace warpkiln::passes

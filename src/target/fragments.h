@@ -1,0 +1,26 @@
+// The layouts that a GPU's matrix instructions ask for.
+#pragma once
+
+#include "ir/type.h"
+#include "target/target.h"
+
+namespace warpkiln::target {
+
+/// The least rows, columns and contraction of a matrix instruction, per warp.
+inline constexpr int fragment_extent = 16;
+inline constexpr int warps_in_group = 4;
+
+/// How `warps` hold a tile in registers: as the accumulator of the matrix instructions, which for 16-bit elements is
+/// also their first operand. The warps share out the rows, and hold copies if there are too few.
+layout::Layout register_layout(layout::Point extents, int warps);
+
+/// Whether a tile of this type can lie in swizzled panels, as the copy engines and the matrix instructions need.
+bool fits_panels(const ir::Type& tile);
+/// The width of those panels: the widest that divides a row.
+int panel_bytes(const ir::Type& tile);
+/// Panels if the tile fits them, else row after row.
+layout::Layout shared_layout(const ir::Type& tile);
+
+bool fits_matrix_unit(const Target& target, const ir::Type& a, const ir::Type& b, int warps);
+
+}  // namespace warpkiln::target
