@@ -24,3 +24,9 @@ foreach(folder ${test_folders})
     target_link_libraries(${folder}_tests PRIVATE warpkiln GTest::gmock GTest::gtest_main)
   endif()
 endforeach()
+add_subdirectory(tests/runtime)  # After runtime_tests is declared.
+
+option(WARPKILN_PYTHON "Build the Python extension, the target _core" OFF)
+if(WARPKILN_PYTHON)
+  add_subdirectory(python)
+endif()

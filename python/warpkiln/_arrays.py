@@ -1,0 +1,61 @@
+"""What a call needs from an array library. A library is imported only once one of its arrays has been seen."""
+
+import sys
+from typing import Any, Protocol
+
+# The address, the code of the dtype, the shape, the strides in elements, and the GPU or -1.
+View = tuple[int, int, tuple[int, ...], tuple[int, ...], int]
+
+
+class Library(Protocol):
+    float32: Any
+
+    def read(self, name: str, array: Any) -> tuple[View, Any]:
+        """A view of an input, and the array that owns its memory: a copy, if a kernel could not read the original."""
+
+    def dtype(self, name: str, wanted: Any) -> Any:
+        """The library's dtype for a dtype or its name."""
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: Any) -> tuple[View, Any]:
+        """A new array on the device of `like`. A dtype of None is that of `like`."""
+
+    def write(self, name: str, array: Any) -> tuple[View, Any]:
+        """As `read`, for the caller's output."""
+
+    def written(self, array: Any, owner: Any) -> None:
+        """Follows a call that wrote to the view that `write` gave."""
+
+    def stream(self, gpu: int) -> int:
+        """The handle of the stream that the library's own operations would use."""
+
+
+_by_type: dict[type, Library] = {}
+
+
+def library_of(name: str, array: object) -> Library:
+    library = _by_type.get(type(array))
+    if library is None:
+        library = _by_type[type(array)] = _find_library(name, array)
+    return library
+
+
+def _find_library(name: str, array: object) -> Library:
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        from ._torch_arrays import TorchLibrary
+
+        return TorchLibrary()
+    if "numpy" in sys.modules and isinstance(array, sys.modules["numpy"].ndarray):
+        from ._numpy_arrays import NumpyLibrary
+
+        return NumpyLibrary()
+    raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, but is a {type_name(array)}")
+
+
+def type_name(value: object) -> str:
+    kind = type(value)
+    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def dtype_error(name: str, dtype: object) -> TypeError:
+    note = ", which is not built yet" if "float8" in str(dtype) else ""
+    return TypeError(f"{name} must be float32, float16 or bfloat16, but is {dtype}{note}")

@@ -1,0 +1,59 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._arrays import View, dtype_error, type_name
+
+
+def _view(array: NDArray[Any]) -> View:
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return array.ctypes.data, _core.dtypes[array.dtype.name], array.shape, strides, -1
+
+
+class NumpyLibrary:
+    float32: Any = np.dtype(np.float32)
+
+    def read(self, name: str, array: Any) -> tuple[View, Any]:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"{name} must be a NumPy array like the first argument, but is a {type_name(array)}")
+        if array.dtype.name not in _core.dtypes:
+            raise dtype_error(name, array.dtype)
+        if not array.dtype.isnative:
+            array = array.byteswap().view(array.dtype.newbyteorder("="))
+        if any(stride % array.itemsize for stride in array.strides):
+            array = array.copy()
+        return _view(array), array
+
+    def dtype(self, name: str, wanted: Any) -> Any:
+        if isinstance(wanted, str) and wanted == "bfloat16":
+            try:
+                import ml_dtypes
+            except ImportError:
+                raise TypeError(f"{name} is bfloat16, which NumPy has only with the ml_dtypes package") from None
+            wanted = ml_dtypes.bfloat16
+        try:
+            dtype = np.dtype(wanted)
+        except (TypeError, ValueError):
+            raise dtype_error(name, repr(wanted)) from None
+        if dtype.name not in _core.dtypes:
+            raise dtype_error(name, dtype)
+        return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: Any) -> tuple[View, Any]:
+        array = np.empty(shape, like.dtype if dtype is None else dtype)
+        return _view(array), array
+
+    def write(self, name: str, array: Any) -> tuple[View, Any]:
+        found = self.read(name, array)
+        if not array.flags.writeable:
+            raise ValueError(f"{name} must be writable, but is read-only")
+        return found
+
+    def written(self, array: Any, owner: Any) -> None:
+        if owner is not array:
+            array[...] = owner if array.dtype.isnative else owner.byteswap().view(array.dtype)
+
+    def stream(self, gpu: int) -> int:
+        return 0

@@ -1,0 +1,78 @@
+"""The checks of Python's own types. The rules on values are the C++ library's."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from ._arrays import type_name
+
+# Each option that is not built yet, with the value that leaves it off.
+_UNBUILT: dict[str, object] = {
+    "window": None,
+    "sink_tokens": 0,
+    "sink_logits": None,
+    "softcap": None,
+    "bias": None,
+    "mask": None,
+    "alibi_slopes": None,
+    "dropout": 0,
+    "score_mod": None,
+    "mask_mod": None,
+    "cu_seqlens_q": None,
+    "cu_seqlens_k": None,
+    "kv_lengths": None,
+    "page_table": None,
+    "q_scale": None,
+    "k_scale": None,
+    "v_scale": None,
+    "splits": None,
+    "batch_invariant": False,
+    "workspace": None,
+}
+
+
+def refuse_unbuilt(arguments: Mapping[str, Any]) -> None:
+    for name, off in _UNBUILT.items():
+        value = arguments[name]
+        if name == "window" and isinstance(value, tuple | list) and len(value) == 2 and value[0] is value[1] is None:
+            continue
+        if value is not off and not (isinstance(value, numbers.Real) and value == off):
+            raise ValueError(f"the option {name} is not built yet")
+
+
+def is_second(name: str, value: object, first: str, second: str) -> bool:
+    if not isinstance(value, str):
+        raise TypeError(f'{name} must be "{first}" or "{second}", but is a {type_name(value)}')
+    if value not in (first, second):
+        raise ValueError(f'{name} must be "{first}" or "{second}", but is {value!r}')
+    return value == second
+
+
+def flag(name: str, value: Any) -> bool:
+    if type_name(value) in ("numpy.bool", "numpy.bool_") or (isinstance(value, numbers.Integral) and value in (0, 1)):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, but is {value!r}")
+
+
+def real(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, but is a {type_name(value)}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must be finite, but is too large for a float") from None
+
+
+def offset(name: str, value: Any) -> int:
+    """Offsets too large for 64 bits mean the same as the largest that fit."""
+    if isinstance(value, numbers.Integral):
+        return max(-(2**62), min(int(value), 2**62))
+    if hasattr(value, "__len__") and not isinstance(value, str):
+        raise ValueError(f"{name} as an array is not built yet: give one integer")
+    raise TypeError(f"{name} must be an integer, but is a {type_name(value)}")
+
+
+def device_name(value: object) -> str:
+    if isinstance(value, str) or type_name(value) == "torch.device":
+        return str(value)
+    raise TypeError(f'device must be a name such as "cpu" or "cuda:0", but is a {type_name(value)}')

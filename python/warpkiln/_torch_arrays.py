@@ -1,0 +1,75 @@
+"""Every warm call on a GPU comes through here, so each access to a tensor counts."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, is_grad_enabled
+from torch.autograd import forward_ad
+
+from . import _core
+from ._arrays import View, dtype_error, type_name
+
+_CODES = {getattr(torch, name): code for name, code in _core.dtypes.items()}
+
+
+def _current_stream(gpu: int) -> int:
+    return int(torch.cuda.current_stream(gpu).cuda_stream)
+
+
+def _gradient_error(name: str) -> ValueError:
+    return ValueError(
+        f"{name} requires a gradient, but the backward pass is not built yet: "
+        "call this under torch.no_grad(), or detach the tensor"
+    )
+
+
+def _require_cpu(name: str, tensor: Tensor) -> None:
+    if not tensor.is_cpu:
+        raise ValueError(f"{name} must be on the CPU or an NVIDIA GPU, but is on {tensor.device}")
+
+
+class TorchLibrary:
+    float32: Any = torch.float32
+
+    def __init__(self) -> None:
+        # PyTorch's own compiler uses this one. The public way builds an object, and takes microseconds.
+        self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
+        self._cuda_is_nvidia = torch.version.hip is None
+
+    def read(self, name: str, array: Any) -> tuple[View, Any]:
+        if not isinstance(array, Tensor):
+            raise TypeError(f"{name} must be a PyTorch tensor like the first argument, but is a {type_name(array)}")
+        if array.requires_grad and is_grad_enabled():
+            raise _gradient_error(name)
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
+            raise ValueError(f"{name} has a tangent, but forward-mode differentiation is not supported")
+        code = _CODES.get(array.dtype)
+        if code is None:
+            raise dtype_error(name, array.dtype)
+        if not (array.is_cuda and self._cuda_is_nvidia):
+            _require_cpu(name, array)
+        if array.is_neg():
+            array = array.resolve_neg()
+        try:
+            return (array.data_ptr(), code, array.shape, array.stride(), array.get_device()), array
+        except RuntimeError as error:
+            raise TypeError(f"{name} must be a plain strided tensor: {error}") from None
+
+    def dtype(self, name: str, wanted: Any) -> Any:
+        dtype = getattr(torch, wanted) if isinstance(wanted, str) and wanted in _core.dtypes else wanted
+        if not isinstance(dtype, torch.dtype) or dtype not in _CODES:
+            raise dtype_error(name, repr(wanted))
+        return dtype
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: Any) -> tuple[View, Any]:
+        array = like.new_empty(shape) if dtype is None else like.new_empty(shape, dtype=dtype)
+        return (array.data_ptr(), _CODES[array.dtype], shape, array.stride(), array.get_device()), array
+
+    def write(self, name: str, array: Any) -> tuple[View, Any]:
+        return self.read(name, array)
+
+    def written(self, array: Any, owner: Any) -> None:
+        if owner is not array:
+            array.copy_(owner)
+        # If autograd saved the old contents, it must notice that they are gone.
+        torch.autograd.graph.increment_version(array)
