@@ -35,10 +35,9 @@ ir::TensorArgument lse_argument_of(const std::optional<Tensor>& lse) {
 
 /// See `AttentionProblem::aligned`.
 bool is_aligned(const Tensor& tensor) {
-  constexpr std::int64_t alignment_bytes = 16;
   constexpr std::int64_t stride_limit_bytes = std::int64_t{1} << 40;
   const std::int64_t element_bytes = numeric::bytes(tensor.dtype);
-  if (is_empty(tensor) || tensor.strides[3] != 1 || tensor.shape[3] * element_bytes % alignment_bytes != 0 ||
+  if (is_empty(tensor) || tensor.strides[3] != 1 || !is_aligned_size(tensor.shape[3], tensor.dtype) ||
       reinterpret_cast<std::uintptr_t>(tensor.data) % alignment_bytes != 0) {
     return false;
   }
@@ -48,12 +47,6 @@ bool is_aligned(const Tensor& tensor) {
     if (stride_bytes <= 0 || stride_bytes >= stride_limit_bytes || stride_bytes % alignment_bytes != 0) return false;
   }
   return true;
-}
-
-/// Offsets past the clamp hide or show all keys just as the clamp does, and would overflow a kernel's 32 bits.
-std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k) {
-  const std::int64_t aligned = options.align == Align::bottom_right ? seq_k - seq_q : 0;
-  return std::clamp(options.q_offset.value_or(aligned), -seq_q, seq_k);
 }
 
 /// The bindings name every field, so a field that is added to either struct cannot be left out of the key.
@@ -86,6 +79,11 @@ void attend_through_copies(runtime::Device& device, const Tensor& q, const Tenso
 }
 
 }  // namespace
+
+std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k) {
+  const std::int64_t aligned = options.align == Align::bottom_right ? seq_k - seq_q : 0;
+  return std::clamp(options.q_offset.value_or(aligned), -seq_q, seq_k);
+}
 
 AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
                              const Tensor& out, const AttentionOptions& options, std::string_view amendment)

@@ -9,6 +9,10 @@
 
 namespace warpkiln::api {
 
+/// The first query's position, clamped: an offset further out hides or shows just the same keys, and would overflow a
+/// kernel's 32 bits.
+std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k);
+
 /// A call that lacks only its kernel's launch.
 class AttentionPlan {
  public:

@@ -124,6 +124,14 @@ bool is_empty(const Tensor& tensor) {
   return std::find(shape.begin(), shape.end(), 0) != shape.end();
 }
 
+bool is_aligned_size(std::int64_t elements, DType dtype) {
+  return elements * numeric::bytes(dtype) % alignment_bytes == 0;
+}
+
+void check_length(std::string_view name, std::int64_t length) {
+  require(length >= 1 && length < length_limit, "{} must be from 1 to 2^31 - 1, but is {}", name, length);
+}
+
 Operand::Operand(std::string_view name, const Tensor& tensor, int rank, std::string_view axes)
     : name_(name), tensor_(&tensor) {
   require(tensor.rank == rank, "{} must have the {} axes {}, but has {}", name, rank, axes, tensor.rank);

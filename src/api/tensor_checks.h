@@ -16,6 +16,13 @@ std::string location_text(Location location);
 
 bool is_empty(const Tensor& tensor);
 
+/// The widest loads and the copy engines take only addresses and sizes that are multiples of this.
+inline constexpr int alignment_bytes = 16;
+bool is_aligned_size(std::int64_t elements, DType dtype);
+
+/// For a length that is given as a number: it is from 1 to the limit of a tensor's.
+void check_length(std::string_view name, std::int64_t length);
+
 /// The bytes from a tensor's lowest address to just past its highest, counted from `data`.
 struct Extent {
   std::int64_t begin = 0;

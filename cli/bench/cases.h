@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warpkiln/dtype.h"
+
+namespace warpkiln::bench {
+
+/// A row of bench/attention.csv.
+struct Case {
+  std::string suite;
+  std::string name;
+  std::int64_t batch = 0;
+  std::int64_t seq_q = 0;
+  std::int64_t seq_k = 0;
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t dim = 0;
+  std::int64_t dim_v = 0;
+  DType dtype = DType::bf16;
+  bool causal = false;
+  std::string options;
+
+  [[nodiscard]] std::string full_name() const { return suite + "/" + name; }
+};
+
+/// bench/attention.csv, as it was when the program was built.
+std::string_view built_in_cases();
+
+/// Throws `ArgumentError`, with the line, on a row that is not a case.
+std::vector<Case> parse_cases(std::string_view csv);
+
+/// A pattern is a suite, or "suite/name" with the shell's wildcards. A name alone is looked for in the first suite that
+/// has it. A pattern that matches nothing is an `ArgumentError`.
+std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector<std::string>& patterns);
+
+/// Throws `ArgumentError` if this version cannot run the case, or none could.
+void check_case(const Case& shape);
+
+}  // namespace warpkiln::bench

@@ -1,0 +1,56 @@
+// What a command is. Only main.cpp includes the parser, which is slow to compile.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming): the parser's own name.
+class App;
+}
+
+namespace warpkiln::cli {
+
+enum class Status : std::uint8_t { done = 0, failed = 1, mistake = 2 };
+
+struct Rules {
+  bool required = false;
+  std::vector<std::string> choices{};  ///< Empty if any value will do.
+};
+
+/// Binds a command's flags to its variables. `names` is as "-o,--output"; one with no dashes is positional.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(&app) {}
+
+  void add(const std::string& names, bool& value, const std::string& help);
+  /// `Value` is `std::string`, `std::int64_t`, an optional of one of those or of `double`, or a vector of strings. What
+  /// it holds now is the default.
+  template <typename Value>
+  void add(const std::string& names, Value& value, const std::string& help, const Rules& rules = {});
+
+  /// A flag that is known, but that this version cannot honor.
+  void refuse(const std::string& name);
+
+ private:
+  CLI::App* app_;
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Flags& flags) = 0;
+  /// An `ArgumentError` is the user's mistake; any other exception is a failure.
+  virtual Status run() = 0;
+};
+
+std::unique_ptr<Command> attention_command();
+std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> cache_command();
+std::unique_ptr<Command> compile_command();
+std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> opt_command();
+
+}  // namespace warpkiln::cli

@@ -1,0 +1,114 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <type_traits>
+
+#include "cli/command.h"
+#include "support/error.h"
+
+namespace warpkiln::cli {
+namespace {
+
+struct Listing {
+  const char* name;
+  const char* summary;
+  std::unique_ptr<Command> (*make)();
+};
+
+constexpr std::array listings{
+    Listing{"attention", "Run attention on tensors from files", attention_command},
+    Listing{"compile", "Show a kernel at any stage; needs no GPU", compile_command},
+    Listing{"opt", "Parse IR, run passes on it, verify it and print it", opt_command},
+    Listing{"bench", "Time attention, or race schedules against each other", bench_command},
+    Listing{"devices", "List the devices, and say why one is missing", devices_command},
+    Listing{"cache", "Inspect or clear the cache of compiled kernels", cache_command},
+};
+
+Status parse_and_run(int argc, char** argv) {
+  CLI::App app("Fused attention from a small tile compiler.", "warpkiln");
+  app.set_version_flag("--version", "warpkiln " WARPKILN_VERSION);
+  app.require_subcommand(0, 1);
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const Listing& listing : listings) {
+    Flags flags(*app.add_subcommand(listing.name, listing.summary));
+    commands.emplace_back(listing.make())->declare(flags);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Status::done : Status::mistake;
+  }
+  for (std::size_t index = 0; index < listings.size(); ++index) {
+    if (app.got_subcommand(listings[index].name)) return commands[index]->run();
+  }
+  fmt::print(stderr, "{}", app.help());
+  return Status::mistake;
+}
+
+Status report(Status status, const char* message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "warpkiln: %s\n", message);
+  return status;
+}
+
+Status run(int argc, char** argv) {
+  try {
+    const Status status = parse_and_run(argc, argv);
+    return std::fflush(stdout) == 0 ? status : report(Status::failed, "cannot write to the standard output");
+  } catch (const ArgumentError& error) {
+    return report(Status::mistake, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(Status::failed, "out of memory");
+  } catch (const std::exception& error) {
+    return report(Status::failed, error.what());
+  }
+}
+
+template <typename Value>
+constexpr bool is_text = std::is_assignable_v<Value&, std::string> || std::is_same_v<Value, std::vector<std::string>>;
+
+/// The parser reads "010" as octal and "" as no number at all. Both would surprise.
+std::string check_number(std::string& text) {
+  if (text.empty()) return "a number is needed";
+  const std::size_t start = text[0] == '-' || text[0] == '+' ? 1 : 0;
+  while (text.size() > start + 1 && text[start] == '0' && text[start + 1] >= '0' && text[start + 1] <= '9') {
+    text.erase(start, 1);
+  }
+  return {};
+}
+
+}  // namespace
+
+void Flags::add(const std::string& names, bool& value, const std::string& help) { app_->add_flag(names, value, help); }
+
+template <typename Value>
+void Flags::add(const std::string& names, Value& value, const std::string& help, const Rules& rules) {
+  CLI::Option* option = app_->add_option(names, value, help)->required(rules.required);
+  if (!rules.choices.empty()) option->check(CLI::IsMember(rules.choices));
+  if constexpr (!is_text<Value>) option->transform(CLI::Validator(check_number, ""));
+  if constexpr (std::is_same_v<Value, std::string> || std::is_same_v<Value, std::int64_t>) {
+    if (!rules.required) option->capture_default_str();
+  }
+}
+
+template void Flags::add(const std::string&, std::string&, const std::string&, const Rules&);
+template void Flags::add(const std::string&, std::int64_t&, const std::string&, const Rules&);
+template void Flags::add(const std::string&, std::optional<std::string>&, const std::string&, const Rules&);
+template void Flags::add(const std::string&, std::optional<std::int64_t>&, const std::string&, const Rules&);
+template void Flags::add(const std::string&, std::optional<double>&, const std::string&, const Rules&);
+template void Flags::add(const std::string&, std::vector<std::string>&, const std::string&, const Rules&);
+
+void Flags::refuse(const std::string& name) {
+  const auto complain = [name](const CLI::results_t&) -> bool {
+    fail<ArgumentError>("{} is not supported in this version", name);
+  };
+  app_->add_option(name, CLI::callback_t(complain))->expected(0, 2)->group("");
+}
+
+}  // namespace warpkiln::cli
+
+int main(int argc, char** argv) { return static_cast<int>(warpkiln::cli::run(argc, argv)); }

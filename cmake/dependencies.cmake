@@ -1,0 +1,45 @@
+# Each dependency is the system's copy if there is one, and else a pinned download.
+include(FetchContent)
+
+function(warpkiln_download name repository tag)
+  message(STATUS "${name} is not installed: downloading ${repository} ${tag}")
+  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag} GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(${name})
+  set(download_folder ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+find_package(Threads REQUIRED)
+
+if(NOT TARGET fmt::fmt)
+  find_package(fmt 9 QUIET)
+endif()
+if(NOT TARGET fmt::fmt)
+  set(FMT_INSTALL OFF CACHE BOOL "")
+  warpkiln_download(fmt fmtlib/fmt 10.2.1)
+endif()
+
+# Only its header is used.
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  warpkiln_download(xxhash Cyan4973/xxHash v0.8.2)
+  set(XXHASH_INCLUDE_DIR ${download_folder})
+endif()
+
+if(WARPKILN_CLI OR WARPKILN_TESTS OR WARPKILN_FUZZ)
+  find_package(CLI11 2.1 QUIET)
+  if(NOT TARGET CLI11::CLI11)
+    warpkiln_download(cli11 CLIUtils/CLI11 v2.4.2)
+  endif()
+  find_package(nlohmann_json 3.10 QUIET)
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    warpkiln_download(json nlohmann/json v3.11.3)
+  endif()
+endif()
+
+if(WARPKILN_TESTS)
+  find_package(GTest CONFIG QUIET)
+  if(NOT TARGET GTest::gmock)
+    set(INSTALL_GTEST OFF CACHE BOOL "")
+    warpkiln_download(googletest google/googletest v1.14.0)
+  endif()
+endif()
