@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -15,11 +16,11 @@ namespace {
 
 using namespace ir;
 
-constexpr std::string_view prelude = R"(using u16 = unsigned short;
+constexpr std::string_view prelude = R"(#pragma nv_diag_suppress 177, 550  // Unused variables and functions.
+using u16 = unsigned short;
 using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
-#define EACH(count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #define INLINE __device__ __forceinline__
 
 template <typename Element, int rank> struct Tensor { Element* data; i64 sizes[rank], strides[rank]; };
@@ -50,6 +51,13 @@ std::string_view register_type(DType element) {
 
 std::string_view memory_type(DType element) { return is_packed(element) ? "u16" : register_type(element); }
 
+std::vector<std::string> register_names(const Type& type, std::string_view variable) {
+  if (type.is_scalar()) return {std::string(variable)};
+  std::vector<std::string> names(is_packed(type.element) ? divide_up(type.count(), 2) : type.count());
+  for (int index = 0; index < length(names); ++index) names[index] = fmt::format("{}_{}", variable, index);
+  return names;
+}
+
 /// CUDA's own type for this many registers, whose fields are x, y, z and w.
 std::string wide_type(DType element, int words) {
   const std::string_view base =
@@ -78,17 +86,11 @@ void CudaPrinter::open_kernel() {
                    kernel().attributes.count("threads"), kernel().attributes.count_or("resident_blocks", 1),
                    kernel().name, fmt::join(parameters, ",\n    ")));
   write("extern __shared__ __align__(1024) char shared[];");
-  write("const u32 shared_base = __cvta_generic_to_shared(shared);");
-}
-
-int CudaPrinter::words(Value value) const {
-  return is_packed(type(value).element) ? divide_up(type(value).count(), 2) : type(value).count();
+  write("const u32 shared_base = __cvta_generic_to_shared(shared) & 0xffffff;");
 }
 
 std::string CudaPrinter::declaration(const Type& type, std::string_view variable) const {
-  if (type.is_scalar()) return fmt::format("{} {}", register_type(type.element), variable);
-  return fmt::format("{} {}[{}]", register_type(type.element), variable,
-                     is_packed(type.element) ? divide_up(type.count(), 2) : type.count());
+  return fmt::format("{} {}", register_type(type.element), fmt::join(register_names(type, variable), ", "));
 }
 
 std::string CudaPrinter::float_literal(double number, DType element) const {
@@ -103,24 +105,42 @@ std::string CudaPrinter::float_literal(double number, DType element) const {
   return std::signbit(single) ? fmt::format("({})", digits) : digits;
 }
 
-std::string CudaPrinter::word(Value value, std::string_view index) {
-  return type(value).is_scalar() ? name(value) : fmt::format("{}[{}]", name(value), index);
+CudaPrinter::Words CudaPrinter::words(Value value) {
+  const auto found = aliases_.find(value);
+  return found != aliases_.end() ? found->second : register_names(type(value), name(value));
+}
+
+void CudaPrinter::write_list(std::string_view head, const Words& items, std::string_view separator) {
+  constexpr std::size_t width = 120;
+  std::string text(head);
+  for (const std::string& item : items) {
+    if (&item != items.data() && text.size() + item.size() > width)
+      write(std::exchange(text, head.empty() ? "" : "   "));
+    text += fmt::format("{}{}{}", text.empty() ? "" : " ", item, &item == &items.back() ? ";" : separator);
+  }
+  write(text);
 }
 
 void CudaPrinter::assign(std::string_view variable, Value value) {
-  if (type(value).is_scalar()) return Printer::assign(variable, value);
-  line("EACH({}) {}[i] = {}[i];", words(value), variable, name(value));
+  Words statements = register_names(type(value), variable);
+  const Words sources = words(value);
+  for (int index = 0; index < length(sources); ++index) statements[index] += " = " + sources[index];
+  write_list("", statements, ";");
 }
 
-void CudaPrinter::define(Value value, std::string_view expression) {
-  const std::string declared = declaration(type(value), name(value));
-  if (type(value).is_scalar()) return line("const {} = {};", declared, expression);
-  line("{}; EACH({}) {}[i] = {};", declared, words(value), name(value), expression);
+void CudaPrinter::define(Value value, const std::function<std::string(int)>& expression, bool constant) {
+  Words items = words(value);
+  for (int index = 0; index < length(items); ++index) items[index] += " = " + expression(index);
+  write_list(fmt::format("{}{}", constant ? "const " : "", register_type(type(value).element)), items, ",");
 }
 
-void CudaPrinter::define_words(Value value, const std::vector<std::string>& words) {
+void CudaPrinter::define(Value scalar, const std::string& expression) {
+  define(scalar, [&](int) { return expression; });
+}
+
+void CudaPrinter::alias(Value value, Words words) {
   if (type(value).is_scalar()) return define(value, words[0]);
-  line("{} = {{{}}};", declaration(type(value), name(value)), fmt::join(words, ", "));
+  aliases_[value] = std::move(words);
 }
 
 std::string CudaPrinter::pointer(Value memory, Value index) {
@@ -145,14 +165,13 @@ void CudaPrinter::print_op(const Op& op) {
     case Opcode::stride:
       return define(op.result(),
                     fmt::format("{}.{}s[{}]", name(op.operands[0]), info(op.code).name, op.attributes.count("axis")));
-    case Opcode::broadcast:
-      if (!is_packed(type(op.result()).element)) return define(op.result(), name(op.operands[0]));
-      return define(op.result(), fmt::format("__byte_perm({}, 0, 0x1010)", name(op.operands[0])));
+    case Opcode::broadcast: return print_broadcast(op);
     case Opcode::atomic_maximum:
       return line("atomicMax({}, {});", pointer(op.operands[0], op.operands[1]), name(op.operands[2]));
     case Opcode::shuffle:
-      return define(op.result(),
-                    fmt::format("__shfl_sync(~0u, {}, {})", word(op.operands[0], "i"), name(op.operands[1])));
+      return define(op.result(), [&, own = words(op.operands[0])](int index) {
+        return fmt::format("__shfl_sync(~0u, {}, {})", own[index], name(op.operands[1]));
+      });
     case Opcode::vote_any: return define(op.result(), fmt::format("__any_sync(~0u, {})", name(op.operands[0])));
     case Opcode::sync_warp: return write("__syncwarp();");
     default: return is_elementwise(op.code) ? print_elementwise(op) : print_instruction(op);
@@ -160,18 +179,49 @@ void CudaPrinter::print_op(const Op& op) {
 }
 
 void CudaPrinter::print_constant(const Op& op) {
-  if (!op.attributes.has("values")) return define(op.result(), literal(op));
-  line("const {} = {{{}}};", declaration(type(op.result()), name(op.result())),
-       fmt::join(op.attributes.integers("values"), ", "));
+  Words literals = words(op.result());
+  for (int index = 0; index < length(literals); ++index) {
+    literals[index] =
+        op.attributes.has("values") ? fmt::format("({})", op.attributes.integers("values")[index]) : literal(op);
+  }
+  alias(op.result(), literals);
+}
+
+void CudaPrinter::print_broadcast(const Op& op) {
+  const std::string& scalar = name(op.operands[0]);
+  const std::string word =
+      is_packed(type(op.result()).element) ? fmt::format("__byte_perm({}, 0, 0x1010)", scalar) : scalar;
+  rename(op, Words(words(op.result()).size(), word));
+}
+
+void CudaPrinter::rename(const Op& op, Words words) {
+  // A loop's variables change one by one at the end of a trip, so nothing may stand for them.
+  const bool stable =
+      std::all_of(op.operands.begin(), op.operands.end(), [&](Value at) { return definitions_[at.id] != nullptr; });
+  if (stable) return alias(op.result(), std::move(words));
+  define(op.result(), [&](int index) { return words[index]; });
 }
 
 void CudaPrinter::print_elementwise(const Op& op) {
   ensure(!is_packed(type(op.operands.back()).element), "{} of 16-bit elements should have been widened",
          info(op.code).name);
-  std::vector<std::string> operands;
-  operands.reserve(op.operands.size());
-  for (const Value operand : op.operands) operands.push_back(word(operand, "i"));
-  define(op.result(), elementwise(op, operands));
+  std::vector<Words> by_register(type(op.result()).count());
+  for (const Value operand : op.operands) {
+    const Words own = words(operand);
+    for (int index = 0; index < length(own); ++index) by_register[index].push_back(own[index]);
+  }
+  // A broadcast operand makes many registers alike, and one statement serves them all.
+  const Words names = words(op.result());
+  std::map<Words, std::string> known;
+  Words items;
+  Words results;
+  for (const Words& operands : by_register) {
+    const auto [at, is_new] = known.emplace(operands, names[known.size()]);
+    if (is_new) items.push_back(fmt::format("{} = {}", at->second, elementwise(op, operands)));
+    results.push_back(at->second);
+  }
+  write_list(fmt::format("const {}", register_type(type(op.result()).element)), items, ",");
+  aliases_[op.result()] = results;
 }
 
 std::string CudaPrinter::elementwise(const Op& op, const std::vector<std::string>& operands) {
@@ -203,51 +253,53 @@ std::string CudaPrinter::elementwise(const Op& op, const std::vector<std::string
 }
 
 void CudaPrinter::print_conversion(const Op& op) {
-  const Value source = op.operands[0];
-  const Type& from = type(source);
+  const Type& from = type(op.operands[0]);
   const DType to = type(op.result()).element;
-  const auto element = [&](std::string_view index) {
-    if (!is_packed(from.element)) return word(source, index);
-    if (from.is_scalar()) return fmt::format("widen_{}({})", numeric::name(from.element), name(source));
-    return fmt::format("widen_{0}({1}[({2}) / 2] >> ({2}) % 2 * 16)", numeric::name(from.element), name(source), index);
+  const Words source = words(op.operands[0]);
+  const auto element = [&](int index) {
+    if (!is_packed(from.element)) return source[index];
+    return fmt::format("widen_{}({}{})", numeric::name(from.element), source[index / 2],
+                       index % 2 == 0 ? "" : " >> 16");
   };
-  if (!is_packed(to)) return define(op.result(), fmt::format("{}({})", register_type(to), element("i")));
-  const std::string second = from.count() % 2 == 0 ? "2 * i + 1" : fmt::format("min(2 * i + 1, {})", from.count() - 1);
-  define(op.result(), fmt::format("pack_{}({}, {})", numeric::name(to), element("2 * i"), element(second)));
+  define(op.result(), [&](int index) {
+    if (!is_packed(to)) return fmt::format("{}({})", register_type(to), element(index));
+    return fmt::format("pack_{}({}, {})", numeric::name(to), element(2 * index),
+                       element(std::min(2 * index + 1, from.count() - 1)));
+  });
 }
 
 void CudaPrinter::print_pick(const Op& op) {
-  const int per_word = is_packed(type(op.result()).element) ? 2 : 1;
-  std::vector<std::pair<Value, int>> elements;
+  const bool packed = is_packed(type(op.result()).element);
+  std::vector<std::pair<std::string, int>> elements;  // A register, and which half of it.
   for (const Value operand : op.operands) {
-    for (int index = 0; index < type(operand).count(); ++index) elements.emplace_back(operand, index);
+    const Words own = words(operand);
+    for (int index = 0; index < type(operand).count(); ++index)
+      elements.emplace_back(own[packed ? index / 2 : index], index % 2);
   }
   const Integers& indices = op.attributes.integers("indices");
-  std::vector<std::string> picked;
-  for (int at = 0; at < length(indices); at += per_word) {
-    const auto [low, low_index] = elements[indices[at]];
-    const auto [high, high_index] = elements[indices[std::min(at + per_word, length(indices)) - 1]];
-    picked.push_back(word(low, low_index / per_word));
-    if (per_word == 1 || (low == high && low_index % 2 == 0 && high_index == low_index + 1)) continue;
-    const int selector = (0x10 + low_index % 2 * 0x22) | (0x54 + high_index % 2 * 0x22) << 8;
-    picked.back() = fmt::format("__byte_perm({}, {}, {:#x})", picked.back(), word(high, high_index / 2), selector);
+  Words picked;
+  for (int at = 0; at < length(indices); at += packed ? 2 : 1) {
+    const auto& [low, low_half] = elements[indices[at]];
+    const auto& [high, high_half] = elements[indices[std::min(at + 1, length(indices) - 1)]];
+    const int selector = (0x10 + low_half * 0x22) | (0x54 + high_half * 0x22) << 8;
+    const bool whole = !packed || (low == high && low_half == 0 && high_half == 1);
+    picked.push_back(whole ? low : fmt::format("__byte_perm({}, {}, {:#x})", low, high, selector));
   }
-  define_words(op.result(), picked);
+  rename(op, picked);
 }
 
 void CudaPrinter::print_bitcast(const Op& op) {
-  const Value source = op.operands[0];
-  const DType from = type(source).element;
+  const DType from = type(op.operands[0]).element;
   const DType to = type(op.result()).element;
-  const auto bits = [&](std::string_view index) {
-    if (from == DType::i64)
-      return fmt::format("u32({} >> ({}) % 2 * 32)", word(source, fmt::format("({}) / 2", index)), index);
-    return fmt::format("{}({})", from == DType::f32 ? "__float_as_uint" : "u32", word(source, index));
+  const Words source = words(op.operands[0]);
+  const auto bits = [&](int index) {
+    if (from == DType::i64) return fmt::format("u32({} >> {})", source[index / 2], index % 2 * 32);
+    return fmt::format("{}({})", from == DType::f32 ? "__float_as_uint" : "u32", source[index]);
   };
-  const std::string index = type(op.result()).is_scalar() ? "0" : "i";
-  if (to == DType::i64)
-    return define(op.result(), fmt::format("u64({}) << 32 | {}", bits("2 * " + index + " + 1"), bits("2 * " + index)));
-  define(op.result(), to == DType::f32 ? fmt::format("__uint_as_float({})", bits(index)) : bits(index));
+  define(op.result(), [&](int index) {
+    if (to == DType::i64) return fmt::format("u64({}) << 32 | {}", bits(2 * index + 1), bits(2 * index));
+    return to == DType::f32 ? fmt::format("__uint_as_float({})", bits(index)) : bits(index);
+  });
 }
 
 void CudaPrinter::print_allocate(const Op& op) {
@@ -256,28 +308,24 @@ void CudaPrinter::print_allocate(const Op& op) {
   if (op.attributes.text("space") == "private") return line("{} {}[{}];", element, name(op.result()), buffer.count());
   line("{0}* const {1} = reinterpret_cast<{0}*>(shared + {2});", element, name(op.result()),
        op.attributes.count("offset"));
-  line("const u32 {}_address = shared_base + {};", name(op.result()), op.attributes.count("offset"));
+  offsets_[op.result()] = op.attributes.count("offset");
 }
 
 void CudaPrinter::print_read(const Op& op) {
   const Value result = op.result();
   const std::string place = pointer(op.operands[0], op.operands[1]);
   if (type(result).count() == 1) return define(result, fmt::format("*({})", place));
-  line("const auto {}_read = *reinterpret_cast<const {}*>({});", name(result),
-       wide_type(type(result).element, words(result)), place);
-  std::vector<std::string> fields(words(result));
-  for (int index = 0; index < length(fields); ++index)
-    fields[index] = fmt::format("{}_read.{}", name(result), "xyzw"[index]);
-  define_words(result, fields);
+  line("const auto {} = *reinterpret_cast<const {}*>({});", name(result),
+       wide_type(type(result).element, length(words(result))), place);
+  define(result, [&](int index) { return fmt::format("{}.{}", name(result), "xyzw"[index]); });
 }
 
 void CudaPrinter::print_write(const Op& op) {
   const Value value = op.operands[2];
+  const Words fields = words(value);
   const std::string place = pointer(op.operands[0], op.operands[1]);
-  if (type(value).count() == 1) return line("*({}) = {};", place, word(value, 0));
-  std::vector<std::string> fields(words(value));
-  for (int index = 0; index < length(fields); ++index) fields[index] = word(value, index);
-  line("*reinterpret_cast<{}*>({}) = {{{}}};", wide_type(type(value).element, words(value)), place,
+  if (type(value).count() == 1) return line("*({}) = {};", place, fields[0]);
+  line("*reinterpret_cast<{}*>({}) = {{{}}};", wide_type(type(value).element, length(fields)), place,
        fmt::join(fields, ", "));
 }
 

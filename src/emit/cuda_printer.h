@@ -1,6 +1,9 @@
-// CUDA's dialect. A vector is an array that the compiler keeps in registers; 16-bit elements lie two to a word.
+// CUDA's dialect. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several times as long
+// over arrays and unrolled loops. 16-bit elements lie two to a register.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -26,17 +29,25 @@ class CudaPrinter : public Printer {
   void print_pick(const ir::Op& op);
   void print_bitcast(const ir::Op& op);
   void print_constant(const ir::Op& op);
+  void print_broadcast(const ir::Op& op);
   void print_allocate(const ir::Op& op);
   void print_read(const ir::Op& op);
   void print_write(const ir::Op& op);
   std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands);
 
-  /// Defines a scalar, or each word of a vector, where `expression` may use the word's number `i`.
-  void define(ir::Value value, std::string_view expression);
-  void define_words(ir::Value value, const std::vector<std::string>& words);
-  std::string word(ir::Value value, std::string_view index);
-  std::string word(ir::Value value, int index) { return word(value, std::to_string(index)); }
-  [[nodiscard]] int words(ir::Value value) const;
+  using Words = std::vector<std::string>;
+  /// The names of a value's registers. A scalar has one.
+  Words words(ir::Value value);
+  /// Defines each register from the expression for its number.
+  void define(ir::Value value, const std::function<std::string(int)>& expression, bool constant = true);
+  void define(ir::Value scalar, const std::string& expression);
+  void declare(ir::Value value) { line("{};", declaration(type(value), name(value))); }
+  /// Lets a value stand for other registers or literals, with no statement.
+  void alias(ir::Value value, Words words);
+  /// The op's result is made of its operands' registers.
+  void rename(const ir::Op& op, Words words);
+  /// Writes a long list over several lines.
+  void write_list(std::string_view head, const Words& items, std::string_view separator);
   std::string pointer(ir::Value memory, ir::Value index);
 
   // ptx.cpp: the instructions.
@@ -45,7 +56,12 @@ class CudaPrinter : public Printer {
   void print_matrix_move(const ir::Op& op);
   void print_wgmma(const ir::Op& op);
   void print_pins(const ir::Op& op);
+  void continue_in(ir::Value result, ir::Value accumulator);
   std::string shared_address(ir::Value buffer, ir::Value index);
+
+  std::map<ir::Value, Words> aliases_;
+  std::vector<const ir::Op*> definitions_ = ir::definitions(kernel());
+  std::map<ir::Value, int> offsets_;  ///< Of the shared buffers, in bytes.
 };
 
 }  // namespace warpkiln::emit

@@ -20,13 +20,10 @@ class Assembly {
     return add(inputs_, constraint, expression);
   }
 
-  /// A list in braces of `count` outputs, or of inputs if the constraint is not an output's.
-  std::string list(std::string_view constraint, std::string_view array, int count) {
+  /// A list in braces of outputs, or of inputs if the constraint is not an output's.
+  std::string list(std::string_view constraint, std::vector<std::string> placeholders) {
     const bool is_output = constraint[0] == '=' || constraint[0] == '+';
-    std::vector<std::string> placeholders(count);
-    for (int index = 0; index < count; ++index) {
-      placeholders[index] = add(is_output ? outputs_ : inputs_, constraint, fmt::format("{}[{}]", array, index));
-    }
+    for (std::string& each : placeholders) each = add(is_output ? outputs_ : inputs_, constraint, each);
     return fmt::format("{{{}}}", fmt::join(placeholders, ","));
   }
 
@@ -68,7 +65,8 @@ std::string plain_instruction(const Op& op) {
 }  // namespace
 
 std::string CudaPrinter::shared_address(Value buffer, Value index) {
-  return fmt::format("{}_address + u32({}) * {}", name(buffer), name(index), numeric::bytes(type(buffer).element));
+  return fmt::format("shared_base + {} + u32({}) * {}", offsets_.at(buffer), name(index),
+                     numeric::bytes(type(buffer).element));
 }
 
 void CudaPrinter::print_instruction(const Op& op) {
@@ -121,9 +119,9 @@ void CudaPrinter::print_instruction(const Op& op) {
       assembly.input(fmt::format("{} ? 16 : 0", name(operands[4])));
       return say("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;");
     case Opcode::mma: {
-      line("{};", declaration(type(op.result()), name(op.result())));
-      const std::array lists{assembly.list("=f", name(op.result()), 4), assembly.list("r", name(operands[0]), 4),
-                             assembly.list("r", name(operands[1]), 2), assembly.list("f", name(operands[2]), 4)};
+      declare(op.result());
+      const std::array lists{assembly.list("=f", words(op.result())), assembly.list("r", words(operands[0])),
+                             assembly.list("r", words(operands[1])), assembly.list("f", words(operands[2]))};
       return write(assembly.statement(fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1};",
                                                   numeric::name(type(operands[0]).element), fmt::join(lists, ", ")),
                                       false));
@@ -152,11 +150,12 @@ void CudaPrinter::print_matrix_move(const Op& op) {
   Assembly assembly;
   const bool loads = op.code == Opcode::load_matrix;
   const Value vector = loads ? op.result() : op.operands[2];
-  if (loads) line("{};", declaration(type(vector), name(vector)));
-  const std::string registers = assembly.list(loads ? "=r" : "r", name(vector), words(vector));
+  if (loads) declare(vector);
+  const std::string registers = assembly.list(loads ? "=r" : "r", words(vector));
   const std::string place = fmt::format("[{}]", assembly.input(shared_address(op.operands[0], op.operands[1])));
   write(assembly.statement(fmt::format("{}matrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, {};", loads ? "ld" : "st",
-                                       words(vector), op.attributes.count_or("transposed", 0) != 0 ? ".trans" : "",
+                                       type(vector).count() / 2,
+                                       op.attributes.count_or("transposed", 0) != 0 ? ".trans" : "",
                                        loads ? registers : place, loads ? place : registers)));
 }
 
@@ -165,9 +164,9 @@ void CudaPrinter::print_wgmma(const Op& op) {
   const bool shared_a = type(op.operands[0]).is_scalar();
   const Value result = op.result();
   if (accumulates) {
-    define(result, word(op.operands[2], "i"));
+    continue_in(result, op.operands[2]);
   } else {
-    line("{};", declaration(type(result), name(result)));
+    declare(result);
   }
   Assembly assembly;
   const auto descriptor = [&](Value low, std::string_view high) {
@@ -175,13 +174,12 @@ void CudaPrinter::print_wgmma(const Op& op) {
         fmt::format("{:#x}ull << 32 | u32({})", static_cast<std::uint32_t>(op.attributes.integer(high)), name(low)),
         "l");
   };
-  const std::array operands{
-      assembly.list(accumulates ? "+f" : "=f", name(result), words(result)),
-      shared_a ? descriptor(op.operands[0], "a_high") : assembly.list("r", name(op.operands[0]), 4),
-      descriptor(op.operands[1], "b_high")};
+  const std::array operands{assembly.list(accumulates ? "+f" : "=f", words(result)),
+                            shared_a ? descriptor(op.operands[0], "a_high") : assembly.list("r", words(op.operands[0])),
+                            descriptor(op.operands[1], "b_high")};
   const std::string a_transposed = shared_a ? fmt::format("{}, ", op.attributes.count("a_transposed")) : "";
   write(assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, 1, 1, {4}{5};",
-                                       2 * words(result), op.attributes.text("type"), fmt::join(operands, ", "),
+                                       2 * type(result).count(), op.attributes.text("type"), fmt::join(operands, ", "),
                                        accumulates ? 1 : 0, a_transposed, op.attributes.count("b_transposed")),
                            false));
 }
@@ -190,16 +188,28 @@ void CudaPrinter::print_wgmma(const Op& op) {
 /// writes before the fence and their reads after the wait.
 void CudaPrinter::print_pins(const Op& op) {
   for (int index = 0; index < length(op.operands); ++index) {
-    const Value vector = op.operands[index];
-    if (type(vector).element == DType::f32) {
-      define(op.results[index], word(vector, "i"));
-      line(R"(EACH({}) asm volatile("" : "+f"({}[i]) :: "memory");)", words(vector), name(op.results[index]));
+    Assembly assembly;
+    if (type(op.operands[index]).element == DType::f32) {
+      continue_in(op.results[index], op.operands[index]);
+      assembly.list("+f", words(op.results[index]));
     } else {
       // Only read, so that an operand which outlives the dot is not copied.
-      line(R"(EACH({}) asm volatile("" :: "r"({}[i]) : "memory");)", words(vector), name(vector));
-      set_name(op.results[index], name(vector));
+      define(op.results[index], [own = words(op.operands[index])](int at) { return own[at]; });
+      assembly.list("r", words(op.results[index]));
     }
+    write(assembly.statement(""));
   }
+}
+
+/// Gives `result` variables that hold `accumulator`, for an instruction to update. One in flight has no other reader,
+/// so it hands on its own.
+void CudaPrinter::continue_in(Value result, Value accumulator) {
+  const Op* source = definitions_[accumulator.id];
+  if (source != nullptr && (source->code == Opcode::wgmma || source->code == Opcode::wgmma_fence)) {
+    return alias(result, words(accumulator));
+  }
+  define(
+      result, [own = words(accumulator)](int index) { return own[index]; }, false);
 }
 
 }  // namespace warpkiln::emit

@@ -144,7 +144,7 @@ class Verifier {
         current_ = &op;
       }
       const CheckedOp checked{kernel_, op, definitions_, depth == 0, in_one_thread};
-      if (info(op.code).legal_at(Level::tile) || info(op.code).legal_at(Level::async)) {
+      if (info(op.code).legal_at(Level::tile) || !info(op.code).legal_at(Level::lane)) {
         check_tile_op(checked);
       } else {
         check_lane_op(checked);
