@@ -34,6 +34,14 @@ INLINE float widen_f16(u32 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "
 INLINE float widen_bf16(u32 x) { return __uint_as_float(x << 16); }
 )";
 
+// On Hopper ptxas works the address out anew in each loop, from a slow special register. Outside a cluster it is 1024.
+constexpr std::string_view shared_base = R"(#if __CUDA_ARCH__ == 900
+  constexpr u32 shared_base = 1024;
+  if (__cvta_generic_to_shared(shared) != shared_base) __trap();
+#else
+  const u32 shared_base = __cvta_generic_to_shared(shared);
+#endif)";
+
 bool is_packed(DType element) { return numeric::bits(element) == 16; }
 
 /// In registers, where a lone 16-bit element is the low half of a word.
@@ -86,7 +94,7 @@ void CudaPrinter::open_kernel() {
                    kernel().attributes.count("threads"), kernel().attributes.count_or("resident_blocks", 1),
                    kernel().name, fmt::join(parameters, ",\n    ")));
   write("extern __shared__ __align__(1024) char shared[];");
-  write("const u32 shared_base = __cvta_generic_to_shared(shared) & 0xffffff;");
+  write(shared_base);
 }
 
 std::string CudaPrinter::declaration(const Type& type, std::string_view variable) const {
@@ -306,7 +314,7 @@ void CudaPrinter::print_allocate(const Op& op) {
   const Type& buffer = type(op.result());
   const std::string_view element = memory_type(buffer.element);
   if (op.attributes.text("space") == "private") return line("{} {}[{}];", element, name(op.result()), buffer.count());
-  line("{0}* const {1} = reinterpret_cast<{0}*>(shared + {2});", element, name(op.result()),
+  line("{0}* const {1} = static_cast<{0}*>(__cvta_shared_to_generic(shared_base + {2}));", element, name(op.result()),
        op.attributes.count("offset"));
   offsets_[op.result()] = op.attributes.count("offset");
 }
