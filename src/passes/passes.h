@@ -36,6 +36,9 @@ bool take_turns(ir::Kernel& kernel, const target::Target& target);
 bool split_loads(ir::Kernel& kernel, const target::Target& target);
 /// Under `producer_warps`, slices the kernel into a role that fills and posts, and one that does the rest.
 bool split_roles(ir::Kernel& kernel, const target::Target& target);
+/// Where the warps that use a load must also start it, starts it as early as its slot allows, in a loop some trips
+/// ahead.
+bool prefetch_loads(ir::Kernel& kernel, const target::Target& target);
 /// Where rings have no barriers of their own, adds the waits and meetings that make them safe.
 bool await_copies(ir::Kernel& kernel, const target::Target& target);
 /// Turns tiles into each thread's vectors, and the ops on them into the target's instructions. Leaves Lane IR.

@@ -37,6 +37,7 @@ std::vector<Pass> gpu_passes() {
       {"take_turns", async, async, take_turns},
       {"split_loads", async, async, split_loads},  // The passes above see a load as one op.
       {"split_roles", async, async, split_roles},
+      {"prefetch_loads", async, async, prefetch_loads},
       {"await_copies", async, async, await_copies},
       {"lower_to_lanes", async, lane, lower_to_lanes},
       {"simplify", lane, lane, simplify},

@@ -10,6 +10,11 @@ Value ring_of(const Kernel& kernel, const Op& op) {
   return op.code == Opcode::load && kernel.type(op.operands.back()).kind == Kind::ring ? op.operands.back() : Value();
 }
 
+Value filled_ring(const Op& op) {
+  if (op.code == Opcode::if_else && op.attributes.has("prefetch")) return filled_ring(*(op.regions[0].ops.end() - 2));
+  return op.code == Opcode::fill ? op.operands.back() : Value();
+}
+
 Slots::Slots(const Kernel& kernel) {
   walk(kernel.body, [&](const Op& op) {
     if (op.code == Opcode::ring) depths_[op.result()] = op.attributes.count("depth");

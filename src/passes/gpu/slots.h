@@ -10,6 +10,9 @@ namespace warpkiln::passes {
 /// The ring that a `load` goes through, or no value for any other op.
 ir::Value ring_of(const ir::Kernel& kernel, const ir::Op& op);
 
+/// The ring of a `fill`, or of a branch that `prefetch_loads` put around one; no value for any other op.
+ir::Value filled_ring(const ir::Op& op);
+
 /// Knows which loaded slot each shared tile is, or is a view of.
 class Slots {
  public:
