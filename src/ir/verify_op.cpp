@@ -56,7 +56,9 @@ void CheckedOp::expect_index(int index) const {
 
 void CheckedOp::expect_kind(int index, Kind kind) const {
   if (index < operand_count() && operand(index).kind == kind) return;
-  throw BrokenRule{fmt::format("operand {} must be a {}", index, kind_words.at(static_cast<std::size_t>(kind)))};
+  const std::string_view noun = kind == Kind::pending || kind == Kind::shared ? " tile" : "";
+  throw BrokenRule{
+      fmt::format("operand {} must be a {}{}", index, kind_words.at(static_cast<std::size_t>(kind)), noun)};
 }
 
 const std::string& CheckedOp::text(std::string_view name) const {

@@ -107,7 +107,8 @@ Value where(const Value& condition, const Value& if_true, const Value& if_false)
 Value convert(const Value& operand, DType dtype) { return Value(builder().convert(operand.ir(), dtype)); }
 
 Value round_to(const Value& operand, DType dtype) {
-  if (operand.dtype() == dtype) return operand;
+  // A narrow operand may carry more precision than its type shows, so it is rounded all the same.
+  if (operand.dtype() == dtype && !numeric::is_narrow_float(dtype)) return operand;
   return Value(builder().value(Opcode::round_to, operand.type().with(dtype), {operand.ir()}));
 }
 

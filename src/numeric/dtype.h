@@ -11,6 +11,7 @@ namespace warpkiln::numeric {
 int bits(DType type);
 inline int bytes(DType type) { return bits(type) / 8; }
 bool is_float(DType type);
+inline bool is_narrow_float(DType type) { return is_float(type) && bits(type) < 32; }
 
 /// The enumerator's own name, but "bool" for `boolean`.
 std::string_view name(DType type);

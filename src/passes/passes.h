@@ -15,6 +15,15 @@ bool remove_dead_code(ir::Kernel& kernel, const target::Target& target);
 
 // Tile IR.
 
+/// Makes every dot sum in f32 and convert back, and gives it operands of one type: f32, if they differ.
+bool widen_dots(ir::Kernel& kernel, const target::Target& target);
+/// Does the arithmetic of narrow floats in f32. Afterwards they are only moved, multiplied by dots, and converted to
+/// and from f32.
+bool widen_arithmetic(ir::Kernel& kernel, const target::Target& target);
+/// Where a `convert` narrows an f32 and another widens it again, keeps the f32, also through transposes, broadcasts,
+/// loops and branches. A `round_to` stays.
+bool remove_round_trips(ir::Kernel& kernel, const target::Target& target);
+
 // From Tile IR to a GPU's Lane IR.
 
 /// Gives each tile a layout in registers, with a `convert_layout` wherever two do not meet. Leaves Async IR.

@@ -14,6 +14,9 @@ constexpr ir::Level tile = ir::Level::tile, async = ir::Level::async, lane = ir:
 
 std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
   std::vector<Pass> passes{
+      {"widen_dots", tile, tile, widen_dots},
+      {"widen_arithmetic", tile, tile, widen_arithmetic},
+      {"remove_round_trips", tile, tile, remove_round_trips},  // Those two leave a narrowing after each op.
       {"simplify", tile, tile, simplify},
   };
   passes.insert(passes.end(), rest);
