@@ -6,9 +6,8 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp)
-target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(_core PRIVATE WARPKILN_PACKAGE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE warpkiln)
+target_link_libraries(_core PRIVATE warpkiln_internal)
 # Another copy of warpkiln or fmt in the process must not stand in for this one.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--build-id)
 install(TARGETS _core LIBRARY DESTINATION warpkiln COMPONENT python EXCLUDE_FROM_ALL)

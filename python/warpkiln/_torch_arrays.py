@@ -62,7 +62,7 @@ class TorchLibrary:
         return dtype
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: Any) -> tuple[View, Any]:
-        array = like.new_empty(shape) if dtype is None else like.new_empty(shape, dtype=dtype)
+        array = like.new_empty(*shape) if dtype is None else like.new_empty(*shape, dtype=dtype)
         return (array.data_ptr(), _CODES[array.dtype], shape, array.stride(), array.get_device()), array
 
     def write(self, name: str, array: Any) -> tuple[View, Any]:
