@@ -14,7 +14,7 @@ namespace warpkiln::emit {
 ///
 /// In C++ it is `void name(const void* const* arguments, int block_index, int block_count, void* memory)`: a pointer to
 /// each argument's value, and the kernel's `private_bytes` of memory at a multiple of 64. Compile it with
-/// -ffp-contract=off.
+/// -std=c++17 -ffp-contract=off -fwrapv -fno-strict-aliasing.
 std::string source(const ir::Kernel& kernel, const target::Target& target);
 
 }  // namespace warpkiln::emit

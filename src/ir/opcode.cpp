@@ -81,6 +81,7 @@ constexpr std::array table{
     Entry{Opcode::allocate, {"allocate", lane, Effect::reads}},
     Entry{Opcode::pick, {"pick", lane, Effect::none}},
     Entry{Opcode::bitcast, {"bitcast", lane, Effect::none}},
+    Entry{Opcode::prefetch, {"prefetch", lane, Effect::writes}},
     Entry{Opcode::shuffle, {"shuffle", lane, Effect::reads}},
     Entry{Opcode::vote_any, {"vote_any", lane, Effect::reads}},
     Entry{Opcode::elect, {"elect", lane, Effect::reads}},

@@ -158,6 +158,11 @@ enum class Opcode : std::uint8_t {
   /// (scalar or vector) -> the same bits, element 0 lowest. Not of booleans.
   bitcast,
 
+  // Lane IR on CPUs.
+
+  /// (tensor, index): a hint that the element will be read before long. The index may be out of bounds.
+  prefetch,
+
   // Lane IR on GPUs. Every lane of the warp runs the first four together.
 
   /// (a 32-bit scalar or a vector of them, lane) -> that lane's value.

@@ -134,6 +134,11 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::pick: return check_pick(checked);
     case Opcode::bitcast: return check_bitcast(checked);
 
+    case Opcode::prefetch:
+      checked.expect_counts(2, 0);
+      checked.expect_kind(0, Kind::tensor);
+      return checked.expect_index(1);
+
     case Opcode::shuffle:
       checked.expect_counts(2, 1);
       checked.expect_scalar(1, DType::i32);

@@ -24,6 +24,18 @@ bool widen_arithmetic(ir::Kernel& kernel, const target::Target& target);
 /// loops and branches. A `round_to` stays.
 bool remove_round_trips(ir::Kernel& kernel, const target::Target& target);
 
+// From Tile IR to a CPU's Lane IR.
+
+/// Vectors run along rows. This transposes the parts of the program that are cheaper the other way round.
+bool orient_tiles(ir::Kernel& kernel, const target::Target& target);
+/// Turns tiles into private buffers, and the ops on them into one thread's loops over vectors. Elementwise chains share
+/// a loop with each other and with a reduction that follows, dots keep a block of sums in registers, and a tile is
+/// overwritten by its last reader. Leaves Lane IR.
+bool vectorise_tiles(ir::Kernel& kernel, const target::Target& target);
+/// Gives each private buffer an {offset} in bytes, and the kernel its `private_bytes`. After a buffer's last use its
+/// memory goes to the next, which keeps the caches warm.
+bool place_buffers(ir::Kernel& kernel, const target::Target& target);
+
 // From Tile IR to a GPU's Lane IR.
 
 /// Gives each tile a layout in registers, with a `convert_layout` wherever two do not meet. Leaves Async IR.

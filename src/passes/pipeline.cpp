@@ -25,7 +25,10 @@ std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
 
 std::vector<Pass> cpu_passes() {
   return after_tile_passes({
+      {"orient_tiles", tile, tile, orient_tiles},
+      {"vectorise_tiles", tile, lane, vectorise_tiles},
       {"simplify", lane, lane, simplify},
+      {"place_buffers", lane, lane, place_buffers},
   });
 }
 

@@ -10,6 +10,7 @@ namespace {
 Target host() {
   Target cpu{.name = "cpu", .registers = 16, .vector_bytes = 16};
 #if defined(__x86_64__)
+  cpu.fused_multiply_add = __builtin_cpu_supports("fma");
   if (__builtin_cpu_supports("avx2")) cpu.vector_bytes = 32;
   if (__builtin_cpu_supports("avx512f")) {
     cpu.vector_bytes = 64;

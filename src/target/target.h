@@ -34,6 +34,8 @@ struct Target {
   int shared_bytes = 0;  ///< The most that a block may have.
   int registers = 0;     ///< Of a multiprocessor; on a CPU, the vector registers of a core.
   int vector_bytes = 0;  ///< The widest access of one thread.
+  /// Whether `multiply_add` is one instruction.
+  bool fused_multiply_add = true;
 
   [[nodiscard]] bool is_gpu() const { return language != Language::cpp; }
 };

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "passes/cpu/vectorise/loops.h"
+
+namespace warpkiln::passes::cpu {
+
+/// Whether a dot with this left factor had better take a column-major right one as it lies than transpose it. Its
+/// vectors then run along the depth, and each result costs a sum across lanes.
+inline bool sums_along_vectors(int rows, int depth, int lanes) { return 2 * rows <= lanes && depth % lanes == 0; }
+
+/// result = a b + initial, in f32. `b` is row-major, unless `sums_along_vectors` and `a` is row-major.
+struct Dot {
+  StoredTile a;
+  StoredTile b;
+  VectorAt initial;  ///< May read `result`, at the same place.
+  StoredTile result;
+  /// Appends part `step` of `steps` of some other work, which is spread evenly through the dot.
+  std::function<void(const Index& step, int steps)> meanwhile;
+};
+
+void multiply(Loops& loops, const Dot& dot);
+
+}  // namespace warpkiln::passes::cpu

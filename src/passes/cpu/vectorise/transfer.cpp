@@ -1,0 +1,156 @@
+#include "passes/cpu/vectorise/transfer.h"
+
+#include <algorithm>
+
+#include "support/integers.h"
+
+namespace warpkiln::passes::cpu {
+namespace {
+
+using ir::Opcode;
+using ir::Value;
+using ir::Values;
+
+/// Transposes a square of vectors. Interleaving the first half with the second turns the bits of (row, column) one
+/// place to the left, so after as many rounds as a row number has bits the two have changed places.
+Values transpose_square(Loops& loops, Values rows) {
+  const int lanes = loops.lanes();
+  for (int round = 1; round < lanes; round *= 2) {
+    Values next;
+    for (int row = 0; row < lanes; ++row) {
+      next.push_back(loops.pick({rows[row / 2], rows[(row + lanes) / 2]},
+                                [&](int lane) { return (row % 2 * lanes + lane) / 2 + lane % 2 * lanes; }));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+}  // namespace
+
+Window::Window(Loops& loops, Value tensor, const Values& starts, const ir::Type& tile)
+    : loops_(&loops), tensor_(tensor), extents_(tile.shape) {
+  const int rank = length(starts);
+  Index inside = 1;
+  for (int axis = 0; axis < rank; ++axis) {
+    const ir::Attributes which{{"axis", std::int64_t{axis}}};
+    const Index start(loops, starts[axis]);
+    const Index size(loops, loops.value(Opcode::size, ir::scalar_type(DType::i32), {tensor}, which));
+    const Index stride(loops, loops.value(Opcode::stride, ir::scalar_type(DType::i64), {tensor}, which));
+    origin_ = origin_ + start * stride;
+    if (axis < rank - 2) {
+      inside = or_zero(compare(Opcode::less, start, size), or_zero(compare(Opcode::less_equal, 0, start), inside));
+      continue;
+    }
+    const auto clamp = [&](const Index& position) {
+      return apply(Opcode::maximum, apply(Opcode::minimum, position, extents_[axis - (rank - 2)]), 0);
+    };
+    (axis == rank - 2 ? rows_ : columns_) = {clamp(Index(0) - start), clamp(size - start)};
+    (axis == rank - 2 ? row_stride_ : column_stride_) = stride;
+  }
+  rows_.end = rows_.end * inside;
+  vectors_ = or_zero(compare(Opcode::equal, columns_.begin, 0), apply(Opcode::divide, columns_.end, loops.lanes()));
+  if (loops.type(tensor).alignment != 0) {
+    column_stride_ = 1;
+  } else {
+    vectors_ = or_zero(compare(Opcode::equal, column_stride_, 1), vectors_);
+  }
+}
+
+Value Window::compare(Opcode code, const Index& left, const Index& right) const {
+  return loops_->apply(code, {left.value(*loops_), right.value(*loops_)});
+}
+
+Index Window::apply(Opcode code, const Index& left, const Index& right) const {
+  return {*loops_, compare(code, left, right)};
+}
+
+Index Window::or_zero(Value condition, const Index& index) const {
+  return {*loops_, loops_->apply(Opcode::select, {condition, index.value(*loops_), loops_->integer(0, DType::i64)})};
+}
+
+void Window::for_each_piece(const StoredTile& tile,
+                            const std::function<void(const Index&, const Index&, bool)>& move) const {
+  const int lanes = loops_->lanes();
+  const Index first_scalar = apply(Opcode::maximum, columns_.begin, vectors_ * lanes);
+  loops_->between(rows_.begin, rows_.end, [&](const Index& row) {
+    const Index in_tensor = origin_ + row * row_stride_;
+    const Index in_tile = tile.at(row, 0);
+    if (tile.columns >= lanes) {
+      loops_->between(0, vectors_, [&](const Index& step) {
+        const Index column = step * lanes;
+        move(in_tensor + column, in_tile + column, true);
+      });
+    }
+    loops_->between(first_scalar, columns_.end, [&](const Index& column) {
+      const Index element = in_tensor + column * column_stride_;
+      move(element, in_tile + column, false);
+    });
+  });
+}
+
+void Window::load(const StoredTile& tile) const {
+  // Past the end of a row too: stale bits there could be subnormal numbers, which are slow to compute with.
+  const Index height = rows_.end - rows_.begin;
+  const Index loaded = height * (columns_.end - columns_.begin);
+  loops_->if_then(compare(Opcode::not_equal, loaded, std::int64_t{tile.rows} * round_up(tile.columns, loops_->lanes())),
+                  [&] { loops_->fill_with_zeros(tile); });
+  for_each_piece(tile, [&](const Index& in_tensor, const Index& in_tile, bool vector) {
+    const Value data = vector ? loops_->read_vector(tensor_, in_tensor) : loops_->read_scalar(tensor_, in_tensor);
+    loops_->write(tile.buffer, in_tile, loops_->convert(data, loops_->type(tile.buffer).element));
+  });
+}
+
+void Window::store(const StoredTile& tile) const {
+  for_each_piece(tile, [&](const Index& in_tensor, const Index& in_tile, bool vector) {
+    const Value data = vector ? loops_->read_vector(tile.buffer, in_tile) : loops_->read_scalar(tile.buffer, in_tile);
+    loops_->write(tensor_, in_tensor, loops_->convert(data, loops_->type(tensor_).element));
+  });
+}
+
+void Window::prefetch(const Index& step, int steps) const {
+  constexpr int cache_line_bits = 512;
+  const int line = cache_line_bits / numeric::bits(loops_->type(tensor_).element);
+  const int share = divide_up(extents_[0], steps);
+  const Index first = step * share;
+  loops_->between(first, apply(Opcode::minimum, first + share, rows_.end), [&](const Index& row) {
+    const Index start = origin_ + row * row_stride_;
+    // The last element has a line of its own if the row starts partway through one.
+    for (int column = 0; column < extents_[1] + line; column += line) {
+      loops_->effect(Opcode::prefetch, {tensor_, (start + std::min(column, extents_[1] - 1)).value(*loops_)});
+    }
+  });
+}
+
+void transpose(Loops& loops, const StoredTile& source, const StoredTile& result) {
+  const int lanes = loops.lanes();
+  if (result.columns % lanes != 0) loops.fill_with_zeros(result);
+  const int square_rows = source.rows / lanes * lanes;
+  const int square_columns = square_rows == 0 ? 0 : source.columns / lanes * lanes;
+  loops.repeat(square_columns / lanes, [&](const Index& across) {
+    loops.repeat(square_rows / lanes, [&](const Index& down) {
+      const Index top = down * lanes;
+      const Index left = across * lanes;
+      const Index from = source.at(top, left);
+      const Index to = result.at(left, top);
+      Values rows;
+      for (int row = 0; row < lanes; ++row) rows.push_back(loops.read_vector(source.buffer, from + source.at(row, 0)));
+      rows = transpose_square(loops, rows);
+      for (int row = 0; row < lanes; ++row) loops.write(result.buffer, to + result.at(row, 0), rows[row]);
+    });
+  });
+
+  const auto move_scalars = [&](int top, int left, int right) {
+    if (left == right) return;
+    loops.repeat(source.rows - top, [&](const Index& row) {
+      loops.repeat(right - left, [&](const Index& column) {
+        const Value element = loops.read_scalar(source.buffer, source.at(row + top, column + left));
+        loops.write(result.buffer, result.at(column + left, row + top), element);
+      });
+    });
+  };
+  move_scalars(square_rows, 0, square_columns);
+  move_scalars(0, square_columns, source.columns);
+}
+
+}  // namespace warpkiln::passes::cpu
