@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <array>
+#include <charconv>
 #include <cstdio>
 #include <exception>
 #include <new>
@@ -68,18 +69,16 @@ Status run(int argc, char** argv) {
   }
 }
 
-template <typename Value>
-constexpr bool is_text = std::is_assignable_v<Value&, std::string> || std::is_same_v<Value, std::vector<std::string>>;
-
-/// The parser reads "010" as octal and "" as no number at all. Both would surprise.
-std::string check_number(std::string& text) {
-  if (text.empty()) return "a number is needed";
-  const std::size_t start = text[0] == '-' || text[0] == '+' ? 1 : 0;
-  while (text.size() > start + 1 && text[start] == '0' && text[start + 1] >= '0' && text[start + 1] <= '9') {
-    text.erase(start, 1);
-  }
+/// Left to itself, the parser reads "010" as octal and clamps what is too large.
+std::string read_decimal(std::string& text) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return "must be an integer of 64 bits, but is " + text;
+  text = std::to_string(value);
   return {};
 }
+
+std::string refuse_empty(std::string& text) { return text.empty() ? "must be a number, but is empty" : ""; }
 
 }  // namespace
 
@@ -89,7 +88,10 @@ template <typename Value>
 void Flags::add(const std::string& names, Value& value, const std::string& help, const Rules& rules) {
   CLI::Option* option = app_->add_option(names, value, help)->required(rules.required);
   if (!rules.choices.empty()) option->check(CLI::IsMember(rules.choices));
-  if constexpr (!is_text<Value>) option->transform(CLI::Validator(check_number, ""));
+  if constexpr (std::is_same_v<Value, std::int64_t> || std::is_same_v<Value, std::optional<std::int64_t>>) {
+    option->transform(CLI::Validator(read_decimal, ""));
+  }
+  if constexpr (std::is_same_v<Value, std::optional<double>>) option->check(CLI::Validator(refuse_empty, ""));
   if constexpr (std::is_same_v<Value, std::string> || std::is_same_v<Value, std::int64_t>) {
     if (!rules.required) option->capture_default_str();
   }
