@@ -1,0 +1,94 @@
+# Each target installs what it needs on Debian or Ubuntu: packages with apt, and Python's tools into .venv.
+#
+#   make demo            attention on a real model's tensors, on the best device present
+#   make test            every test, with or without a GPU
+#   make test-full       the same with the long suites and PyTorch
+#   make test-sanitized  the host's unit tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make fuzz            each fuzzer for FUZZ_SECONDS
+#   make lint            clang-format, clang-tidy, ruff and mypy
+#   make format          rewrites what the formatters would complain of
+
+BUILD ?= build
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
+
+# The library finds NVRTC in the packages of the first python3 on the path.
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export CCACHE_BASEDIR := $(CURDIR)
+MAKEFLAGS += --no-print-directory
+
+build_packages := g++ cmake ninja-build ccache git libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev
+test_packages := $(build_packages) libgtest-dev libgmock-dev python3-dev
+
+configure = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=$(shell command -v ccache)
+configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+run_ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout $(if $(WARPKILN_TEST_FULL),3600,600)
+cpp_files = $(shell find include src cli python tests -name '*.h' -o -name '*.cpp')
+
+.PHONY: build demo test test-full test-sanitized fuzz lint format clean configure-tests build-packages test-packages
+.NOTPARALLEL:
+
+build: build-packages
+	$(configure_main) -DWARPKILN_TESTS=OFF -DWARPKILN_PYTHON=OFF
+	cmake --build $(BUILD) --parallel $(JOBS) --target warpkiln_cli
+
+demo: build
+	@if [ -e /dev/nvidiactl ] || command -v nvidia-smi >/dev/null; then scripts/install-nvrtc $(VENV); fi
+	$(BUILD)/warpkiln attention demo/smollm2-layer15.safetensors -o $(BUILD)/demo.safetensors --causal \
+	  --device best --check --time
+
+test: configure-tests
+	@scripts/install-nvrtc $(VENV)
+	cmake --build $(BUILD) --parallel $(JOBS)
+	PYTHONPATH=$(abspath $(BUILD))/python WARPKILN_TEST_COMMAND=$(abspath $(BUILD))/warpkiln python -m pytest -q
+	$(run_ctest) --test-dir $(BUILD)
+
+test-full:
+	@scripts/install-python $(VENV) torch
+	$(MAKE) test WARPKILN_TEST_FULL=1
+
+test-sanitized: test-packages
+	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+	cmake --build $(BUILD)-sanitized --parallel $(JOBS)
+	$(run_ctest) --test-dir $(BUILD)-sanitized
+
+fuzz: build-packages
+	@scripts/install-packages clang libclang-rt-dev
+	$(configure) -B $(BUILD)-fuzz -DWARPKILN_FUZZ=ON -DWARPKILN_TESTS=OFF -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-O1 -g1'
+	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
+	set -e; for name in $(notdir $(wildcard tests/fuzz/corpus/*)); do \
+	  mkdir -p $(BUILD)-fuzz/corpus/$$name; \
+	  $(BUILD)-fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+	    -artifact_prefix=$(BUILD)-fuzz/$$name- $(BUILD)-fuzz/corpus/$$name tests/fuzz/corpus/$$name; \
+	done
+
+lint: configure-tests
+	@scripts/install-packages clang-format clang-tidy
+	@scripts/install-python $(VENV) -r scripts/lint-requirements.txt
+	@clang-format --dry-run --Werror $(cpp_files)
+	ruff check .
+	ruff format --check .
+	mypy
+	@python scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(filter %.cpp,$(cpp_files))
+
+format:
+	@scripts/install-packages clang-format
+	@scripts/install-python $(VENV) -r scripts/lint-requirements.txt
+	@clang-format -i $(cpp_files)
+	ruff format .
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz
+
+configure-tests: test-packages
+	@scripts/install-python $(VENV) -r scripts/test-requirements.txt
+	$(configure_main) -DWARPKILN_TESTS=ON -DWARPKILN_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+
+build-packages:
+	@scripts/install-packages $(build_packages)
+
+test-packages:
+	@scripts/install-packages $(test_packages)
