@@ -1,0 +1,1 @@
+target_sources(api_tests PRIVATE problem.cpp)
