@@ -185,9 +185,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                                                             : 0U,
                     .is_bf16 = type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
                     .promotes_128_bytes = promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_128B};
-  std::copy_n(sizes, rank, record.sizes.begin());
-  std::copy_n(strides, rank - 1, record.strides.begin());
-  std::copy_n(box, rank, record.box.begin());
+  for (cuuint32_t axis = 0; axis < rank; ++axis) {
+    record.sizes.at(axis) = sizes[axis];
+    record.box.at(axis) = box[axis];
+    if (axis > 0) record.strides.at(axis - 1) = strides[axis - 1];
+  }
   return in_context([&] { std::memcpy(map, &record, sizeof record); });
 }
 
