@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "ir/text.h"
 #include "sim/control.h"
 #include "sim/machine.h"
 #include "sim/nvidia/instructions.h"
@@ -25,17 +24,6 @@ struct Policy {
   int unfairness;    ///< One warp may get 2 to this power times as many turns as another.
 };
 constexpr std::array<Policy, 4> policies{{{256, 0}, {4096, 8}, {16, 8}, {4, 0}}};
-
-/// The op as the kernel's text shows it, with its line number.
-std::string printed_line(const ir::Kernel& kernel, const ir::Op& op) {
-  const std::string plain = ir::print(kernel);
-  const std::string marked = ir::print(kernel, &op);
-  const auto mark = std::mismatch(plain.begin(), plain.end(), marked.begin(), marked.end()).first;
-  const std::size_t line = plain.rfind('\n', mark - plain.begin() - 1) + 1;
-  const std::size_t text = plain.find_first_not_of(' ', line);
-  return fmt::format("line {}: {}", std::count(plain.begin(), mark, '\n') + 1,
-                     plain.substr(text, plain.find('\n', text) - text));
-}
 
 struct Resident {
   Resident(Launch& launch, int index) : block(launch, index), unfinished(launch.warps) {

@@ -1,0 +1,245 @@
+// Proof that the simulator bites: each small wrong change to a correct kernel must be caught.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <random>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/verify.h"
+#include "kernels/attention.h"
+#include "lang/kernel.h"
+#include "numeric/element.h"
+#include "passes/pipeline.h"
+#include "sim/interpreter.h"
+#include "sim/mutants.h"
+#include "sim/simulator.h"
+#include "sim/spare_ops.h"
+#include "sim/violation.h"
+#include "support/process.h"
+
+namespace warpkiln::sim {
+namespace {
+
+using Numbers = std::vector<double>;
+using Runner = std::function<void(int blocks, std::span<const ir::Argument> arguments)>;
+
+/// A dense tensor on the host.
+struct Array {
+  Array(DType type, const std::vector<int>& sizes) : type(type) {
+    for (int axis = length(sizes) - 1; axis >= 0; --axis) {
+      view.sizes.at(axis) = sizes[axis];
+      view.strides.at(axis) = count;
+      count *= sizes[axis];
+    }
+    words.resize(count);
+  }
+
+  Array& randomize(unsigned seed) {
+    std::mt19937 random(seed);
+    for (int at = 0; at < count; ++at) set(at, static_cast<double>(random() % 4096) / 1024 - 2);
+    return *this;
+  }
+  void set(int at, double value) { numeric::store(words.data(), at, type, value); }
+  [[nodiscard]] double get(int at) const { return numeric::load(words.data(), at, type); }
+  ir::TensorArgument argument() { return {words.data(), view.sizes, view.strides}; }
+  [[nodiscard]] Numbers numbers() const {
+    Numbers all(count);
+    for (int at = 0; at < count; ++at) all[at] = get(at);
+    return all;
+  }
+
+  DType type;
+  int count = 1;
+  ir::TensorArgument view;
+  std::vector<std::uint32_t> words;
+};
+
+using Trial = std::function<Numbers(const Runner&)>;
+
+/// A tile program, and launches that between them reach all of it.
+struct Subject {
+  ir::Kernel kernel;
+  std::vector<Trial> launches;
+  bool deep_rings = false;
+};
+
+struct Case {
+  std::string name;
+  std::string target;
+  std::function<Subject(const target::Target&)> make;
+};
+
+void PrintTo(const Case& tested, std::ostream* stream) { *stream << tested.name; }
+
+/// One block takes three heads of one tile each. Keys go from last to first, so a huge first key sends all but the
+/// calm one round again.
+Trial launch_attention(const kernels::AttentionProblem& problem, const kernels::AttentionSchedule& schedule, int keys,
+                       int diagonal, int calm_head) {
+  constexpr int heads = 3;
+  const int queries = schedule.queries - 1;
+  Array q = Array(problem.dtype, {1, heads, queries, problem.dim}).randomize(1);
+  Array k = Array(problem.dtype, {1, 1, keys, problem.dim}).randomize(2);
+  Array v = Array(problem.dtype, {1, 1, keys, problem.dim_v}).randomize(3);
+  for (int row = 0; row < keys; ++row) k.set(row * problem.dim, row == 0 ? 4096 : 0);
+  for (int row = 0; row < heads * queries; ++row)
+    q.set(row * problem.dim, row / queries != calm_head && row % 19 == 0 ? 4 : 0);
+  return [=](const Runner& run) mutable {
+    Array out(problem.out_dtype, {1, heads, queries, problem.dim_v});
+    Array lse(DType::f32, {1, heads, queries, 1});
+    std::array<int, kernels::attention_counters> counters{};
+    const kernels::AttentionOperands operands{q.argument(),   k.argument(),    v.argument(), out.argument(),
+                                              lse.argument(), counters.data(), 0.125,        diagonal};
+    run(1, kernels::attention_launch(problem, schedule, operands, 1).arguments);
+    return out.numbers();
+  };
+}
+
+Case attention(std::string name, std::string target, kernels::AttentionProblem problem, std::string amendment = "") {
+  const auto make = [=](const target::Target& chip) {
+    const auto schedule = kernels::amend(kernels::choose_schedule(problem, chip, 256, 256).schedule, amendment);
+    Subject subject{kernels::attention_kernel(problem, schedule)};
+    subject.deep_rings = std::min(schedule.k_depth, schedule.v_depth) > 1;
+    // Over two blocks of keys, nothing but a ring's own barriers holds the producer back.
+    subject.launches.push_back(launch_attention(problem, schedule, 2 * schedule.keys - 1, 2 * schedule.keys, 2));
+    subject.launches.push_back(launch_attention(problem, schedule, 4 * schedule.keys - 1, 4 * schedule.keys, 0));
+    // A diagonal through the middle of the blocks has several masked ones, and then a clear one.
+    if (problem.causal) {
+      subject.launches.push_back(launch_attention(problem, schedule, 8 * schedule.keys, 2 * schedule.keys - 2, 0));
+    }
+    return subject;
+  };
+  return {std::move(name), std::move(target), make};
+}
+
+/// One block multiplies three tiles of rows by one matrix, through rings of two slots.
+Case matmul(std::string name, std::string target, lang::Team team, lang::Route route) {
+  const auto make = [=](const target::Target&) {
+    const int rows = 16 * team.warps;
+    const auto program = [&] {
+      const auto matrix = [] { return lang::tensor_argument(DType::f16, {ir::any_size, ir::any_size}, 8); };
+      const lang::Tensor a = matrix();
+      const lang::Tensor b = matrix();
+      const lang::Tensor c = matrix();
+      const lang::Ring a_ring = lang::ring(2);
+      const lang::Ring b_ring = lang::ring(2);
+      for_range(0, a.size(0) / rows, [&](const lang::Value& tile) {
+        lang::Value sum = lang::full(rows, 64, 0);
+        for_range(0, a.size(1) / 32, [&](const lang::Value& step) {
+          const lang::Value left = load(a, {tile * rows, step * 32}, rows, 32, a_ring);
+          sum = dot(left, load(b, {step * 32, 0}, 32, 64, b_ring), sum);
+        });
+        store(c, {tile * rows, 0}, sum, route);
+      });
+    };
+    const auto launch = [rows](const Runner& run) {
+      Array a = Array(DType::f16, {3 * rows, 160}).randomize(1);
+      Array b = Array(DType::f16, {160, 64}).randomize(2);
+      Array c(DType::f16, {3 * rows, 64});
+      run(1, std::array<ir::Argument, 3>{a.argument(), b.argument(), c.argument()});
+      return c.numbers();
+    };
+    return Subject{lang::build_kernel("matmul", team, program), {launch}, true};
+  };
+  return {std::move(name), std::move(target), make};
+}
+
+std::vector<Case> cases() {
+  const kernels::AttentionProblem full{.dim = 64, .dim_v = 64};
+  const kernels::AttentionProblem causal{.dim = 64, .dim_v = 64, .causal = true};
+  const kernels::AttentionProblem half{.dtype = DType::f16, .out_dtype = DType::f16, .dim = 32, .dim_v = 32};
+  const kernels::AttentionProblem unaligned{.dim = 30, .dim_v = 30, .aligned = false};
+  return {
+      attention("hopper_default", "sm_90a", {.dim = 128, .dim_v = 128, .causal = true}),
+      attention("hopper_joined", "sm_90a", causal, "keys=64 join_tiles=1 staged_output=1"),
+      attention("hopper_three_groups", "sm_90a", half, "queries=192 keys=32 warps=12 q_in_registers=0"),
+      attention("hopper_no_producer", "sm_90a", full,
+                "queries=64 keys=32 warps=4 producer_warps=0 skew=0 ping_pong=0 q_in_registers=0"),
+      attention("hopper_unaligned", "sm_90a", unaligned, "keys=32"),
+      matmul("hopper_matmul", "sm_90a", {.warps = 8, .producer_warps = 4}, lang::Route::staged),
+      attention("ampere_default", "sm_80", causal),
+      attention("ampere_deep", "sm_80", half, "queries=64 keys=32 k_depth=2 v_depth=2 staged_output=1"),
+      attention("ampere_unaligned", "sm_80", unaligned, "queries=64 keys=32"),
+      matmul("ampere_matmul", "sm_80", {.warps = 4}, lang::Route::staged),
+  };
+}
+
+class Mutants : public testing::TestWithParam<Case> {
+ protected:
+  void SetUp() override {
+    const target::Target& chip = target::named(GetParam().target);
+    subject_ = GetParam().make(chip);
+    const ir::Kernel program = subject_.kernel;
+    passes::lower(subject_.kernel, chip);
+    sites_ = sites_of(subject_.kernel);
+    for (const Trial& launch : subject_.launches) {
+      const Numbers exact = launch([&](int blocks, auto arguments) { interpret(program, blocks, arguments); });
+      right_.push_back(run(launch, subject_.kernel, length(right_)));
+      for (int at = 0; at < length(exact); ++at) {
+        ASSERT_NEAR(right_.back()[at], exact[at], (1 + std::abs(exact[at])) / 128) << "at " << at;
+      }
+    }
+  }
+
+  static Numbers run(const Trial& launch, const ir::Kernel& kernel, int seed) {
+    return launch([&](int blocks, auto arguments) { simulate(kernel, blocks, arguments, seed); });
+  }
+
+  void expect_caught(const Mutation& mutation, int number) {
+    ir::Kernel mutant = subject_.kernel;
+    mutation.apply(sites_of(mutant)[number]);
+    ASSERT_EQ(ir::verify(mutant), std::nullopt);
+    const auto describe = [&] {
+      return fmt::format("\"{}\" at {}", mutation.name, printed_line(subject_.kernel, sites_[number].op()));
+    };
+    try {
+      for (int at = 0; at < length(right_); ++at) {
+        if (run(subject_.launches[at], mutant, number + at) == right_[at]) continue;
+        EXPECT_FALSE(mutation.breaks_order) << describe() << " gives a wrong result, but no fault";
+        return;
+      }
+    } catch (const Fault&) {
+      return;
+    }
+    const std::string_view rule = mutation.breaks_order ? SpareOp(sites_[number], subject_.deep_rings).rule() : "";
+    EXPECT_NE(rule, "") << describe() << " is not caught";
+    if (!rule.empty()) fmt::print("{} survives: {}\n", describe(), rule);
+  }
+
+  Subject subject_;
+  std::vector<Site> sites_;
+  std::vector<Numbers> right_;
+};
+
+TEST_P(Mutants, AreCaught) {
+  const std::vector<Mutation> all = mutations();
+  std::mt19937 random(length(sites_));
+  for (const bool breaks_order : {true, false}) {
+    std::vector<std::pair<const Mutation*, int>> chosen;
+    for (const Mutation& mutation : all) {
+      for (int number = 0; number < length(sites_); ++number) {
+        if (mutation.breaks_order == breaks_order && mutation.fits(sites_[number]))
+          chosen.emplace_back(&mutation, number);
+      }
+    }
+    ASSERT_FALSE(chosen.empty());
+    if (environment("WARPKILN_TEST_FULL") != "1") {
+      std::shuffle(chosen.begin(), chosen.end(), random);
+      chosen.resize(std::min(length(chosen), breaks_order ? 8 : 3));
+    }
+    for (const auto& [mutation, number] : chosen) expect_caught(*mutation, number);
+    fmt::print("{} mutants of {}\n", chosen.size(), breaks_order ? "order" : "data movement");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Mutants, testing::ValuesIn(cases()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace warpkiln::sim
