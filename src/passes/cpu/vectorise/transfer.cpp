@@ -1,6 +1,7 @@
 #include "passes/cpu/vectorise/transfer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/integers.h"
 
@@ -30,25 +31,26 @@ Values transpose_square(Loops& loops, Values rows) {
 
 Window::Window(Loops& loops, Value tensor, const Values& starts, const ir::Type& tile)
     : loops_(&loops), tensor_(tensor), extents_(tile.shape) {
-  const int rank = length(starts);
-  Index inside = 1;
-  for (int axis = 0; axis < rank; ++axis) {
-    const ir::Attributes which{{"axis", std::int64_t{axis}}};
+  const auto property = [&](Opcode code, DType element, int axis) {
+    return Index(loops, loops.value(code, ir::scalar_type(element), {tensor}, {{"axis", std::int64_t{axis}}}));
+  };
+  const auto inside = [&](int axis, int extent) {
     const Index start(loops, starts[axis]);
-    const Index size(loops, loops.value(Opcode::size, ir::scalar_type(DType::i32), {tensor}, which));
-    const Index stride(loops, loops.value(Opcode::stride, ir::scalar_type(DType::i64), {tensor}, which));
-    origin_ = origin_ + start * stride;
-    if (axis < rank - 2) {
-      inside = or_zero(compare(Opcode::less, start, size), or_zero(compare(Opcode::less_equal, 0, start), inside));
-      continue;
+    const auto clamp = [&](const Index& at) { return apply(Opcode::maximum, apply(Opcode::minimum, at, extent), 0); };
+    return Range{clamp(Index(0) - start), clamp(property(Opcode::size, DType::i32, axis) - start)};
+  };
+  const int row_axis = length(starts) - 2;
+  rows_ = inside(row_axis, extents_[0]);
+  columns_ = inside(row_axis + 1, extents_[1]);
+  for (int axis = 0; axis < length(starts); ++axis) {
+    const Index stride = property(Opcode::stride, DType::i64, axis);
+    origin_ = origin_ + Index(loops, starts[axis]) * stride;
+    if (axis < row_axis) {
+      const Range one = inside(axis, 1);
+      rows_.end = rows_.end * (one.end - one.begin);
     }
-    const auto clamp = [&](const Index& position) {
-      return apply(Opcode::maximum, apply(Opcode::minimum, position, extents_[axis - (rank - 2)]), 0);
-    };
-    (axis == rank - 2 ? rows_ : columns_) = {clamp(Index(0) - start), clamp(size - start)};
-    (axis == rank - 2 ? row_stride_ : column_stride_) = stride;
+    row_stride_ = std::exchange(column_stride_, stride);
   }
-  rows_.end = rows_.end * inside;
   vectors_ = or_zero(compare(Opcode::equal, columns_.begin, 0), apply(Opcode::divide, columns_.end, loops.lanes()));
   if (loops.type(tensor).alignment != 0) {
     column_stride_ = 1;
