@@ -10,6 +10,8 @@ foreach(folder ${test_folders})
   endif()
   add_executable(${folder}_tests ${test_sources})
   target_include_directories(${folder}_tests PRIVATE tests)
+  # The tests' own code takes far longer to optimize than to run.
+  target_compile_options(${folder}_tests PRIVATE $<$<CONFIG:Release>:-O0>)
   target_link_libraries(${folder}_tests PRIVATE warpkiln_internal GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES LABELS ${folder} ENVIRONMENT WARPKILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)

@@ -1,5 +1,6 @@
 """Capture Q, K and V of one attention layer of SmolLM2-135M-Instruct, as `make demo` reads them.
 
+usage:
     pip install torch transformers safetensors
     python demo/capture.py demo/smollm2-layer15.safetensors
 """
