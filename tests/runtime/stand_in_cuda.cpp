@@ -9,8 +9,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #undef cuEventElapsedTime
 
@@ -59,6 +61,16 @@ template <typename Action>
 CUresult outside_capture(const Action& action) {
   if (state.capturing && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return in_context(action);
+}
+
+/// A real driver holds on to what it hands out, so a leak checker should see it held.
+template <typename Made>
+Made* kept(Made* made) {
+  static std::mutex mutex;
+  static auto* const all = new std::vector<void*>;
+  const std::lock_guard lock(mutex);
+  all->push_back(made);
+  return made;
 }
 
 void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
@@ -142,7 +154,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* /*name*/) {
-  return outside_capture([&] { *function = new CUfunc_st{reinterpret_cast<CUcontext>(module)}; });
+  return outside_capture([&] { *function = kept(new CUfunc_st{reinterpret_cast<CUcontext>(module)}); });
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
@@ -171,7 +183,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   bool valid = reinterpret_cast<std::uintptr_t>(map) % 64 == 0 && reinterpret_cast<std::uintptr_t>(address) % 16 == 0 &&
-               rank >= 1 && rank <= 4 && interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+               rank >= 1 && rank <= 4 && interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
+               fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
   for (cuuint32_t axis = 0; axis < rank; ++axis) {
     valid = valid && sizes[axis] >= 1 && box[axis] >= 1 && box[axis] <= 256 && steps[axis] == 1;
     if (axis > 0) valid = valid && strides[axis - 1] % 16 == 0 && strides[axis - 1] < (1ULL << 40U);
@@ -198,8 +211,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
   if (bytes > (1U << 30U)) return CUDA_ERROR_OUT_OF_MEMORY;
   return outside_capture([&] {
     ++state.allocations;
-    *address =
-        reinterpret_cast<CUdeviceptr>(std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xab, bytes));
+    *address = reinterpret_cast<CUdeviceptr>(
+        std::memset(kept(std::aligned_alloc(256, (bytes + 255) / 256 * 256)), 0xab, bytes));
   });
 }
 
@@ -226,7 +239,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstre
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   if (flags != CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
-  return in_context([&] { *stream = reinterpret_cast<CUstream>(new StandInStream); });
+  return in_context([&] { *stream = reinterpret_cast<CUstream>(kept(new StandInStream)); });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
