@@ -23,7 +23,9 @@ namespace {
 
 constexpr std::array flags = {
     "-std=c++17",
-    "-O2",
+    // The passes have done the blocking and vectorising: -O2 takes half as long again, and gives no faster code.
+    "-O1",
+    "-fexpensive-optimizations",  // Without it GCC leaves out vzeroupper, which slows down the caller's SSE code.
 #if defined(__x86_64__)
     "-march=native",
 #else
