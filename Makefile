@@ -25,6 +25,8 @@ configure = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHE
 configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 run_ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout $(if $(WARPKILN_TEST_FULL),3600,600)
+# These simulate or compile whole kernels by the dozen, which under the sanitizers would take many minutes.
+whole_kernel_tests := (^|/)(Attention|KnownFaults|Mutants|Random[A-Za-z]*)[.]|^Commands[.]TheDemo
 cpp_files = $(shell find include src cli python tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: build demo test test-full test-sanitized fuzz lint format clean configure-tests build-packages test-packages
@@ -52,7 +54,7 @@ test-full:
 test-sanitized: test-packages
 	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
 	cmake --build $(BUILD)-sanitized --parallel $(JOBS)
-	$(run_ctest) --test-dir $(BUILD)-sanitized
+	$(run_ctest) --test-dir $(BUILD)-sanitized --exclude-regex '$(whole_kernel_tests)'
 
 fuzz: build-packages
 	@scripts/install-packages clang libclang-rt-dev
@@ -61,7 +63,7 @@ fuzz: build-packages
 	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
 	set -e; for name in $(notdir $(wildcard tests/fuzz/corpus/*)); do \
 	  mkdir -p $(BUILD)-fuzz/corpus/$$name; \
-	  $(BUILD)-fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+	  $(BUILD)-fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
 	    -artifact_prefix=$(BUILD)-fuzz/$$name- $(BUILD)-fuzz/corpus/$$name tests/fuzz/corpus/$$name; \
 	done
 

@@ -77,6 +77,7 @@ InputFile::InputFile(const std::string& path) {
   if (status.st_size == 0) return;
   mapped_bytes_ = status.st_size;
   mapping_ = mmap(nullptr, mapped_bytes_, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  // NOLINTNEXTLINE(google-readability-casting): the cast is inside the macro.
   if (mapping_ == MAP_FAILED) fail_to<ArgumentError>("read", path);
 }
 
