@@ -76,7 +76,7 @@ constexpr std::array table{
     Entry{Opcode::collect, {"collect", async, Effect::writes}},
     Entry{Opcode::take_turn, {"take_turn", async, Effect::writes}},
     Entry{Opcode::pass_turn, {"pass_turn", async, Effect::writes}},
-    Entry{Opcode::role, {"role", async, Effect::regions}},
+    Entry{Opcode::role, {"role", async, Effect::writes}},
     Entry{Opcode::thread_index, {"thread_index", lane, Effect::none}},
     Entry{Opcode::allocate, {"allocate", lane, Effect::reads}},
     Entry{Opcode::pick, {"pick", lane, Effect::none}},

@@ -115,7 +115,7 @@ enum class Opcode : std::uint8_t {
   /// (tile): the same tile, held in registers for the dots that use it.
   in_registers,
   /// (tensor, an i32 for each axis, tile) {optional staged}. What lies outside the tensor is dropped. With staged = 1
-  /// it may go by way of shared memory.
+  /// it may go by way of shared memory, and no coordinate may be negative.
   store,
 
   // Async IR.
@@ -143,7 +143,8 @@ enum class Opcode : std::uint8_t {
   /// Waits until the warpgroup before this one has passed the turn.
   take_turn,
   pass_turn,
-  /// {first_warp, warps, optional registers} [...]: only those warps run the region. Roles run side by side.
+  /// {first_warp, warps, optional registers} [...]: only those warps run the region. Roles run side by side, and
+  /// one with nothing to do still has its warps.
   role,
 
   // Lane IR on any target.

@@ -327,6 +327,9 @@ class Interpreter {
   }
 
   void store(const Op& op) {
+    for (std::size_t at = 1; op.attributes.count_or("staged", 0) != 0 && at + 1 < op.operands.size(); ++at) {
+      require(integer(op.operands[at]) >= 0, "a staged store cannot start at coordinate {}", integer(op.operands[at]));
+    }
     const Window to = window(op);
     const ir::Type& tile = type(op.operands.back());
     const Elements& source = at(op.operands.back());
