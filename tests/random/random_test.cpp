@@ -1,0 +1,108 @@
+// Random programs must give the interpreter's results on every device.
+//
+//   WARPKILN_RANDOM_SEEDS=17 or 0-4999      which programs
+//   WARPKILN_RANDOM_DEVICES=cpu,cuda        in place of the simulated devices
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "ir/text.h"
+#include "passes/pipeline.h"
+#include "random/program.h"
+#include "warpkiln/error.h"
+
+namespace warpkiln::test {
+namespace {
+
+std::string from_environment(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+std::vector<unsigned> seeds() {
+  const bool full = from_environment("WARPKILN_TEST_FULL", "0") == "1";
+  const std::string range = from_environment("WARPKILN_RANDOM_SEEDS", full ? "0-2999" : "0-199");
+  const unsigned long last = std::stoul(range.substr(range.find('-') + 1));
+  std::vector<unsigned> all;
+  for (unsigned long seed = std::stoul(range); seed <= last; ++seed) all.push_back(static_cast<unsigned>(seed));
+  return all;
+}
+
+std::vector<std::string> devices() {
+  std::istringstream list(from_environment("WARPKILN_RANDOM_DEVICES", ""));
+  std::vector<std::string> names;
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  return names.empty() ? simulated_devices() : names;
+}
+
+/// Empty if there is none. The two zeros count as equal, since the order of a sum decides between them.
+std::string first_difference(const std::vector<Array>& actual, const std::vector<Array>& expected) {
+  for (int array = 0; array < length(expected); ++array) {
+    if (actual[array].memory == expected[array].memory) continue;
+    for (int index = 0; index < expected[array].count(); ++index) {
+      if (actual[array].at(index) == expected[array].at(index)) continue;
+      return fmt::format("element {} of tensor {} is {}, not {}", index - expected[array].origin, array,
+                         actual[array].at(index), expected[array].at(index));
+    }
+  }
+  return {};
+}
+
+void report(unsigned seed, const std::string& device, const std::string& fault, const Program& program) {
+  ADD_FAILURE() << "seed " << seed << " on " << device << ": " << fault << "\n\n" << ir::print(program.kernel);
+}
+
+TEST(RandomPrograms, AgreeWithTheInterpreter) {
+  int runs = 0;
+  std::vector<std::string> refusals;
+  for (const unsigned seed : seeds()) {
+    const Program program = random_program(seed);
+    const std::vector<Array> expected = interpret(program.kernel, program.launch);
+    for (const std::string& device : devices()) {
+      ++runs;
+      try {
+        const std::string difference = first_difference(run_on(device, program.kernel, program.launch), expected);
+        if (!difference.empty()) report(seed, device, difference, program);
+      } catch (const ArgumentError& error) {
+        refusals.push_back(fmt::format("seed {} on {}: {}", seed, device, error.what()));
+      } catch (const std::exception& error) {
+        report(seed, device, error.what(), program);
+      }
+    }
+  }
+  // A target may be unable to meet a schedule, but a compiler that refuses much would pass too easily.
+  std::string all;
+  for (const std::string& refusal : refusals) all += refusal + '\n';
+  EXPECT_LE(length(refusals), runs / 20) << all;
+  RecordProperty("refused", length(refusals));
+}
+
+// The interpreter rounds wherever the program says, so this also shows that the programs are exact.
+TEST(RandomPrograms, KeepTheirMeaningThroughTilePassesAndText) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const Program program = random_program(seed);
+    ir::Kernel kernel = ir::parse(ir::print(program.kernel));
+    passes::lower(kernel, target::named("sm_90a"), ir::Level::tile);
+    const std::string difference =
+        first_difference(interpret(kernel, program.launch), interpret(program.kernel, program.launch));
+    if (!difference.empty()) report(seed, "the interpreter", difference, program);
+  }
+}
+
+TEST(RandomPrograms, UseEveryKindOfTileOp) {
+  std::set<ir::Opcode> seen;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    ir::walk(random_program(seed).kernel.body, [&](const ir::Op& op) { seen.insert(op.code); });
+  }
+  using enum ir::Opcode;
+  for (const ir::Opcode code : {dot, reduce, transpose, broadcast, iota, select, convert, round_to, in_registers, ring,
+                                load, store, for_range, while_loop, if_else, if_any, once}) {
+    EXPECT_TRUE(seen.contains(code)) << info(code).name;
+  }
+}
+
+}  // namespace
+}  // namespace warpkiln::test
