@@ -51,6 +51,7 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> layout_command();
 std::unique_ptr<Command> opt_command();
 
 }  // namespace warpkiln::cli

@@ -24,6 +24,7 @@ constexpr std::array listings{
     Listing{"attention", "Run attention on tensors from files", attention_command},
     Listing{"compile", "Show a kernel at any stage; needs no GPU", compile_command},
     Listing{"opt", "Parse IR, run passes on it, verify it and print it", opt_command},
+    Listing{"layout", "Draw a layout, or a conversion with its cost", layout_command},
     Listing{"bench", "Time attention, or race schedules against each other", bench_command},
     Listing{"devices", "List the devices, and say why one is missing", devices_command},
     Listing{"cache", "Inspect or clear the cache of compiled kernels", cache_command},

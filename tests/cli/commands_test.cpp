@@ -220,6 +220,38 @@ TEST_F(Commands, BenchReportsAFailedScheduleAndGoesOn) {
   EXPECT_THAT(output_of("warpkiln bench --list 'd128-s4k-*'"), testing::MatchesRegex("(prefill/d128-s4k-[^\n]*\n){2}"));
 }
 
+TEST_F(Commands, LayoutDrawsEachElementsPlace) {
+  EXPECT_EQ(output_of("warpkiln layout 'registers (0,1), lanes (1,0) (0,0)'"),
+            "layout: 2 x 2\n"
+            "  registers (0,1), lanes (1,0) (0,0)\n"
+            "  each cell is lane:register, the first of 2 copies\n"
+            "      0   1\n"
+            "0 | 0:0 0:1\n"
+            "1 | 1:0 1:1\n");
+  EXPECT_THAT(output_of("warpkiln layout b-operand"), ContainsRegex("\n 9 \\|  0:3  4:3  8:3"));
+  EXPECT_THAT(output_of("warpkiln layout swizzle-128"), ContainsRegex("\n1 \\|  72  73 "));
+}
+
+TEST_F(Commands, LayoutShowsWhatAConversionCosts) {
+  EXPECT_THAT(output_of("warpkiln layout accumulator a-operand"), HasSubstr("nothing to do"));
+  EXPECT_THAT(output_of("warpkiln layout accumulator a-operand --dtype e4m3"), HasSubstr("shuffles 4, selects 8"));
+  EXPECT_THAT(output_of("warpkiln layout accumulator row-major --shape 16x64"), HasSubstr("bank conflicts 112"));
+  output_of("warpkiln layout accumulator accumulator.T --shape 32x32 -o staged.svg");
+  EXPECT_THAT(read("staged.svg"), ContainsRegex("^<svg .*staging: 32 x 32.*</svg>\n$"));
+  EXPECT_THAT(output_of("warpkiln layout accumulator wide-store --svg"), HasSubstr("lane &#38; 1"));
+}
+
+TEST_F(Commands, LayoutRefusesWhatItCannotDraw) {
+  expect_failure(2, "warpkiln layout spiral -o out.svg", "the names are accumulator, ");
+  expect_failure(2, "warpkiln layout 'lanes (0,1'", "column 11: expected `)`");
+  expect_failure(2, "warpkiln layout 'lanes (0,2)'", "the bases leave holes in the atom");
+  expect_failure(2, "warpkiln layout accumulator --shape 16", "--shape must be like 64x128");
+  expect_failure(2, "warpkiln layout accumulator --shape 20x8", "cannot be 20 x 8, but can be 32 x 8");
+  expect_failure(2, "warpkiln layout accumulator --shape 1024x8", "at most 512 x 512");
+  expect_failure(2, "warpkiln layout accumulator b-operand --shape 32x8", "the same lanes and warps");
+  expect_failure(2, "warpkiln layout row-major swizzle-32", "must be of registers");
+}
+
 TEST_F(Commands, BenchTimesFirstCalls) {
   EXPECT_THAT(output_of("warpkiln bench --latency --seq 8 --heads 1 --dim 64 --device sim:sm_90a"),
               ContainsRegex("first call .*s; from the disk cache .*s; warm .*s\n"));
