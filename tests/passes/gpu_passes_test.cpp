@@ -1,0 +1,182 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "ir/text.h"
+#include "lang/kernel.h"
+#include "passes/pipeline.h"
+#include "support/ops.h"
+#include "warpkiln/error.h"
+
+namespace warpkiln::test {
+namespace {
+
+using ir::Opcode;
+using lang::Value;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr lang::Team specialised{.warps = 8, .producer_warps = 4};
+
+/// What the programs here work on.
+struct Parts {
+  lang::Tensor x = lang::tensor_argument(DType::bf16, {ir::any_size, 64}, 8);
+  lang::Tensor y = lang::tensor_argument(DType::f32, {ir::any_size, 64}, 4);
+  lang::Ring first, second;
+
+  explicit Parts(int depth) : first(lang::ring(depth)), second(lang::ring(depth)) {}
+  [[nodiscard]] Value block(const Value& index, lang::Ring ring) const {
+    return load(x, {index * 64, 0}, 64, 64, ring);
+  }
+  [[nodiscard]] Value held() const { return load(x, {0, 0}, 128, 64); }
+};
+
+ir::Kernel lowered(std::string_view target, const lang::Team& team, int depth,
+                   const std::function<void(const Parts&)>& program, ir::Level level = ir::Level::async) {
+  ir::Kernel kernel = lang::build_kernel("test", team, [&] { program(Parts(depth)); });
+  passes::lower(kernel, target::named(target), level);
+  return kernel;
+}
+
+const ir::Block& loop_body(const ir::Block& block) { return first_op(block, Opcode::for_range).regions[0]; }
+const ir::Block& producer(const ir::Kernel& kernel) { return first_op(kernel.body, Opcode::role).regions[0]; }
+const ir::Block& consumer(const ir::Kernel& kernel) { return kernel.body.ops.back().regions.at(0); }
+
+/// Two dots a trip, the second on what the first gave in the trip before.
+void skewed_chain(const Parts& parts) {
+  const Value a = parts.held();
+  Value carried = a;
+  Value sum = lang::full(128, 64, 0);
+  for_range(0, parts.x.size(0) / 64, [&](const Value& index) {
+    const Value product = dot(a, parts.block(index, parts.first));
+    sum = dot(carried, parts.block(index, parts.second), sum);
+    carried = round_to(exp2(product), DType::bf16);
+  });
+  store(parts.y, {0, 0}, sum);
+}
+
+TEST(AwaitDots, OverlapsADotWithWorkOnTheOneBefore) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, skewed_chain);
+  EXPECT_EQ(outline(loop_body(consumer(kernel)),
+                    {Opcode::start_dot, Opcode::await, Opcode::release, Opcode::exp2, Opcode::round_to}),
+            "start_dot start_dot await(1) release exp2 await(0) release round_to");
+}
+
+void two_step_sum(const Parts& parts) {
+  const Value a = parts.held();
+  const Value partial = dot(a, parts.block(0, parts.first));
+  store(parts.y, {0, 0}, dot(a, parts.block(1, parts.first), partial));
+}
+
+TEST(AwaitDots, ChainsAnAccumulatorWithoutWaiting) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, two_step_sum);
+  EXPECT_EQ(outline(consumer(kernel), {Opcode::start_dot, Opcode::await}), "start_dot start_dot await(0)");
+}
+
+TEST(AwaitDots, WaitsWhenTheSlotIsNeeded) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 1, two_step_sum);
+  EXPECT_EQ(outline(consumer(kernel), {Opcode::receive, Opcode::start_dot, Opcode::await, Opcode::release}),
+            "receive start_dot await(0) release receive start_dot await(0) release");
+}
+
+TEST(AwaitDots, LeavesDotsThatFinishInOrderAlone) {
+  EXPECT_EQ(outline(lowered("sm_80", specialised, 2, two_step_sum).body, {Opcode::dot, Opcode::start_dot}), "dot dot");
+}
+
+TEST(ReleaseSlots, RefusesARingThatWouldHang) {
+  const auto program = [](const Parts& parts) {
+    const Value a = parts.block(0, parts.first);
+    store(parts.y, {0, 0}, dot(a, parts.block(1, parts.first)));
+  };
+  EXPECT_THAT([&] { lowered("sm_90a", {}, 1, program); },
+              ThrowsMessage<ArgumentError>(HasSubstr("depth 1 must hold 2 tiles")));
+  EXPECT_EQ(count_ops(lowered("sm_90a", {}, 2, program).body, Opcode::release), 2);
+}
+
+TEST(TakeTurns, PutsOneTurnAroundARunOfDots) {
+  const ir::Kernel kernel = lowered("sm_90a", {8, 4, true}, 2, skewed_chain);
+  EXPECT_EQ(outline(consumer(kernel), {Opcode::take_turn, Opcode::receive, Opcode::start_dot, Opcode::pass_turn}),
+            "receive take_turn start_dot receive start_dot pass_turn");
+  EXPECT_EQ(count_ops(lowered("sm_90a", {4, 4, true}, 2, skewed_chain).body, Opcode::take_turn), 0);
+}
+
+TEST(SplitRoles, GivesTheProducerOnlyLoadsAndTheirLoop) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, skewed_chain);
+  EXPECT_EQ(outline(producer(kernel), {Opcode::for_range, Opcode::fill, Opcode::load, Opcode::receive, Opcode::exp2}),
+            "for_range fill fill");
+  EXPECT_EQ(count_ops(consumer(kernel), Opcode::fill), 0);
+  EXPECT_EQ(first_op(kernel.body, Opcode::role).attributes.count("registers"), 24);
+  EXPECT_EQ(kernel.body.ops.back().attributes.count("registers"), 240);
+}
+
+TEST(SplitRoles, SendsWhatOneThreadDrewToBothRoles) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [](const Parts& parts) {
+    const lang::Tensor counter = lang::tensor_argument(DType::i32, {1});
+    Value drawn;
+    lang::once([&] { drawn = atomic_add(counter, 0, 1); });
+    store(parts.y, {drawn * 64, 0}, parts.block(drawn, parts.first));
+  });
+  const auto kinds = {Opcode::post, Opcode::atomic_add, Opcode::collect};
+  EXPECT_EQ(outline(producer(kernel), kinds), "post atomic_add collect");
+  EXPECT_EQ(outline(consumer(kernel), kinds), "collect");
+}
+
+TEST(PrefetchLoads, RefillsEachSlotAtTheFirstMeetingAfterItsRelease) {
+  const auto kinds = {Opcode::fill, Opcode::copy_wait, Opcode::sync, Opcode::dot};
+  const ir::Kernel shallow = lowered("sm_80", {}, 1, skewed_chain);
+  EXPECT_EQ(outline(loop_body(shallow.body), kinds), "copy_wait(0) sync fill dot copy_wait(0) sync fill dot");
+  EXPECT_EQ(count_ops(shallow.body, Opcode::fill), 3);
+  const ir::Kernel deep = lowered("sm_80", {}, 2, skewed_chain);
+  EXPECT_EQ(outline(loop_body(deep.body), kinds), "copy_wait(2) sync fill dot copy_wait(2) sync fill dot");
+}
+
+TEST(PrefetchLoads, LeavesALoadWhoseAddressTheLoopCarries) {
+  const ir::Kernel kernel = lowered("sm_80", {}, 2, [](const Parts& parts) {
+    Value index = 1;
+    for_range(0, 4, [&](const Value&) {
+      store(parts.y, {index * 64, 0}, parts.block(index, parts.first));
+      index *= 2;
+    });
+  });
+  EXPECT_EQ(outline(kernel.body, {Opcode::for_range, Opcode::sync, Opcode::fill, Opcode::copy_wait}),
+            "for_range sync fill copy_wait(0) sync");
+}
+
+TEST(StageOperands, TransposesInSharedMemoryForNothing) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [](const Parts& parts) {
+    store(parts.y, {0, 0}, dot(parts.held(), transpose(parts.block(0, parts.first))));
+  });
+  EXPECT_EQ(outline(kernel.body, {Opcode::from_shared, Opcode::to_shared, Opcode::convert_layout, Opcode::transpose}),
+            "transpose");
+}
+
+TEST(SettleVotes, KeepsOnlyVotesThatOneWarpCanActOn) {
+  const auto votes = [](bool with_dot) {
+    const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [&](const Parts& parts) {
+      Value tile = convert(parts.held(), DType::f32);
+      if_any(tile > 1.0,
+             [&] { tile = with_dot ? dot(parts.held(), parts.block(0, parts.first), tile) : minimum(tile, 1.0); });
+      store(parts.y, {0, 0}, tile);
+    });
+    return count_ops(kernel.body, Opcode::if_any);
+  };
+  EXPECT_EQ(votes(false), 1);
+  EXPECT_EQ(votes(true), 0);
+}
+
+TEST(LowerToLanes, NamesTheLimitThatAScheduleBreaks) {
+  EXPECT_THAT([] { lowered("sm_86", {}, 8, skewed_chain, ir::Level::lane); },
+              ThrowsMessage<ArgumentError>(HasSubstr("bytes of shared memory, but sm_86 has 101376")));
+}
+
+TEST(Pipeline, PrintsAndParsesBackAfterEveryPass) {
+  for (const char* name : {"sm_90a", "sm_80"}) {
+    ir::Kernel kernel = lang::build_kernel("test", {8, 4, true}, [] { skewed_chain(Parts(2)); });
+    const auto round_trip = [](const passes::Pass& pass, const ir::Kernel& after, bool, double) {
+      EXPECT_EQ(ir::print(ir::parse(ir::print(after))), ir::print(after)) << pass.name;
+    };
+    passes::lower(kernel, target::named(name), ir::Level::lane, {.observe = round_trip});
+  }
+}
+
+}  // namespace
+}  // namespace warpkiln::test
