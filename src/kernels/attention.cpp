@@ -73,10 +73,14 @@ class Attention {
     const Value blocks = mask_.blocks(job.row);
     const auto key_of = [&](const Value& step) { return (blocks - 1 - step) * schedule_.keys; };
 
+    const auto hide_at = [&](const Value& key) -> Softmax::Hide {
+      return [&, key](const Value& scores) { return mask_.hide(scores, job.row, key); };
+    };
+
     const Value first_scores = scores_at(key_of(0));
     if (joined) skew.after_front();
     Softmax softmax = progress.softmax;
-    const Value first_weights = softmax.start(first_scores, mask_.visible(job.row, key_of(0)));
+    const Value first_weights = softmax.start(first_scores, hide_at(key_of(0)));
     if (joined) write_out(progress);
     progress = {job, softmax, lang::full(schedule_.queries, dim_v_, 0), first_weights, key_of(0)};
     skew.after_middle();
@@ -86,8 +90,7 @@ class Attention {
         const Value key = key_of(step);
         const Value scores = scores_at(key);
         skew.after_front();
-        const Value visible = masked ? mask_.visible(job.row, key) : Value();
-        progress.weights = progress.softmax.add(scores, visible, progress.weighted);
+        progress.weights = progress.softmax.add(scores, masked ? hide_at(key) : nullptr, progress.weighted);
         progress.key = key;
         skew.after_middle();
       });

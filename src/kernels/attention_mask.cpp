@@ -1,5 +1,7 @@
 #include "kernels/attention_mask.h"
 
+#include <limits>
+
 namespace warpkiln::kernels {
 
 using lang::Value;
@@ -16,8 +18,12 @@ Value AttentionMask::blocks(const Value& row) const {
 
 Value AttentionMask::clear_blocks(const Value& row) const { return maximum(reach(row + 1), 0) / keys; }
 
-Value AttentionMask::visible(const Value& row, const Value& key) const {
-  return lang::column_numbers(keys) < reach(row + 1 + lang::row_numbers(queries)) - key;
+Value AttentionMask::hide(const Value& scores, const Value& row, const Value& key) const {
+  const Value seen = broadcast(reach(row + 1 + lang::row_numbers(queries)) - key, queries, 1);
+  Value shown = scores;
+  if_any(seen < keys,
+         [&] { shown = where(lang::column_numbers(keys) < seen, scores, -std::numeric_limits<double>::infinity()); });
+  return shown;
 }
 
 }  // namespace warpkiln::kernels

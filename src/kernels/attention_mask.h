@@ -14,7 +14,8 @@ struct AttentionMask {
   [[nodiscard]] lang::Value blocks(const lang::Value& row) const;
   /// How many of those, from key 0 on, all its queries see in full.
   [[nodiscard]] lang::Value clear_blocks(const lang::Value& row) const;
-  [[nodiscard]] lang::Value visible(const lang::Value& row, const lang::Value& key) const;
+  /// The block of scores at `row` and `key`, with -inf for those that are hidden.
+  [[nodiscard]] lang::Value hide(const lang::Value& scores, const lang::Value& row, const lang::Value& key) const;
 
   /// Whether a block other than a tile's last can be partly hidden.
   [[nodiscard]] bool hides_inner_keys() const { return causal; }

@@ -12,10 +12,6 @@ using std::numbers::log2e;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-Value hide(const Value& scores, const Value& visible) {
-  return visible.defined() ? where(visible, scores, -infinity) : scores;
-}
-
 /// A row that has seen nothing subtracts 0, since -inf minus -inf is NaN.
 Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
 
@@ -27,24 +23,24 @@ Softmax::Softmax(const Options& options, const Value& scale, int rows)
       reference_(lang::full(rows, 1, 0)),
       sums_(lang::full(rows, options.sum_columns, 1)) {}
 
-Value Softmax::start(const Value& scores, const Value& visible) {
+Value Softmax::start(const Value& scores, const Hide& hide) {
   reference_ = lang::full(scores.rows(), 1, -infinity);
   Value shrink;
-  const Value weights = weigh_by_maximum(scores, visible, shrink);
+  const Value weights = weigh_by_maximum(scores, hide, shrink);
   sums_ = row_sums(weights, options_.sum_columns);
   return round_to(weights, options_.weight_dtype);
 }
 
-Value Softmax::add(const Value& scores, const Value& visible, Value& weighted) {
+Value Softmax::add(const Value& scores, const Hide& hide, Value& weighted) {
   Value weights;
-  if (options_.pace == Pace::fast && !visible.defined()) {
+  if (options_.pace == Pace::fast && !hide) {
     weights = exp2(multiply_add(scores, scale_, -reference_));
     Value sums = row_sums(weights, options_.sum_columns);
     if (options_.weight_dtype == DType::f16) keep_in_range(weights, sums, weighted);
     sums_ += sums;
   } else {
     Value shrink;
-    weights = weigh_by_maximum(scores, visible, shrink);
+    weights = weigh_by_maximum(scores, hide, shrink);
     sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
     if_any(shrink != 1.0, [&] { weighted *= shrink; });
   }
@@ -52,15 +48,15 @@ Value Softmax::add(const Value& scores, const Value& visible, Value& weighted) {
 }
 
 /// Raises the reference to the largest score so far. Earlier weights must be multiplied by `shrink`.
-Value Softmax::weigh_by_maximum(const Value& scores, const Value& visible, Value& shrink) {
+Value Softmax::weigh_by_maximum(const Value& scores, const Hide& hide, Value& shrink) {
   const Value old = reference_;
   if (options_.pace == Pace::fast) {
-    const Value seen = hide(scores, visible);
+    const Value seen = hide(scores);
     reference_ = maximum(old, row_maxima(seen) * scale_);
     shrink = exp2(old - finite(reference_));
     return exp2(multiply_add(seen, scale_, -finite(reference_)));
   }
-  const Value seen = hide(scores * scale_, visible);
+  const Value seen = hide ? hide(scores * scale_) : scores * scale_;
   reference_ = maximum(old, row_maxima(seen));
   shrink = exp2((old - finite(reference_)) * log2e);
   return exp2((seen - finite(reference_)) * log2e);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "lang/kernel.h"
 
 namespace warpkiln::kernels {
@@ -25,10 +27,13 @@ class Softmax {
   /// Of rows that weigh nothing in particular, and raise no doubt.
   Softmax(const Options& options, const lang::Value& scale, int rows);
 
-  /// The weights of the first block of unscaled scores. `visible` is undefined if all are.
-  lang::Value start(const lang::Value& scores, const lang::Value& visible);
+  /// Sets the hidden scores of a block to -inf. Empty for a block without a mask.
+  using Hide = std::function<lang::Value(const lang::Value& scores)>;
+
+  /// The weights of the first block of unscaled scores.
+  lang::Value start(const lang::Value& scores, const Hide& hide);
   /// The weights of a later block. Where the reference moves, `weighted` is scaled to match.
-  lang::Value add(const lang::Value& scores, const lang::Value& visible, lang::Value& weighted);
+  lang::Value add(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
 
   struct Result {
     lang::Value out, log_sum_exp;
@@ -37,7 +42,7 @@ class Softmax {
   [[nodiscard]] Result finish(const lang::Value& weighted) const;
 
  private:
-  lang::Value weigh_by_maximum(const lang::Value& scores, const lang::Value& visible, lang::Value& shrink);
+  lang::Value weigh_by_maximum(const lang::Value& scores, const Hide& hide, lang::Value& shrink);
   void keep_in_range(lang::Value& weights, lang::Value& sums, lang::Value& weighted);
 
   Options options_;

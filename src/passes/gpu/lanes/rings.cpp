@@ -54,9 +54,9 @@ void Rings::declare(const Op& op) {
   Builder& prologue = lowering_.prologue();
   ring.slots =
       lowering_.allocate_shared(element, ring.depth * ring.slot_elements, holds_tiles ? swizzle_alignment_bytes : 4);
-  ring.positions = prologue.value(Opcode::allocate, buffer_type(DType::i32, 2), {}, {{"space", "private"}});
-  for (const End end : {filling, emptying})
-    prologue.effect(Opcode::write, {ring.positions, prologue.integer(end), prologue.integer(0)});
+  ring.positions = prologue.value(Opcode::allocate, buffer_type(DType::i32, 4), {}, {{"space", "private"}});
+  for (int at = 0; at < 4; ++at)
+    prologue.effect(Opcode::write, {ring.positions, prologue.integer(at), prologue.integer(0)});
   if (has_barriers()) {
     ring.barriers = lowering_.allocate_shared(DType::i64, 2 * ring.depth, 8);
     const int to_fill = ring.by_engine ? 1 : warps_.fillers;
@@ -71,22 +71,21 @@ void Rings::declare(const Op& op) {
   rings_[op.result()] = ring;
 }
 
+// The stage and the lap are kept apart so that a wait needs no arithmetic first: one may lie between two started dots.
 Rings::Turn Rings::advance(const Ring& ring, End end) {
   Lowering& lowering = lowering_;
-  const Index position =
-      lowering.index(lowering.value(Opcode::read, scalar_type(DType::i32), {ring.positions, lowering.integer(end)}));
-  // A position counts through two laps.
-  if (std::has_single_bit(static_cast<unsigned>(ring.depth))) {
-    lowering.effect(Opcode::write, {ring.positions, lowering.integer(end), (position + 1) % (2 * ring.depth)});
-    return {position % ring.depth, position / ring.depth};
-  }
-  const auto choose = [&](Index condition, Index if_true, Index if_false) {
-    return lowering.index(lowering.apply(Opcode::select, {condition, if_true, if_false}));
+  const Value stage_at = lowering.integer(2 * end);
+  const Value lap_at = lowering.integer(2 * end + 1);
+  const auto read = [&](Value at) {
+    return lowering.index(lowering.value(Opcode::read, scalar_type(DType::i32), {ring.positions, at}));
   };
-  const Index next = choose(position.is(2 * ring.depth - 1), lowering.index(0), position + 1);
-  lowering.effect(Opcode::write, {ring.positions, lowering.integer(end), next});
-  const Index first_lap = position < ring.depth;
-  return {choose(first_lap, position, position - ring.depth), choose(first_lap, lowering.index(0), lowering.index(1))};
+  const Turn turn{ring.depth == 1 ? lowering.index(0) : read(stage_at), read(lap_at)};
+  const Index wraps = turn.stage.is(ring.depth - 1);
+  lowering.effect(Opcode::write, {ring.positions, stage_at,
+                                  lowering.apply(Opcode::select, {wraps, lowering.integer(0), turn.stage + 1})});
+  lowering.effect(Opcode::write,
+                  {ring.positions, lap_at, lowering.apply(Opcode::select, {wraps, turn.lap ^ 1, turn.lap})});
+  return turn;
 }
 
 // On the first lap this asks for the phase before the first, which always passes.
