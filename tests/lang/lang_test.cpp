@@ -39,7 +39,7 @@ TEST(Language, CarriesWhatALoopAssignsAndNothingElse) {
     Value low = 1;
     Value high = low;
     const Value first = low;
-    for_range(0, 5, [&](const Value&) { high += std::exchange(low, high); });
+    lang::for_range(0, 5, [&](const Value&) { high += std::exchange(low, high); });
     return where(lang::row_numbers(2) == 0, high, first);
   };
   EXPECT_THAT(evaluate(fibonacci), ElementsAre(13, 13, 1, 1));
@@ -67,13 +67,13 @@ TEST(Language, SaysWhatIsWrong) {
   expect_refused([] { return row_sums(lang::full(2, 6, 0), 4); }, "no divisor");
   const auto changes_type = [] {
     Value value = 0;
-    for_range(0, 2, [&](const Value&) { value = value + 0.5; });
+    lang::for_range(0, 2, [&](const Value&) { value = value + 0.5; });
     return value;
   };
   expect_refused(changes_type, "must keep its type");
   const auto escapes = [] {
     Value value;
-    for_range(0, 2, [&](const Value& index) { value = index; });
+    lang::for_range(0, 2, [&](const Value& index) { value = index; });
     return value;
   };
   expect_refused(escapes, "outside the loop or branch that first set it");

@@ -132,7 +132,7 @@ TEST(PrefetchLoads, RefillsEachSlotAtTheFirstMeetingAfterItsRelease) {
 TEST(PrefetchLoads, LeavesALoadWhoseAddressTheLoopCarries) {
   const ir::Kernel kernel = lowered("sm_80", {}, 2, [](const Parts& parts) {
     Value index = 1;
-    for_range(0, 4, [&](const Value&) {
+    lang::for_range(0, 4, [&](const Value&) {
       store(parts.y, {index * 64, 0}, parts.block(index, parts.first));
       index *= 2;
     });
