@@ -51,12 +51,15 @@ bool is_aligned(const Tensor& tensor) {
 
 /// The bindings name every field, so a field that is added to either struct cannot be left out of the key.
 runtime::Key key_of(const kernels::AttentionProblem& problem, const kernels::AttentionSchedule& schedule) {
-  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned] = problem;
+  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, left_window, sink_tokens, softcap,
+               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, bias, mask, score_mod,
+               mask_mod] = problem;
   const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
-               q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop] = schedule;
+               q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, value_columns, bias_depth] =
+      schedule;
   return runtime::Key("attention", dtype, out_dtype, dim, dim_v, causal, aligned, queries, keys, warps, producer_warps,
                       resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
-                      ping_pong, staged_output, fast_loop);
+                      ping_pong, staged_output, fast_loop, value_columns, bias_depth);
 }
 
 void attend_through_copies(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,

@@ -1,8 +1,9 @@
+// A call runs `block_map_kernel` if the problem needs it, and then `attention_kernel`, both on the same arguments.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <string>
-#include <vector>
+#include <span>
 
 #include "ir/argument.h"
 #include "ir/ir.h"
@@ -10,23 +11,62 @@
 
 namespace warpkiln::kernels {
 
-/// The tile program. It depends on nothing but these two.
+/// The tile programs. They depend on nothing but these two.
 ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule);
+ir::Kernel block_map_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
-/// What changes from call to call. Tensors are [batch, heads, length, dim].
+/// What changes from call to call. What the problem does not have is ignored. On an axis marked *, a size of 1 serves
+/// every index.
 struct AttentionOperands {
-  ir::TensorArgument q, k, v, out;
-  ir::TensorArgument lse;   ///< f32, with a dim of 1. All sizes are 0 if it is not wanted.
-  void* counters{};         ///< `attention_counters` i32 zeros on the device. The kernel leaves them zero.
+  ir::TensorArgument q, k, v, out;  ///< [batch, heads, length, dim]. If ragged, [1, heads, tokens, dim].
+  ir::TensorArgument lse;           ///< f32, likewise, with a dim of 1. All sizes are 0 if it is not wanted.
+  void* counters{};                 ///< `attention_counters` i32 zeros on the device. The kernel leaves them zero.
   double scale = 1;
-  std::int64_t diagonal{};  ///< Under a causal mask, query i sees the keys up to i + diagonal.
+
+  // Query i stands at i + diagonal + q_offsets[batch], and if `from_the_end` also + keys - queries, its sequence's own.
+  // The diagonal, the bounds and the number of sinks are within 2^32 of 0.
+  std::int64_t diagonal{};
+  bool from_the_end = false;
+  std::int64_t left{}, right{}, sink_tokens{};
+  ir::TensorArgument q_offsets;           ///< [batch*]
+  ir::TensorArgument q_starts, k_starts;  ///< [sequences + 1]
+
+  double softcap = 1;
+  ir::TensorArgument alibi_slopes;  ///< [batch*, heads]
+  ir::TensorArgument sink_logits;   ///< [heads]
+  /// [batch*, heads*, queries, keys], with 1 query unless `per_query`. Past their edges a bias is 0 and a mask false.
+  ir::TensorArgument bias, mask;
+  std::span<const ir::TensorArgument> score_arrays, mask_arrays;  ///< What the formulas captured.
+
+  double dropout = 0;  ///< From 0 to 1.
+  std::int64_t seed{};
+  ir::TensorArgument seed_array;  ///< [1], in place of `seed` if the problem has one.
+
+  void* scratch{};  ///< `attention_scratch_bytes` on the device, at a multiple of 4, with any contents.
 };
 
 inline constexpr int attention_counters = 2;
 
+std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                                     const AttentionOperands& operands);
+
+/// A list that allocates nothing.
+class ArgumentList {
+ public:
+  void add(const ir::Argument& argument) { items_.at(count_++) = argument; }
+  operator std::span<const ir::Argument>() const {
+    return {items_.data(), count_};
+  }  // NOLINT(google-explicit-constructor)
+
+ private:
+  std::array<ir::Argument, 52> items_;
+  std::size_t count_ = 0;
+};
+
 struct AttentionLaunch {
   int blocks = 0;
-  std::array<ir::Argument, 9> arguments;
+  int map_blocks = 0;  ///< Of `block_map_kernel`.
+  ArgumentList arguments;
 };
 
 /// `cores` is the number of multiprocessors, or of CPU threads. The output must not be empty.

@@ -1,29 +1,159 @@
+// Sums of positions are arranged so that none overflows while each length is below 2^31.
 #include "kernels/attention_mask.h"
 
 #include <limits>
 
 namespace warpkiln::kernels {
+namespace {
 
 using lang::Value;
 
-// The sums are arranged so that none overflows while each length is below 2^31.
+constexpr double hidden = -std::numeric_limits<double>::infinity();
+constexpr int word_mask = (1 << blocks_in_word) - 1;
 
+/// Of a number from 1 to 2^16.
+Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
+
+}  // namespace
+
+AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job)
+    : with_(arguments),
+      job_(job),
+      queries_(arguments.schedule.queries),
+      keys_(arguments.schedule.keys),
+      seq_q_(jobs.queries(job).length),
+      seq_k_(jobs.keys(job).length) {
+  const AttentionProblem& problem = arguments.problem;
+  const auto near = [&](const Value& key) { return convert(clamp(key, -seq_q_, seq_k_), DType::i32); };
+  const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
+  left_edge_ = near(jobs.first_position(job) - arguments.left);
+  right_edge_ = near(jobs.first_position(job) + arguments.right);
+  sinks_ = near(arguments.sink_tokens);
+
+  const Value row_end = job.row + minimum(queries_, seq_q_ - job.row);
+  window_start_ = start(job.row);
+  sink_blocks_ = problem.sink_tokens ? blocks_for(minimum(sinks_, window_start_)) : 0;
+  blocks_ = sink_blocks_ + (maximum(reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
+  opening_ = blocks_ - 1;
+  clear_begin_ =
+      problem.left_window ? minimum(sink_blocks_ + blocks_for(start(row_end - 1) - window_start_), opening_) : 0;
+  clear_end_ = problem.causal
+                   ? clamp(sink_blocks_ + (reach(job.row + 1) - window_start_) / keys_, clear_begin_, opening_)
+                   : opening_;
+}
+
+KeyBlock AttentionMask::open() {
+  if (!with_.problem.needs_block_map()) return block(opening_);
+  for_range(0, (blocks_ - 1) / blocks_in_word + 1, [&](const Value& word) {
+    const Value both = read_map(word);
+    const Value seen = (both | both >> blocks_in_word) & word_mask;
+    opening_ = where(seen != 0, word * blocks_in_word + highest_bit(seen), opening_);
+  });
+  return block(opening_);
+}
+
+/// The first key in a query's window.
+Value AttentionMask::start(const Value& row) const {
+  return with_.problem.left_window ? maximum(row + minimum(left_edge_, seq_k_ - row), 0) : 0;
+}
+
+/// The end of the keys that the queries before `row_end` see.
 Value AttentionMask::reach(const Value& row_end) const {
-  return causal ? row_end + minimum(diagonal, seq_k - row_end) : seq_k;
+  return with_.problem.causal ? row_end + minimum(right_edge_, seq_k_ - row_end) : seq_k_;
 }
 
-Value AttentionMask::blocks(const Value& row) const {
-  return (maximum(reach(row + minimum(queries, seq_q - row)), 1) - 1) / keys + 1;
+KeyBlock AttentionMask::block(const Value& number) const {
+  const Value in_window = window_start_ + (number - sink_blocks_) * keys_;
+  if (!with_.problem.sink_tokens) return {in_window, seq_k_};
+  const Value sink = number < sink_blocks_;
+  return {where(sink, number * keys_, in_window), where(sink, minimum(sinks_, window_start_), seq_k_)};
 }
 
-Value AttentionMask::clear_blocks(const Value& row) const { return maximum(reach(row + 1), 0) / keys; }
+void AttentionMask::for_each_masked(const Visit& visit) const {
+  if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
+  const Value on_the_right = with_.problem.causal ? opening_ - clear_end_ : 0;
+  for_range(0, on_the_right + clear_begin_, [&](const Value& step) {
+    const Value number = opening_ - 1 - step;
+    visit(block(with_.problem.left_window ? where(step < on_the_right, number, step - on_the_right) : number));
+  });
+}
 
-Value AttentionMask::hide(const Value& scores, const Value& row, const Value& key) const {
-  const Value seen = broadcast(reach(row + 1 + lang::row_numbers(queries)) - key, queries, 1);
-  Value shown = scores;
-  if_any(seen < keys,
-         [&] { shown = where(lang::column_numbers(keys) < seen, scores, -std::numeric_limits<double>::infinity()); });
+void AttentionMask::for_each_clear(const Visit& visit) const {
+  if (with_.problem.needs_block_map()) return for_each_mapped(blocks_in_word, visit);
+  for_range(0, clear_end_ - clear_begin_, [&](const Value& step) { visit(block(clear_end_ - 1 - step)); });
+}
+
+Value AttentionMask::read_map(const Value& word) const {
+  return element_of(with_.block_map, {job_.batch, job_.head, job_.tile, word});
+}
+
+void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
+  const Value last = opening_ / blocks_in_word;
+  for_range(0, last + 1, [&](const Value& word) {
+    Value bits = read_map(word) >> shift & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
+    const auto take_one = [&] {
+      const Value bit = highest_bit(bits);
+      bits = bits ^ Value(1) << bit;
+      visit(block(word * blocks_in_word + bit));
+    };
+    lang::while_loop([&] { return bits != 0; }, take_one);
+  });
+}
+
+/// Whether the rules may hide some of the block from each row.
+Value AttentionMask::cut_rows(const KeyBlock& block) const {
+  const Value rows = job_.row + lang::row_numbers(queries_);
+  const Value cut = minimum(reach(rows + 1), block.end) - block.key < keys_;
+  return broadcast(with_.problem.left_window ? cut | (start(rows) > block.key) : cut, queries_, 1);
+}
+
+Value AttentionMask::seen_by_rule(const KeyBlock& block) const {
+  const Value rows = job_.row + lang::row_numbers(queries_);
+  const Value columns = lang::column_numbers(keys_);
+  const Value reached = columns < minimum(reach(rows + 1), block.end) - block.key;
+  if (!with_.problem.left_window) return reached;
+  const Value near = columns >= start(rows) - block.key;
+  return reached & (with_.problem.sink_tokens ? near | (columns < sinks_ - block.key) : near);
+}
+
+Value AttentionMask::seen_by_user(const KeyBlock& block) const {
+  const auto from_tensor = [&] { return load_scores(with_, with_.mask, *with_.problem.mask, job_, block.key); };
+  if (!with_.mask_mod) return from_tensor();
+  const Value from_formula = with_.mask_mod(formula_inputs(with_.schedule, job_, block.key));
+  return with_.problem.mask ? from_formula & from_tensor() : from_formula;
+}
+
+Value AttentionMask::hide(const Value& scores, const KeyBlock& block) const {
+  Value shown = with_.problem.needs_block_map() ? where(seen_by_user(block), scores, hidden) : scores;
+  if_any(cut_rows(block), [&] { shown = where(seen_by_rule(block), shown, hidden); });
   return shown;
+}
+
+Value AttentionMask::map_word(const Value& word) const {
+  const Value first = word * blocks_in_word;
+  const Value rows = clamp(seq_q_ - job_.row, 0, queries_);
+  Value bits = lang::full(1, 1, 0, DType::i32);
+  for_range(0, minimum(blocks_ - first, blocks_in_word), [&](const Value& bit) {
+    const KeyBlock at = block(first + bit);
+    const Value by_row = row_sums(broadcast(where(seen_by_rule(at) & seen_by_user(at), 1, 0), queries_, keys_));
+    const Value seen = reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0);
+    bits = bits | where(seen == 0, 0, where(seen == rows * keys_, 1 << blocks_in_word, 1)) << bit;
+  });
+  return bits;
+}
+
+Value load_scores(const AttentionArguments& arguments, const lang::Tensor& tensor, const ScoreTensor& kind,
+                  const Job& job, const Value& key, lang::Ring through) {
+  const AttentionSchedule& schedule = arguments.schedule;
+  return load(tensor, {spread(tensor, 0, job.batch), spread(tensor, 1, job.head), kind.per_query ? job.row : 0, key},
+              kind.per_query ? schedule.queries : 1, schedule.keys, through);
+}
+
+Formula::Inputs formula_inputs(const AttentionSchedule& schedule, const Job& job, const Value& key) {
+  return {.batch = job.batch,
+          .head = job.head,
+          .query = job.row + lang::row_numbers(schedule.queries),
+          .key = key + lang::column_numbers(schedule.keys)};
 }
 
 }  // namespace warpkiln::kernels

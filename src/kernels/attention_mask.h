@@ -1,27 +1,61 @@
 #pragma once
 
-#include "lang/kernel.h"
+#include <functional>
+
+#include "kernels/attention_jobs.h"
 
 namespace warpkiln::kernels {
 
-/// Which keys each query sees. One rule, `reach`, gives both the mask inside a block and the blocks worth visiting.
-struct AttentionMask {
-  bool causal;
-  int queries, keys;  ///< The extents of a block of scores.
-  lang::Value seq_q, seq_k, diagonal;
-
-  /// For the tile of queries from `row` on, the blocks that must be visited: at least one, so that each row is written.
-  [[nodiscard]] lang::Value blocks(const lang::Value& row) const;
-  /// How many of those, from key 0 on, all its queries see in full.
-  [[nodiscard]] lang::Value clear_blocks(const lang::Value& row) const;
-  /// The block of scores at `row` and `key`, with -inf for those that are hidden.
-  [[nodiscard]] lang::Value hide(const lang::Value& scores, const lang::Value& row, const lang::Value& key) const;
-
-  /// Whether a block other than a tile's last can be partly hidden.
-  [[nodiscard]] bool hides_inner_keys() const { return causal; }
-
-  /// How many keys the queries before `row_end` see among them.
-  [[nodiscard]] lang::Value reach(const lang::Value& row_end) const;
+/// The keys from `key` on, as far as one step takes them. Those from `end` on count as absent.
+struct KeyBlock {
+  lang::Value key, end;
 };
+
+/// Which keys the queries of one job see, and so which blocks it visits.
+///
+/// The blocks are numbered: first those of the sink tokens, then from the first key in the window of the job's first
+/// query on. No key between the two is ever loaded. Two rules, `start` and `reach`, give both the mask within a block
+/// and the blocks that need none. A user's mask narrows these by way of the block map.
+class AttentionMask {
+ public:
+  using Visit = std::function<void(const KeyBlock&)>;
+
+  AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job);
+
+  /// Finds the last block with something to see, or any if there is none. It is visited first, and masked.
+  KeyBlock open();
+  /// The others that are partly hidden, and those that every query sees in full.
+  void for_each_masked(const Visit& visit) const;
+  void for_each_clear(const Visit& visit) const;
+
+  /// The block's scores, with -inf for those that are hidden.
+  [[nodiscard]] lang::Value hide(const lang::Value& scores, const KeyBlock& block) const;
+  /// A word of the job's block map, as a tile of one element.
+  [[nodiscard]] lang::Value map_word(const lang::Value& word) const;
+
+ private:
+  [[nodiscard]] lang::Value start(const lang::Value& row) const;
+  [[nodiscard]] lang::Value reach(const lang::Value& row_end) const;
+  [[nodiscard]] KeyBlock block(const lang::Value& number) const;
+  [[nodiscard]] lang::Value cut_rows(const KeyBlock& block) const;
+  [[nodiscard]] lang::Value seen_by_rule(const KeyBlock& block) const;
+  [[nodiscard]] lang::Value seen_by_user(const KeyBlock& block) const;
+  [[nodiscard]] lang::Value read_map(const lang::Value& word) const;
+  void for_each_mapped(int shift, const Visit& visit) const;
+
+  const AttentionArguments& with_;
+  const Job& job_;
+  int queries_, keys_;  ///< The extents of a block of scores.
+  lang::Value seq_q_, seq_k_;
+  lang::Value left_edge_, right_edge_, sinks_;  ///< Query 0's first and last key, and the number of sink tokens.
+  lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_;
+};
+
+/// The job's part of a bias or a mask, at this block: a row if it has only one.
+lang::Value load_scores(const AttentionArguments& arguments, const lang::Tensor& tensor, const ScoreTensor& kind,
+                        const Job& job, const lang::Value& key, lang::Ring through = {});
+
+/// What a user's function is given for this block.
+Formula::Inputs formula_inputs(const AttentionSchedule& schedule, const Job& job, const lang::Value& key);
 
 }  // namespace warpkiln::kernels

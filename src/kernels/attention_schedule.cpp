@@ -34,6 +34,8 @@ constexpr std::array fields{
     Field{"ping_pong", &AttentionSchedule::ping_pong},
     Field{"staged_output", &AttentionSchedule::staged_output},
     Field{"fast_loop", &AttentionSchedule::fast_loop},
+    Field{"value_columns", &AttentionSchedule::value_columns, 0, 512},
+    Field{"bias_depth", &AttentionSchedule::bias_depth, 0, 16},
 };
 
 void assign(AttentionSchedule& schedule, std::string_view word) {

@@ -5,24 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/attention_problem.h"
 #include "target/target.h"
-#include "warpkiln/dtype.h"
 
 namespace warpkiln::kernels {
-
-/// What is compiled in. Lengths, head counts and strides are not.
-struct AttentionProblem {
-  DType dtype = DType::bf16;
-  DType out_dtype = DType::bf16;
-  int dim = 0;
-  int dim_v = 0;
-  bool causal = false;
-  /// No tensor is empty, and each row of q, k, v and out is contiguous, starts at a multiple of 16 bytes and has a
-  /// multiple of 16 bytes. Axes longer than 1 have positive strides, below 2^40 bytes.
-  bool aligned = true;
-
-  bool operator==(const AttentionProblem&) const = default;
-};
 
 /// The columns of a tile that holds `dim`: whole steps of the matrix instructions. Loads fill the rest with zeros.
 constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
@@ -44,6 +30,9 @@ struct AttentionSchedule {
   bool ping_pong = false;
   bool staged_output = false;
   bool fast_loop = true;  ///< Try each tile with the fast softmax first.
+
+  int value_columns = 0;  ///< Of the output that one tile covers, with the scores worked out anew for each. 0 is all.
+  int bias_depth = 0;     ///< With 0 a bias is loaded straight into registers.
 
   bool operator==(const AttentionSchedule&) const = default;
 };

@@ -28,7 +28,7 @@ Value Softmax::start(const Value& scores, const Hide& hide) {
   Value shrink;
   const Value weights = weigh_by_maximum(scores, hide, shrink);
   sums_ = row_sums(weights, options_.sum_columns);
-  return round_to(weights, options_.weight_dtype);
+  return weights;
 }
 
 Value Softmax::add(const Value& scores, const Hide& hide, Value& weighted) {
@@ -44,7 +44,7 @@ Value Softmax::add(const Value& scores, const Hide& hide, Value& weighted) {
     sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
     if_any(shrink != 1.0, [&] { weighted *= shrink; });
   }
-  return round_to(weights, options_.weight_dtype);
+  return weights;
 }
 
 /// Raises the reference to the largest score so far. Earlier weights must be multiplied by `shrink`.
@@ -75,14 +75,24 @@ void Softmax::keep_in_range(Value& weights, Value& sums, Value& weighted) {
   });
 }
 
-Softmax::Result Softmax::finish(const Value& weighted) const {
+Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score, const Value& gain) const {
+  const bool fast = options_.pace == Pace::fast;
   const Value sum = row_sums(sums_);
-  const Value out = weighted * where(sum == 0.0, 0.0, 1.0 / sum);
-  if (options_.pace == Pace::careful) return {out, multiply_add(log2(sum), ln2, reference_)};
+  Value log_sum_exp = fast ? (reference_ + log2(sum)) * ln2 : multiply_add(log2(sum), ln2, reference_);
+  Value factor = where(sum == 0.0, 0.0, 1.0 / sum);
+  if (extra_score.defined()) {
+    const Value top = finite(maximum(log_sum_exp, extra_score));
+    const Value own = exp(log_sum_exp - top);
+    const Value total = own + exp(extra_score - top);
+    factor = where(total == 0.0, 0.0, factor * (own / total));
+    log_sum_exp = multiply_add(log2(total), ln2, top);
+  }
+  const Value out = weighted * (gain.defined() ? factor * gain : factor);
+  if (!fast) return {out, log_sum_exp};
 
   // The reference is one of the row's scores, so a sound sum is about 1 or more. Each test is false of a NaN.
   const Value sound = (sum > 0.25) & (sum < 0x1p120) & (row_sums(absolute(weighted), options_.sum_columns) < infinity);
-  return {out, (reference_ + log2(sum)) * ln2, !sound};
+  return {out, log_sum_exp, !sound};
 }
 
 }  // namespace warpkiln::kernels

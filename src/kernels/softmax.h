@@ -30,7 +30,7 @@ class Softmax {
   /// Sets the hidden scores of a block to -inf. Empty for a block without a mask.
   using Hide = std::function<lang::Value(const lang::Value& scores)>;
 
-  /// The weights of the first block of unscaled scores.
+  /// The f32 weights of the first block of unscaled scores.
   lang::Value start(const lang::Value& scores, const Hide& hide);
   /// The weights of a later block. Where the reference moves, `weighted` is scaled to match.
   lang::Value add(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
@@ -39,7 +39,10 @@ class Softmax {
     lang::Value out, log_sum_exp;
     lang::Value doubtful;  ///< True somewhere in each row that the fast pace may have got wrong.
   };
-  [[nodiscard]] Result finish(const lang::Value& weighted) const;
+  /// `extra_score`, if defined, is one more scaled score for each row, which has no value. The output is multiplied by
+  /// `gain`, if that is defined.
+  [[nodiscard]] Result finish(const lang::Value& weighted, const lang::Value& extra_score,
+                              const lang::Value& gain) const;
 
  private:
   lang::Value weigh_by_maximum(const lang::Value& scores, const Hide& hide, lang::Value& shrink);

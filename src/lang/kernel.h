@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lang/control.h"
+#include "lang/math.h"
 #include "lang/memory.h"
 #include "lang/tile.h"
 #include "lang/value.h"

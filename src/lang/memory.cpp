@@ -22,6 +22,10 @@ Value Tensor::size(int axis) const {
   return Value(builder().value(Opcode::size, ir::scalar_type(DType::i32), {memory}, {{"axis", axis}}));
 }
 
+Value Tensor::stride(int axis) const {
+  return Value(builder().value(Opcode::stride, ir::scalar_type(DType::i64), {memory}, {{"axis", axis}}));
+}
+
 DType Tensor::dtype() const { return builder().type(memory).element; }
 
 Ring ring(int depth) {

@@ -14,6 +14,8 @@ struct Buffer {
 /// An argument of the kernel in global memory. As a buffer, it is indexed from its first element.
 struct Tensor : Buffer {
   [[nodiscard]] Value size(int axis) const;
+  /// An i64, in elements.
+  [[nodiscard]] Value stride(int axis) const;
   [[nodiscard]] DType dtype() const;
 };
 

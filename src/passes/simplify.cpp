@@ -154,6 +154,7 @@ class Simplifier {
     if ((op.code == Opcode::multiply || op.code == Opcode::bit_and) && (left == 0 || right == 0)) {
       return op.operands[left == 0 ? 0 : 1];
     }
+    if (op.code == Opcode::remainder && right == 1) make_constant(op, std::int64_t{0});
     const auto result = left && right && element != DType::u8 ? evaluate(op.code, *left, *right) : std::nullopt;
     if (result) make_constant(op, element == DType::i32 ? static_cast<std::int32_t>(*result) : *result);
     return {};

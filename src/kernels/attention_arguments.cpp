@@ -1,0 +1,207 @@
+// The arguments of the attention kernels: declared by the constructor, and passed in the same order by
+// `attention_launch`.
+#include "kernels/attention_arguments.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "kernels/attention.h"
+#include "kernels/tickets.h"
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using ir::TensorArgument;
+using lang::scalar_argument;
+using lang::tensor_argument;
+using lang::Value;
+
+static_assert(attention_counters == Tickets::counters);
+
+/// Sink tokens end where the keys that nobody may read begin.
+bool keys_by_end(const AttentionProblem& problem) { return problem.ragged() || problem.sink_tokens; }
+
+int alignment(DType dtype, bool aligned) { return aligned ? 16 / numeric::bytes(dtype) : 0; }
+
+ir::Shape any_shape(int rank) { return ir::Shape(rank, ir::any_size); }
+
+HeadsTensor heads_argument(DType dtype, int dim, bool aligned, bool by_end) {
+  ir::Shape shape = any_shape(by_end ? 5 : 4);
+  shape.back() = dim;
+  return {tensor_argument(dtype, shape, alignment(dtype, aligned)), by_end};
+}
+
+/// See `HeadsTensor`.
+TensorArgument view(const TensorArgument& tensor, bool by_end) {
+  if (!by_end) return tensor;
+  const auto [batch, heads, rows, dim, unused] = tensor.sizes;
+  const std::int64_t step = rows > 1 ? tensor.strides[2] : 16;
+  return {tensor.data,
+          {batch, rows + 1, heads, rows, dim},
+          {tensor.strides[0], step, tensor.strides[1], step, tensor.strides[3]}};
+}
+
+/// The view's first element lies before the tensor's, and is never touched.
+TensorArgument shifted_view(const TensorArgument& tensor, DType dtype, bool by_end) {
+  TensorArgument viewed = view(tensor, by_end);
+  const std::int64_t shift = by_end ? viewed.sizes[3] * viewed.strides[3] * numeric::bytes(dtype) : 0;
+  viewed.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(viewed.data) - shift);
+  return viewed;
+}
+
+TensorArgument transposed(TensorArgument tensor) {
+  std::swap(tensor.sizes[2], tensor.sizes[3]);
+  std::swap(tensor.strides[2], tensor.strides[3]);
+  return tensor;
+}
+
+/// Of one head. See `Jobs` for how those of a ragged batch are numbered.
+std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                       const AttentionOperands& operands) {
+  const std::int64_t rows = operands.q.sizes[2];
+  return problem.ragged() ? rows / schedule.queries + operands.q_starts.sizes[0] : divide_up(rows, schedule.queries);
+}
+
+/// A map is shared over the axes that nothing in the mask depends on.
+TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                         const AttentionOperands& operands) {
+  const auto varies = [&](int axis, Formula::Input input) {
+    return (problem.mask && operands.mask.sizes[axis] > 1) ||
+           (problem.mask_mod != nullptr && problem.mask_mod->reads(input));
+  };
+  const std::int64_t batch = varies(0, Formula::Input::batch) || problem.q_offsets ? operands.q.sizes[0] : 1;
+  const std::int64_t heads = varies(1, Formula::Input::head) ? operands.q.sizes[1] : 1;
+  const std::int64_t tiles = row_tiles(problem, schedule, operands);
+  // The sinks and the window may each end in a partial block.
+  const std::int64_t words = divide_up(operands.k.sizes[2] / schedule.keys + 2, blocks_in_word);
+  return {operands.scratch, {batch, heads, tiles, words}, {heads * tiles * words, tiles * words, words, 1}};
+}
+
+std::int64_t elements(const TensorArgument& map) { return map.sizes[0] * map.strides[0]; }
+
+/// Without a mask all tiles take equally long, and one head at a time is best for the cache.
+std::int64_t heads_in_section(const AttentionProblem& problem, const AttentionOperands& operands) {
+  if (!problem.causal && !problem.needs_block_map() && !problem.ragged()) return 1;
+  constexpr std::int64_t cache_bytes = 32 << 20;  // Of an H100's 50 MB of L2, what keys and values can count on.
+  const std::int64_t head_bytes = operands.k.sizes[2] * (problem.dim + problem.dim_v) * numeric::bytes(problem.dtype);
+  const auto fit =
+      static_cast<std::uint64_t>(std::max<std::int64_t>(cache_bytes / std::max<std::int64_t>(head_bytes, 1), 1));
+  const std::int64_t group = operands.q.sizes[1] / operands.k.sizes[1];
+  return std::min(group * static_cast<std::int64_t>(std::bit_floor(fit)), operands.q.sizes[0] * operands.q.sizes[1]);
+}
+
+}  // namespace
+
+AttentionArguments::AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule)
+    : problem(problem), schedule(schedule) {
+  q = heads_argument(problem.dtype, problem.dim, problem.aligned, problem.ragged());
+  k = heads_argument(problem.dtype, problem.dim, problem.aligned, keys_by_end(problem));
+  v = heads_argument(problem.dtype, problem.v_column_major ? ir::any_size : problem.dim_v, problem.aligned,
+                     keys_by_end(problem));
+  out = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned, problem.ragged());
+  lse = heads_argument(DType::f32, ir::any_size, false, problem.ragged());
+  counters = tensor_argument(DType::i32, {Tickets::counters});
+  scale = scalar_argument(DType::f32);
+  section = scalar_argument(DType::i32);
+
+  for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
+  from_the_end = scalar_argument(DType::i32);
+  if (problem.q_offsets) q_offsets = tensor_argument(*problem.q_offsets, any_shape(1));
+  if (problem.q_starts) q_starts = tensor_argument(*problem.q_starts, any_shape(1));
+  if (problem.k_starts) k_starts = tensor_argument(*problem.k_starts, any_shape(1));
+
+  if (problem.softcap) softcap = scalar_argument(DType::f32);
+  if (problem.alibi_slopes) alibi_slopes = tensor_argument(*problem.alibi_slopes, any_shape(2));
+  if (problem.sink_logits) sink_logits = tensor_argument(*problem.sink_logits, any_shape(1));
+  const auto score_tensor = [&](const ScoreTensor& kind) {
+    return tensor_argument(kind.dtype, any_shape(4), alignment(kind.dtype, kind.aligned && !problem.left_window));
+  };
+  if (problem.bias) bias = score_tensor(*problem.bias);
+  if (problem.mask) mask = score_tensor(*problem.mask);
+  if (problem.score_mod != nullptr) score_mod = problem.score_mod->declare();
+  if (problem.mask_mod != nullptr) mask_mod = problem.mask_mod->declare();
+  if (problem.needs_block_map()) block_map = tensor_argument(DType::i32, any_shape(4));
+
+  if (!problem.dropout) return;
+  least_kept = scalar_argument(DType::i32);
+  dropout_gain = scalar_argument(DType::f32);
+  seed = scalar_argument(DType::i64);
+  if (problem.seed) seed_array = tensor_argument(*problem.seed, any_shape(1));
+}
+
+AttentionLaunch attention_launch(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                                 const AttentionOperands& operands, int cores) {
+  const std::int64_t tiles = operands.q.sizes[0] * operands.q.sizes[1] * row_tiles(problem, schedule, operands) *
+                             value_splits(problem, schedule);
+  AttentionLaunch launch{.blocks = Tickets::blocks_for(tiles, cores * schedule.resident_blocks)};
+  ArgumentList& list = launch.arguments;
+  list.add(shifted_view(operands.q, problem.dtype, problem.ragged()));
+  list.add(shifted_view(operands.k, problem.dtype, keys_by_end(problem)));
+  list.add(problem.v_column_major ? transposed(operands.v)
+                                  : shifted_view(operands.v, problem.dtype, keys_by_end(problem)));
+  list.add(shifted_view(operands.out, problem.out_dtype, problem.ragged()));
+  list.add(shifted_view(operands.lse, DType::f32, problem.ragged()));
+  list.add(TensorArgument{operands.counters, {attention_counters}, {1}});
+  list.add(operands.scale);
+  list.add(heads_in_section(problem, operands));
+
+  for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
+    list.add(position);
+  list.add(std::int64_t{operands.from_the_end ? 1 : 0});
+  if (problem.q_offsets) list.add(operands.q_offsets);
+  if (problem.q_starts) list.add(operands.q_starts);
+  if (problem.k_starts) list.add(operands.k_starts);
+
+  if (problem.softcap) list.add(operands.softcap);
+  if (problem.alibi_slopes) list.add(operands.alibi_slopes);
+  if (problem.sink_logits) list.add(operands.sink_logits);
+  if (problem.bias) list.add(operands.bias);
+  if (problem.mask) list.add(operands.mask);
+  for (const TensorArgument& array : operands.score_arrays) list.add(array);
+  for (const TensorArgument& array : operands.mask_arrays) list.add(array);
+  if (problem.needs_block_map()) {
+    const TensorArgument map = block_map(problem, schedule, operands);
+    require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
+    launch.map_blocks = static_cast<int>(elements(map));
+    list.add(map);
+  }
+
+  if (!problem.dropout) return launch;
+  list.add(std::min<std::int64_t>(std::llround(operands.dropout * 0x1p32), 0xffffffff) - 0x80000000LL);
+  list.add(operands.dropout < 1 ? 1 / (1 - operands.dropout) : 0.0);
+  list.add(operands.seed);
+  if (problem.seed) list.add(operands.seed_array);
+  return launch;
+}
+
+std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                                     const AttentionOperands& operands) {
+  return problem.needs_block_map() ? 4 * elements(block_map(problem, schedule, operands)) : 0;
+}
+
+std::vector<Value> HeadsTensor::at(const Rows& sequence, const Value& head, const Value& row,
+                                   const Value& column) const {
+  if (!by_end) return {sequence.batch, head, row, column};
+  return {sequence.batch, sequence.end, head, rows() - sequence.length + row, column};
+}
+
+int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return tile_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v);
+}
+
+int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return divide_up(problem.dim_v, value_columns(problem, schedule));
+}
+
+Value spread(const lang::Tensor& tensor, int axis, const Value& index) { return minimum(index, tensor.size(axis) - 1); }
+
+Value element_of(const lang::Tensor& tensor, const std::vector<Value>& indices) {
+  Value index = convert(Value(0), DType::i64);
+  for (int axis = 0; axis < length(indices); ++axis) index += spread(tensor, axis, indices[axis]) * tensor.stride(axis);
+  return read(tensor, index);
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,91 @@
+#include "kernels/attention_jobs.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using lang::Value;
+
+/// Starts come from the device unchecked, so they are held within the tensor.
+Value start_of(const lang::Tensor& starts, const Value& sequence, const Value& least, const HeadsTensor& tensor) {
+  return convert(clamp(element_of(starts, {sequence}), least, tensor.rows()), DType::i32);
+}
+
+}  // namespace
+
+Jobs::Jobs(const AttentionArguments& arguments)
+    : arguments_(arguments),
+      splits_(value_splits(arguments.problem, arguments.schedule)),
+      all_heads_(arguments.q.tensor.size(0) * arguments.q.heads()),
+      tiles_(arguments.problem.ragged() ? arguments.q.rows() / arguments.schedule.queries + arguments.q_starts.size(0)
+                                        : (arguments.q.rows() - 1) / arguments.schedule.queries + 1) {}
+
+/// Heads go a section at a time, so that their keys and values stay in the cache. Within a section the last rows go
+/// first: under a causal mask they take longest.
+Job Jobs::locate(const Tickets::Ticket& ticket) const {
+  const Value number = ticket.number / splits_;
+  const Value first = number / (arguments_.section * tiles_) * arguments_.section;
+  const Value width = minimum(arguments_.section, all_heads_ - first);
+  const Value rest = number - first * tiles_;
+  const Value place = first + rest % width;
+  Job job = at(place / arguments_.q.heads(), place % arguments_.q.heads(), tiles_ - 1 - rest / width);
+  job.ticket = ticket;
+  job.column = ticket.number % splits_ * value_columns(arguments_.problem, arguments_.schedule);
+  return job;
+}
+
+Job Jobs::at(const Value& batch, const Value& head, const Value& tile) const {
+  Job job{.batch = batch,
+          .head = head,
+          .kv_head = head / (arguments_.q.heads() / arguments_.k.heads()),
+          .tile = tile,
+          .row = tile * arguments_.schedule.queries};
+  if (arguments_.problem.ragged()) find_sequence(job);
+  return job;
+}
+
+void Jobs::find_sequence(Job& job) const {
+  const AttentionArguments& with = arguments_;
+  const int queries = with.schedule.queries;
+  const auto q_start = [&](const Value& sequence) { return start_of(with.q_starts, sequence, 0, with.q); };
+  const Value last = with.q_starts.size(0) - 1;
+  Value low = 0;
+  Value high = last;
+  const auto halve = [&] {
+    const Value middle = high - (high - low) / 2;
+    const Value reached = q_start(middle) / queries + middle <= job.tile;
+    low = where(reached, middle, low);
+    high = where(reached, high, middle - 1);
+  };
+  lang::while_loop([&] { return low < high; }, halve);
+
+  const Value k_start = start_of(with.k_starts, low, 0, with.k);
+  job.batch = low;
+  job.row = maximum(job.tile - q_start(low) / queries - low, 0) * queries;
+  job.q_end = where(low == last, with.q.rows(), start_of(with.q_starts, low + 1, q_start(low), with.q));
+  job.seq_q = job.q_end - q_start(low);
+  job.k_end = start_of(with.k_starts, low + 1, k_start, with.k);
+  job.seq_k = job.k_end - k_start;
+}
+
+Job Jobs::idle() const { return {.batch = arguments_.problem.ragged() ? Value(0) : arguments_.q.tensor.size(0)}; }
+
+Rows Jobs::queries(const Job& job) const {
+  if (arguments_.problem.ragged()) return {0, job.q_end, job.seq_q};
+  return {job.batch, arguments_.q.rows(), arguments_.q.rows()};
+}
+
+Rows Jobs::keys(const Job& job) const {
+  if (arguments_.problem.ragged()) return {0, job.k_end, job.seq_k};
+  return {job.batch, arguments_.k.rows(), arguments_.k.rows()};
+}
+
+Value Jobs::first_position(const Job& job) const {
+  Value position = arguments_.diagonal + arguments_.from_the_end * (keys(job).length - queries(job).length);
+  if (arguments_.problem.q_offsets) {
+    const Value far = convert(Value(1), DType::i64) << 40;  // Beyond every key, and short of overflow.
+    position += clamp(element_of(arguments_.q_offsets, {job.batch}), -far, far);
+  }
+  return position;
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "warpkiln/dtype.h"
+
+namespace warpkiln::kernels {
+
+class Formula;
+
+/// A tensor with an element for each score: a bias or a mask.
+struct ScoreTensor {
+  DType dtype = DType::f32;
+  bool per_query = true;  ///< Otherwise one row serves all queries.
+  bool aligned = false;   ///< In the sense of `AttentionProblem::aligned`.
+
+  bool operator==(const ScoreTensor&) const = default;
+};
+
+/// What is compiled in. Lengths, head counts, strides and the values of options are not. An optional type is that of an
+/// array which the call has.
+struct AttentionProblem {
+  DType dtype = DType::bf16;
+  DType out_dtype = DType::bf16;
+  int dim = 0;
+  int dim_v = 0;
+  bool causal = false;  ///< There is a bound on the right, which is 0 for a causal mask proper.
+  /// No tensor is empty, and each row of q, k, v and out is contiguous, starts at a multiple of 16 bytes and has a
+  /// multiple of 16 bytes. Axes longer than 1 have positive strides, below 2^40 bytes.
+  bool aligned = true;
+  /// For v, `aligned` speaks of columns. Not with `left_window` or `ragged`, whose blocks start at any key.
+  bool v_column_major = false;
+
+  bool left_window = false;
+  bool sink_tokens = false;  ///< Only with `left_window`.
+  bool softcap = false;
+  bool dropout = false;
+  std::optional<DType> q_offsets, q_starts, k_starts, seed;  ///< i32 or i64. The starts come together.
+  std::optional<DType> alibi_slopes, sink_logits;
+  std::optional<ScoreTensor> bias, mask;
+  const Formula* score_mod = nullptr;
+  const Formula* mask_mod = nullptr;
+
+  [[nodiscard]] bool ragged() const { return q_starts.has_value(); }
+  /// Whether a kernel must first work out which blocks can be skipped.
+  [[nodiscard]] bool needs_block_map() const { return mask || mask_mod != nullptr; }
+  [[nodiscard]] bool changes_scores() const { return softcap || bias || alibi_slopes || score_mod != nullptr; }
+
+  bool operator==(const AttentionProblem&) const = default;
+};
+
+}  // namespace warpkiln::kernels

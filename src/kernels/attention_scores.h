@@ -1,0 +1,21 @@
+// What happens to one job's scores before the softmax, and to its weights after.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kernels/attention_jobs.h"
+
+namespace warpkiln::kernels {
+
+/// Takes a block of scores or weights, and its first key.
+using BlockFunction = std::function<lang::Value(const lang::Value& block, const lang::Value& key)>;
+
+/// The scale, the soft cap, the bias, ALiBi and the user's function, as far as the problem has them. If it has only the
+/// scale, this does nothing, and the softmax applies that at no cost.
+BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring);
+
+/// Zeroes the weights that are dropped, if any are, and rounds them all for the second dot.
+BlockFunction weight_steps(const AttentionArguments& arguments, const Job& job);
+
+}  // namespace warpkiln::kernels

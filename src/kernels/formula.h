@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "lang/kernel.h"
+
+namespace warpkiln::kernels {
+
+/// A user's function of (score, batch, head, query, key), traced. Equal formulas are one object, which lasts as long as
+/// the process, so its address can stand for it in a key.
+class Formula {
+ public:
+  enum class Input : std::uint8_t { score, batch, head, query, key };
+
+  /// The score is an f32 [M,N], undefined for a mask. The batch and head are i32 scalars, the query [M,1] and the key
+  /// [1,N]. Queries and keys may lie past the sequence's end, which must do no harm.
+  struct Inputs {
+    lang::Value score, batch, head, query, key;
+  };
+  /// Gives an f32, or for a mask a boolean, that broadcasts to [M,N].
+  using Function = std::function<lang::Value(const Inputs&)>;
+
+  virtual ~Formula() = default;
+  [[nodiscard]] virtual bool reads(Input input) const = 0;
+  /// Adds an argument to the kernel that is being built for each array that the formula captured.
+  [[nodiscard]] virtual Function declare() const = 0;
+};
+
+/// The most arrays that one formula may capture.
+inline constexpr int most_captured_arrays = 12;
+
+}  // namespace warpkiln::kernels
