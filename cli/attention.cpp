@@ -64,7 +64,7 @@ class AttentionCommand final : public Command {
     flags.add("--causal", options_.causal, "Each query sees the keys up to its own position");
     flags.add("--align", align_, "Where the queries stand among the keys",
               {.choices = {"bottom_right", "top_left", "bottom-right", "top-left"}});
-    flags.add("--q-offset", options_.q_offset, "The first query's position, in place of --align");
+    flags.add("--q-offset", q_offset_, "The first query's position, in place of --align");
     flags.add("--return-lse,--lse", return_lse_, "Also write the log of each softmax's denominator");
     flags.add("--dtype", dtype_, "The inputs' type, for .npy files that cannot name it: bf16");
     flags.add("--out-dtype", out_dtype_, "f32, f16 or bf16; by default that of the inputs");
@@ -76,6 +76,7 @@ class AttentionCommand final : public Command {
 
   Status run() override {
     check_paths();
+    options_.q_offset = q_offset_;
     options_.layout = layout_from_flag(layout_);
     options_.align = align_.starts_with("top") ? Align::top_left : Align::bottom_right;
     const Inputs inputs = read_inputs();
@@ -160,6 +161,7 @@ class AttentionCommand final : public Command {
   std::string device_ = "cpu";
   std::optional<std::string> dtype_;
   std::optional<std::string> out_dtype_;
+  std::optional<std::int64_t> q_offset_;
   AttentionOptions options_;
   bool return_lse_ = false;
   bool check_ = false;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "warpkiln/tensor.h"
 
@@ -14,16 +15,52 @@ enum class TensorLayout : std::uint8_t { bshd, bhsd };
 /// Where the queries stand among the keys: the last query at the last key, or the first at the first.
 enum class Align : std::uint8_t { bottom_right, top_left };
 
+/// How many keys a query sees on each side of its own position, inclusive. An absent bound is no bound.
+struct Window {
+  std::optional<std::int64_t> left{};
+  std::optional<std::int64_t> right{};
+};
+
+/// A number, or an i32 or i64 tensor, which is read only when the work runs.
+using IntegerOrTensor = std::variant<std::int64_t, Tensor>;
+
 /// Set the fields by name, as in `{.causal = true}`. Later versions add fields, whose defaults change nothing.
+///
+/// The tensors that are read here are where q is, or on the host. Those of scores are f32, f16 or bf16.
 struct AttentionOptions {
-  TensorLayout layout = TensorLayout::bshd;  ///< Of q, k, v and out.
+  TensorLayout layout = TensorLayout::bshd;  ///< Of q, k, v and out, unless they are ragged.
   std::optional<double> scale{};             ///< Any finite number. By default 1 / sqrt(dim).
   bool causal = false;                       ///< Each query sees the keys up to its own position.
   Align align = Align::bottom_right;
-  std::optional<std::int64_t> q_offset{};  ///< The first query's position. It takes the place of `align`.
+  /// The first query's position: a number, or [batch]. It takes the place of `align`.
+  std::optional<IntegerOrTensor> q_offset{};
 
-  /// Receives the natural log of each query's softmax denominator: f32, [batch, heads, queries].
+  Window window{};
+  std::int64_t sink_tokens = 0;         ///< The first keys, which the window's left bound does not hide.
+  std::optional<Tensor> sink_logits{};  ///< [heads]: one more score in each softmax, with no value.
+  std::optional<double> softcap{};      ///< Positive. Each score becomes softcap tanh(score / softcap).
+
+  /// Added to the scores. It broadcasts to [batch, heads, queries, keys] by NumPy's rules.
+  std::optional<Tensor> bias{};
+  /// Boolean, and true where a query sees a key. It broadcasts as `bias` does.
+  std::optional<Tensor> mask{};
+  /// [heads] or [batch, heads]. Each score loses its slope times the distance from its query to its key.
+  std::optional<Tensor> alibi_slopes{};
+
+  double dropout = 0;                      ///< The chance that a weight is dropped, from 0 to 1.
+  IntegerOrTensor seed = std::int64_t{0};  ///< Of the dropout. A tensor has one element.
+
+  /// For a ragged batch, both: [batch + 1], i32 or i64, rising from 0. Sequence b has the tokens from element b up to
+  /// element b + 1, and q, k, v and out are [tokens, heads, dim].
+  std::optional<Tensor> cu_seqlens_q{};
+  std::optional<Tensor> cu_seqlens_k{};
+
+  /// Receives the natural log of each query's softmax denominator: f32, [batch, heads, queries], or [heads, tokens] if
+  /// the batch is ragged.
   std::optional<Tensor> lse{};
+  /// Scratch memory where q is: one contiguous axis of at least `workspace_bytes`, with any type and contents. Without
+  /// it, warpkiln keeps some for each stream.
+  std::optional<Tensor> workspace{};
 
   /// One of `devices()`. By default, where the data is. Host tensors given to a GPU are copied there and back.
   std::string device{};
@@ -44,5 +81,9 @@ struct AttentionOptions {
 /// variant compiles it. Threads may call at the same time. Throws the errors of "warpkiln/error.h".
 void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                const AttentionOptions& options = {});
+
+/// The size of `workspace` that `attention` needs with these arguments, which is often 0. Nothing is written.
+std::int64_t workspace_bytes(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                             const AttentionOptions& options = {});
 
 }  // namespace warpkiln

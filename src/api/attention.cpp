@@ -85,7 +85,7 @@ void attend_through_copies(runtime::Device& device, const Tensor& q, const Tenso
 
 std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k) {
   const std::int64_t aligned = options.align == Align::bottom_right ? seq_k - seq_q : 0;
-  return std::clamp(options.q_offset.value_or(aligned), -seq_q, seq_k);
+  return std::clamp(std::get<std::int64_t>(options.q_offset.value_or(aligned)), -seq_q, seq_k);
 }
 
 AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,

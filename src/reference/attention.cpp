@@ -50,7 +50,7 @@ class Heads {
 /// The query sees this many keys, from the first on.
 std::int64_t visible_keys(std::int64_t index, std::int64_t seq_q, std::int64_t seq_k, const AttentionOptions& options) {
   if (!options.causal) return seq_k;
-  const std::int64_t offset = options.q_offset.value_or(options.align == Align::bottom_right ? seq_k - seq_q : 0);
+  const auto offset = std::get<std::int64_t>(options.q_offset.value_or(options.align == Align::bottom_right ? seq_k - seq_q : 0));
   return offset >= seq_k ? seq_k : std::clamp<std::int64_t>(index + offset + 1, 0, seq_k);
 }
 
