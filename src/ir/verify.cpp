@@ -174,10 +174,11 @@ class Verifier {
 /// The kernel's layouts and first line, and the lines around the marked one.
 std::string excerpt(const Kernel& kernel, const Op* marked) {
   constexpr int lines_around = 12;
-  const std::string text = print(kernel, marked);
+  const std::string printed = print(kernel, marked);
+  const std::string_view text = printed;
   std::vector<std::string_view> lines;
   for (std::size_t start = 0; start < text.size(); start += lines.back().size() + 1) {
-    lines.push_back(std::string_view(text).substr(start, text.find('\n', start) - start));
+    lines.push_back(text.substr(start, text.find('\n', start) - start));
   }
   const auto first_where = [&](auto holds) { return std::find_if(lines.begin(), lines.end(), holds) - lines.begin(); };
   const auto head = first_where([](std::string_view line) { return !line.starts_with('#'); });

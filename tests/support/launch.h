@@ -12,6 +12,7 @@
 #include "numeric/dtype.h"
 #include "numeric/element.h"
 #include "runtime/device.h"
+#include "runtime/device_kinds.h"
 #include "sim/interpreter.h"
 #include "support/integers.h"
 #include "target/target.h"
@@ -71,7 +72,10 @@ std::vector<Array> run_with(runtime::Device& device, Launch launch, const Start&
 
 inline std::vector<Array> run_on(const std::string& device_name, const ir::Kernel& kernel, const Launch& launch) {
   static std::atomic<int> kernels = 0;
-  runtime::Device& device = runtime::device_named(device_name);
+  runtime::Device& named = runtime::device_named(device_name);
+  // A device keeps its executables, and thousands of simulated ones would fill the memory.
+  const auto own = device_name.starts_with("sim:") ? runtime::make_simulated_device(named.target()) : nullptr;
+  runtime::Device& device = own ? *own : named;
   return run_with(device, launch, [&](int blocks, const auto& arguments) {
     device.executable(runtime::Key("test", kernels++), [&] { return kernel; }).launch(blocks, arguments, nullptr);
   });
