@@ -57,7 +57,7 @@ void report(unsigned seed, const std::string& device, const std::string& fault, 
 
 TEST(RandomPrograms, AgreeWithTheInterpreter) {
   int runs = 0;
-  std::vector<std::string> refusals;
+  int refusals = 0;
   for (const unsigned seed : seeds()) {
     const Program program = random_program(seed);
     const std::vector<Array> expected = interpret(program.kernel, program.launch);
@@ -67,17 +67,15 @@ TEST(RandomPrograms, AgreeWithTheInterpreter) {
         const std::string difference = first_difference(run_on(device, program.kernel, program.launch), expected);
         if (!difference.empty()) report(seed, device, difference, program);
       } catch (const ArgumentError& error) {
-        refusals.push_back(fmt::format("seed {} on {}: {}", seed, device, error.what()));
+        ++refusals;
+        fmt::print("{} refused seed {}: {}\n", device, seed, error.what());
       } catch (const std::exception& error) {
         report(seed, device, error.what(), program);
       }
     }
   }
   // A target may be unable to meet a schedule, but a compiler that refuses much would pass too easily.
-  std::string all;
-  for (const std::string& refusal : refusals) all += refusal + '\n';
-  EXPECT_LE(length(refusals), runs / 20) << all;
-  RecordProperty("refused", length(refusals));
+  EXPECT_LE(refusals, runs / 20);
 }
 
 // The interpreter rounds wherever the program says, so this also shows that the programs are exact.
