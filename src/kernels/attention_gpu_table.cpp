@@ -11,15 +11,21 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   const int width = tile_width(std::max(problem.dim, problem.dim_v));
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
   if (width > 128) {
-    schedule.keys = 80;
-    return {schedule, "80 keys are the most that fit in shared memory beside wide queries"};
+    schedule.keys = 64;
+    return {schedule, "wide heads leave registers for 64 keys"};
   }
-  if (width <= 64 && seq_q > 1024) {
-    schedule.queries = 192;
-    schedule.warps = 12;
-    return {schedule, "narrow heads are bound by exponentials, which a third warpgroup keeps busy"};
+  schedule.staged_output = true;
+  if (width <= 64 && problem.aligned && seq_q > 128) {
+    schedule.queries = 256;
+    schedule.warps = 16;
+    schedule.keys = 64;
+    schedule.q_depth = 2;
+    schedule.k_depth = schedule.v_depth = 4;
+    schedule.join_tiles = true;
+    return {schedule, "narrow heads are bound by exponentials, which four warpgroups keep busy"};
   }
   schedule.q_in_registers = true;
+  schedule.join_tiles = problem.causal && seq_q <= 2048;
   return {schedule, "queries in registers halve the reads of shared memory in the first dot"};
 }
 

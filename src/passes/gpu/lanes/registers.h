@@ -14,7 +14,7 @@ std::map<layout::Point, int> registers_by_element(const layout::Layout& layout);
 
 /// Combines the elements of each list of positions, all equally long, into one element of the result.
 ir::Value combine_registers(Lowering& lowering, ir::Opcode combine, ir::Value vector,
-                            std::vector<std::vector<int>> lists);
+                            const std::vector<std::vector<int>>& lists);
 
 ir::Value lower_broadcast(Lowering& lowering, const ir::Op& op);
 ir::Value lower_reduce(Lowering& lowering, const ir::Op& op);
