@@ -82,15 +82,17 @@ TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedul
 
 std::int64_t elements(const TensorArgument& map) { return map.sizes[0] * map.strides[0]; }
 
-/// Without a mask all tiles take equally long, and one head at a time is best for the cache.
-std::int64_t heads_in_section(const AttentionProblem& problem, const AttentionOperands& operands) {
+/// How many heads go together at the end: enough work for the long tiles before them to finish, if their keys and
+/// values fit in the cache. Without a mask all tiles take equally long.
+std::int64_t last_heads(const AttentionProblem& problem, const AttentionOperands& operands, std::int64_t tiles,
+                        int blocks) {
   if (!problem.causal && !problem.needs_block_map() && !problem.ragged()) return 1;
+  static const int tiles_for_each_block = getenv("WK_K") ? atoi(getenv("WK_K")) : 4;
   constexpr std::int64_t cache_bytes = 32 << 20;  // Of an H100's 50 MB of L2, what keys and values can count on.
   const std::int64_t head_bytes = operands.k.sizes[2] * (problem.dim + problem.dim_v) * numeric::bytes(problem.dtype);
-  const auto fit =
-      static_cast<std::uint64_t>(std::max<std::int64_t>(cache_bytes / std::max<std::int64_t>(head_bytes, 1), 1));
-  const std::int64_t group = operands.q.sizes[1] / operands.k.sizes[1];
-  return std::min(group * static_cast<std::int64_t>(std::bit_floor(fit)), operands.q.sizes[0] * operands.q.sizes[1]);
+  const std::int64_t fit = std::max<std::int64_t>(cache_bytes / std::max<std::int64_t>(head_bytes, 1), 1);
+  return std::min({divide_up(std::int64_t{blocks} * tiles_for_each_block, tiles),
+                   fit * (operands.q.sizes[1] / operands.k.sizes[1]), operands.q.sizes[0] * operands.q.sizes[1]});
 }
 
 }  // namespace
@@ -105,7 +107,7 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   lse = heads_argument(DType::f32, ir::any_size, false, problem.ragged());
   counters = tensor_argument(DType::i32, {Tickets::counters});
   scale = scalar_argument(DType::f32);
-  section = scalar_argument(DType::i32);
+  last_heads = scalar_argument(DType::i32);
 
   for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
   from_the_end = scalar_argument(DType::i32);
@@ -134,9 +136,9 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
 
 AttentionLaunch attention_launch(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                  const AttentionOperands& operands, int cores) {
-  const std::int64_t tiles = operands.q.sizes[0] * operands.q.sizes[1] * row_tiles(problem, schedule, operands) *
-                             value_splits(problem, schedule);
-  AttentionLaunch launch{.blocks = Tickets::blocks_for(tiles, cores * schedule.resident_blocks)};
+  const std::int64_t tiles = row_tiles(problem, schedule, operands) * value_splits(problem, schedule);
+  AttentionLaunch launch{.blocks = Tickets::blocks_for(operands.q.sizes[0] * operands.q.sizes[1] * tiles,
+                                                       cores * schedule.resident_blocks)};
   ArgumentList& list = launch.arguments;
   list.add(shifted_view(operands.q, problem.dtype, problem.ragged()));
   list.add(shifted_view(operands.k, problem.dtype, keys_by_end(problem)));
@@ -146,7 +148,7 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   list.add(shifted_view(operands.lse, DType::f32, problem.ragged()));
   list.add(TensorArgument{operands.counters, {attention_counters}, {1}});
   list.add(operands.scale);
-  list.add(heads_in_section(problem, operands));
+  list.add(last_heads(problem, operands, tiles, launch.blocks));
 
   for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
     list.add(position);

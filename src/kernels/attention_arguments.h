@@ -39,7 +39,7 @@ struct AttentionArguments {
   const AttentionSchedule& schedule;
   HeadsTensor q, k, v, out, lse;
   lang::Tensor counters;
-  lang::Value scale, section;
+  lang::Value scale, last_heads;
   lang::Value diagonal, from_the_end, left, right, sink_tokens;
   lang::Tensor q_offsets, q_starts, k_starts;
   lang::Value softcap;

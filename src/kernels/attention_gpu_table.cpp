@@ -1,21 +1,43 @@
+// Tuned on an H100.
 #include <algorithm>
 
 #include "kernels/attention_tables.h"
 #include "numeric/dtype.h"
-#include "support/error.h"
 
 namespace warpkiln::kernels {
 namespace {
 
+/// An accumulator of more columns would not fit in a thread's registers.
+constexpr int most_value_columns = 256;
+
+int columns_of(const AttentionProblem& problem) { return tile_width(std::min(problem.dim_v, most_value_columns)); }
+
+/// Whether the softmax has work beside it that takes registers.
+bool is_busy(const AttentionProblem& problem) {
+  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || problem.ragged() ||
+         !problem.aligned;
+}
+
 ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
-  const int width = tile_width(std::max(problem.dim, problem.dim_v));
+  const int columns = columns_of(problem);
+  const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
-  if (width > 128) {
+  if (width > 256) {
+    schedule.keys = 32;
+    return {schedule, "the queries take most of shared memory"};
+  }
+  if (columns > 160 || (columns > 128 && is_busy(problem))) {
     schedule.keys = 64;
-    return {schedule, "wide heads leave registers for 64 keys"};
+    return {schedule, "a wide accumulator leaves registers for 64 keys"};
   }
   schedule.staged_output = true;
-  if (width <= 64 && problem.aligned && seq_q > 128) {
+  if (problem.bias && problem.bias->aligned && problem.bias->per_query && !problem.left_window) {
+    schedule.bias_depth = 2;
+    return {schedule, "the bias is as large as the keys and values, so it has a ring too"};
+  }
+  if (is_busy(problem) || width > 128)
+    return {schedule, "the queries stay in shared memory, to leave registers for the rest"};
+  if (width <= 64 && seq_q > 128) {
     schedule.queries = 256;
     schedule.warps = 16;
     schedule.keys = 64;
@@ -30,23 +52,61 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
 }
 
 ScheduleChoice ampere_schedule(const AttentionProblem& problem) {
-  const int width = tile_width(std::max(problem.dim, problem.dim_v));
-  if (width > 128) return {{.queries = 64, .keys = 64, .warps = 4, .k_depth = 1, .v_depth = 1}, "wide heads"};
-  return {{.keys = 64, .warps = 4, .resident_blocks = 2, .k_depth = 1, .v_depth = 1}, "32 rows a warp"};
+  AttentionSchedule schedule{.keys = 64, .warps = 4, .resident_blocks = 2, .k_depth = 1, .v_depth = 1};
+  if (columns_of(problem) <= 128 && !is_busy(problem))
+    return {schedule, "32 rows a warp halve the reads of shared memory"};
+  schedule.queries = 64;
+  return {schedule, "there are registers for 16 rows a warp"};
+}
+
+ScheduleChoice single_precision_schedule() {
+  return {{.queries = 64, .keys = 32, .warps = 4, .k_depth = 1, .v_depth = 1, .fast_loop = false},
+          "f32 has no matrix instruction, so small tiles go through plain multiply-adds"};
+}
+
+int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  constexpr int barriers_and_lists = 2048;
+  const int columns = columns_of(problem);
+  const int scores = schedule.queries * schedule.keys;
+  const int elements =
+      (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * tile_width(problem.dim) +
+      schedule.v_depth * schedule.keys * columns + (schedule.staged_output ? schedule.queries * columns : 0) +
+      (problem.dtype == DType::f32 ? scores : 0);
+  const int bias = problem.bias ? schedule.bias_depth * scores * numeric::bytes(problem.bias->dtype) : 0;
+  return elements * numeric::bytes(problem.dtype) + bias + barriers_and_lists;
+}
+
+/// Gives up what matters least until the schedule fits in shared memory.
+void shrink_to_fit(const AttentionProblem& problem, const target::Target& target, AttentionSchedule& schedule) {
+  const int fewest_queries = schedule.producer_warps > 0 ? 64 : 16;
+  while (shared_bytes(problem, schedule) > target.shared_bytes) {
+    if (schedule.staged_output) {
+      schedule.staged_output = false;
+    } else if (schedule.keys > 32) {
+      schedule.keys = schedule.keys > 64 ? schedule.keys - 32 : 32;
+    } else if (schedule.queries > fewest_queries) {
+      schedule.queries /= 2;
+      schedule.warps = std::min(schedule.warps, schedule.queries / 16);
+    } else {
+      schedule.keys = 16;
+      return;
+    }
+  }
 }
 
 }  // namespace
 
 ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                             std::int64_t /*seq_k*/) {
-  if (problem.dtype != DType::f16 && problem.dtype != DType::bf16) {
-    fail<TypeError>("q must be f16 or bf16 on a GPU, but is {}; f32 runs on the device \"cpu\"",
-                    numeric::name(problem.dtype));
-  }
-  require(std::max(problem.dim, problem.dim_v) <= 256,
-          "head dims above 256 are not built yet on GPUs, but dim is {} and dim_v is {}", problem.dim, problem.dim_v);
-  return target.matrix_unit == target::MatrixUnit::warpgroup ? hopper_schedule(problem, seq_q)
-                                                             : ampere_schedule(problem);
+  const bool hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
+  ScheduleChoice choice = problem.dtype == DType::f32
+                              ? single_precision_schedule()
+                              : (hopper ? hopper_schedule(problem, seq_q) : ampere_schedule(problem));
+  if (problem.dim_v > most_value_columns) choice.schedule.value_columns = most_value_columns;
+  // These may hide whole blocks with -inf, and then most tiles would run twice.
+  if (problem.bias || problem.score_mod != nullptr) choice.schedule.fast_loop = false;
+  shrink_to_fit(problem, target, choice.schedule);
+  return choice;
 }
 
 }  // namespace warpkiln::kernels

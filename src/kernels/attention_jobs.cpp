@@ -19,12 +19,13 @@ Jobs::Jobs(const AttentionArguments& arguments)
       tiles_(arguments.problem.ragged() ? arguments.q.rows() / arguments.schedule.queries + arguments.q_starts.size(0)
                                         : (arguments.q.rows() - 1) / arguments.schedule.queries + 1) {}
 
-/// Heads go a section at a time, so that their keys and values stay in the cache. Within a section the last rows go
-/// first: under a causal mask they take longest.
+/// Heads go one at a time, so that their keys and values stay in the cache and long and short tiles mix. The last few
+/// go together, so that the call ends on short tiles. The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
   const Value number = ticket.number / splits_;
-  const Value first = number / (arguments_.section * tiles_) * arguments_.section;
-  const Value width = minimum(arguments_.section, all_heads_ - first);
+  const Value early_heads = all_heads_ - arguments_.last_heads;
+  const Value first = minimum(number / tiles_, early_heads);
+  const Value width = where(first == early_heads, arguments_.last_heads, 1);
   const Value rest = number - first * tiles_;
   const Value place = first + rest % width;
   Job job = at(place / arguments_.q.heads(), place % arguments_.q.heads(), tiles_ - 1 - rest / width);

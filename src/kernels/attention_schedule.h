@@ -46,6 +46,9 @@ struct ScheduleChoice {
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k);
 
+/// The schedules that are worth trying in a search. Some may not fit the target, which compiling them will say.
+std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target);
+
 /// Every field, as "queries=128 keys=128 ...".
 std::string describe(const AttentionSchedule& schedule);
 /// `schedule` with the fields that `text` names, in `describe`'s form, replaced. A bad field is an `ArgumentError`.

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <numbers>
+#include <utility>
 
 namespace warpkiln::kernels {
 namespace {
@@ -24,42 +25,44 @@ Softmax::Softmax(const Options& options, const Value& scale, int rows)
       sums_(lang::full(rows, options.sum_columns, 1)) {}
 
 Value Softmax::start(const Value& scores, const Hide& hide) {
-  reference_ = lang::full(scores.rows(), 1, -infinity);
-  Value shrink;
-  const Value weights = weigh_by_maximum(scores, hide, shrink);
+  const bool fast = options_.pace == Pace::fast;
+  const Value seen = hide(fast ? scores : scores * scale_);
+  reference_ = fast ? row_maxima(seen) * scale_ : row_maxima(seen);
+  const Value weights = weigh(seen, finite(reference_));
   sums_ = row_sums(weights, options_.sum_columns);
   return weights;
 }
 
 Value Softmax::add(const Value& scores, const Hide& hide, Value& weighted) {
-  Value weights;
-  if (options_.pace == Pace::fast && !hide) {
-    weights = exp2(multiply_add(scores, scale_, -reference_));
-    Value sums = row_sums(weights, options_.sum_columns);
-    if (options_.weight_dtype == DType::f16) keep_in_range(weights, sums, weighted);
-    sums_ += sums;
-  } else {
-    Value shrink;
-    weights = weigh_by_maximum(scores, hide, shrink);
-    sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
-    if_any(shrink != 1.0, [&] { weighted *= shrink; });
-  }
+  return options_.pace == Pace::fast ? add_fast(scores, hide, weighted) : add_carefully(scores, hide, weighted);
+}
+
+Value Softmax::weigh(const Value& scores, const Value& reference) const {
+  return exp2(options_.pace == Pace::fast ? multiply_add(scores, scale_, -reference) : (scores - reference) * log2e);
+}
+
+Value Softmax::add_carefully(const Value& scores, const Hide& hide, Value& weighted) {
+  const Value seen = hide ? hide(scores * scale_) : scores * scale_;
+  const Value old = std::exchange(reference_, maximum(reference_, row_maxima(seen)));
+  const Value shrink = weigh(old, finite(reference_));
+  const Value weights = weigh(seen, finite(reference_));
+  sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
+  if_any(shrink != 1.0, [&] { weighted *= shrink; });
   return weights;
 }
 
-/// Raises the reference to the largest score so far. Earlier weights must be multiplied by `shrink`.
-Value Softmax::weigh_by_maximum(const Value& scores, const Hide& hide, Value& shrink) {
-  const Value old = reference_;
-  if (options_.pace == Pace::fast) {
-    const Value seen = hide(scores);
-    reference_ = maximum(old, row_maxima(seen) * scale_);
-    shrink = exp2(old - finite(reference_));
-    return exp2(multiply_add(seen, scale_, -finite(reference_)));
+Value Softmax::add_fast(const Value& scores, const Hide& hide, Value& weighted) {
+  const Value seen = hide ? hide(scores) : scores;
+  if (hide) {
+    // Such a row has summed nothing yet, so there is nothing to scale.
+    const Value unset = reference_ == -infinity;
+    if_any(unset, [&] { reference_ = where(unset, row_maxima(seen) * scale_, reference_); });
   }
-  const Value seen = hide ? hide(scores * scale_) : scores * scale_;
-  reference_ = maximum(old, row_maxima(seen));
-  shrink = exp2((old - finite(reference_)) * log2e);
-  return exp2((seen - finite(reference_)) * log2e);
+  Value weights = weigh(seen, hide ? finite(reference_) : reference_);
+  Value sums = row_sums(weights, options_.sum_columns);
+  if (options_.weight_dtype == DType::f16) keep_in_range(weights, sums, weighted);
+  sums_ += sums;
+  return weights;
 }
 
 /// f16 ends at 2^16, but the weights are still f32 here. No weight exceeds its sum, so the sums, which are needed
@@ -70,7 +73,7 @@ void Softmax::keep_in_range(Value& weights, Value& sums, Value& weighted) {
     const Value largest = row_maxima(sums);
     const Value old = reference_;
     reference_ = where(largest > limit, old + log2(largest), old);
-    const Value shrink = exp2(old - reference_);
+    const Value shrink = where(largest > limit, exp2(old - reference_), 1.0);
     for (Value* scaled : {&weights, &sums, &sums_, &weighted}) *scaled *= shrink;
   });
 }

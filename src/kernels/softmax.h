@@ -13,8 +13,8 @@ class Softmax {
   enum class Pace : std::uint8_t {
     /// The reference is the running maximum, and is subtracted before anything else. Right for any scores.
     careful,
-    /// The reference stays put in blocks without a mask, and one multiply-add both scales and subtracts. That can
-    /// overflow or vanish, so ask `doubtful` at the end.
+    /// The reference is the maximum of the first block in which the row sees anything, and one multiply-add both scales
+    /// and subtracts. That can overflow or vanish, so heed `doubtful` at the end.
     fast,
   };
 
@@ -45,7 +45,9 @@ class Softmax {
                               const lang::Value& gain) const;
 
  private:
-  lang::Value weigh_by_maximum(const lang::Value& scores, const Hide& hide, lang::Value& shrink);
+  [[nodiscard]] lang::Value weigh(const lang::Value& scores, const lang::Value& reference) const;
+  lang::Value add_carefully(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
+  lang::Value add_fast(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
   void keep_in_range(lang::Value& weights, lang::Value& sums, lang::Value& weighted);
 
   Options options_;
