@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "warpkiln/formula.h"
 #include "warpkiln/tensor.h"
 
 namespace warpkiln {
@@ -49,6 +50,10 @@ struct AttentionOptions {
 
   double dropout = 0;                      ///< The chance that a weight is dropped, from 0 to 1.
   IntegerOrTensor seed = std::int64_t{0};  ///< Of the dropout. A tensor has one element.
+
+  /// Your own functions; see "warpkiln/formula.h". In a ragged batch each sequence counts its queries and keys from 0.
+  ScoreMod score_mod{};
+  MaskMod mask_mod{};
 
   /// For a ragged batch, both: [batch + 1], i32 or i64, rising from 0. Sequence b has the tokens from element b up to
   /// element b + 1, and q, k, v and out are [tokens, heads, dim].
