@@ -16,7 +16,8 @@ namespace {
 
 using namespace ir;
 
-constexpr std::string_view prelude = R"(#pragma nv_diag_suppress 177, 550  // Unused variables and functions.
+constexpr std::string_view prelude =
+    R"(#pragma nv_diag_suppress 68, 177, 550  // Negative literals that wrap, and unused names.
 using u16 = unsigned short;
 using u32 = unsigned;
 using i64 = long long;
@@ -28,6 +29,7 @@ struct alignas(64) TensorMap { u64 opaque[16]; };
 
 INLINE float fast_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_divide(float x, float y) { float z; asm("div.full.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); return z; }
+INLINE float reciprocal(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE u32 pack_f16(float low, float high) { u32 y; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low)); return y; }
 INLINE u32 pack_bf16(float low, float high) { u32 y; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low)); return y; }
 INLINE float widen_f16(u32 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(u16(x))); return y; }
@@ -65,6 +67,8 @@ std::vector<std::string> register_names(const Type& type, std::string_view varia
   for (int index = 0; index < length(names); ++index) names[index] = fmt::format("{}_{}", variable, index);
   return names;
 }
+
+bool is_one(const Op* op) { return op != nullptr && op->code == Opcode::constant && op->attributes.real("value") == 1; }
 
 /// CUDA's own type for this many registers, whose fields are x, y, z and w.
 std::string wide_type(DType element, int words) {
@@ -247,7 +251,9 @@ std::string CudaPrinter::elementwise(const Op& op, const std::vector<std::string
     case Opcode::multiply:
     case Opcode::shift_left: return fmt::format("{} {} {}", wrapping, infix(op.code), operands[1]);
     case Opcode::negate: return "-" + wrapping;
-    case Opcode::divide: return real ? call("fast_divide") : fmt::format("{} / {}", operands[0], operands[1]);
+    case Opcode::divide:
+      if (real && is_one(definitions_[op.operands[0].id])) return fmt::format("reciprocal({})", operands[1]);
+      return real ? call("fast_divide") : fmt::format("{} / {}", operands[0], operands[1]);
     case Opcode::minimum: return call(real ? "fminf" : "min");
     case Opcode::maximum: return call(real ? "fmaxf" : "max");
     case Opcode::absolute: return call(real ? "fabsf" : "abs");

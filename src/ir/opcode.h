@@ -17,7 +17,7 @@ enum class Opcode : std::uint8_t {
   add,
   subtract,
   multiply,
-  /// Integers round toward zero. Floats may be 2 units in the last place off.
+  /// Integers round toward zero. Floats may be 2 units in the last place off, and 1 / x may take subnormals for 0.
   divide,
   /// Of integers.
   remainder,

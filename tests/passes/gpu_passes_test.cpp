@@ -104,8 +104,8 @@ TEST(SplitRoles, GivesTheProducerOnlyLoadsAndTheirLoop) {
   EXPECT_EQ(outline(producer(kernel), {Opcode::for_range, Opcode::fill, Opcode::load, Opcode::receive, Opcode::exp2}),
             "for_range fill fill");
   EXPECT_EQ(count_ops(consumer(kernel), Opcode::fill), 0);
-  EXPECT_EQ(first_op(kernel.body, Opcode::role).attributes.count("registers"), 24);
-  EXPECT_EQ(kernel.body.ops.back().attributes.count("registers"), 240);
+  EXPECT_EQ(first_op(kernel.body, Opcode::role).attributes.count("registers"), 40);
+  EXPECT_EQ(kernel.body.ops.back().attributes.count("registers"), 232);
 }
 
 TEST(SplitRoles, SendsWhatOneThreadDrewToBothRoles) {

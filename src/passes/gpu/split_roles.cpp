@@ -46,8 +46,7 @@ Op role(Kernel& kernel, Block program, bool (*unwanted)(const Op&), Attributes a
 }
 
 /// Producers hand the registers that they do not need to the consumers.
-void share_out_registers(const Kernel& kernel, const target::Target& target, bool computes, Op& producer,
-                         Op& consumer) {
+void share_out_registers(const Kernel& kernel, const target::Target& target, Op& producer, Op& consumer) {
   const int warps = kernel.attributes.count("warps");
   const int producers = kernel.attributes.count("producer_warps");
   if (producers % target::warps_in_group != 0 || warps % target::warps_in_group != 0) return;
@@ -55,11 +54,8 @@ void share_out_registers(const Kernel& kernel, const target::Target& target, boo
   const int threads = (warps + producers) * target.lanes * kernel.attributes.count_or("resident_blocks", 1);
   const int at_entry = in_eights(target.registers / threads);
   const int pool = at_entry * (warps + producers);
-  // Reading a tensor takes 64-bit addresses.
-  const bool busy = computes || any_within(producer, [&](const Op& op) {
-                      return op.code == Opcode::read && kernel.type(op.operands[0]).kind == Kind::tensor;
-                    });
-  const int for_consumers = std::min(in_eights((pool - producers * (busy ? 40 : 24)) / warps), 240);
+  constexpr int least_for_producers = 32;  // With 24 their address arithmetic spills.
+  const int for_consumers = std::min(in_eights((pool - producers * least_for_producers) / warps), 240);
   if (for_consumers <= at_entry) return;
   consumer.attributes.set("registers", for_consumers);
   producer.attributes.set("registers", in_eights((pool - for_consumers * warps) / producers));
@@ -86,10 +82,10 @@ bool split_roles(Kernel& kernel, const target::Target& target) {
   Op producer = role(kernel, program, only_consumes, {{"first_warp", 0}, {"warps", computes ? producers : 1}});
   Op consumer =
       role(kernel, program, only_produces, {{"first_warp", producers}, {"warps", kernel.attributes.count("warps")}});
+  share_out_registers(kernel, target, producer, consumer);
   kernel.body.ops.push_back(std::move(producer));
   kernel.body.ops.push_back(std::move(consumer));
   remove_dead_code(kernel, target);
-  share_out_registers(kernel, target, computes, *(kernel.body.ops.end() - 2), kernel.body.ops.back());
   return true;
 }
 
