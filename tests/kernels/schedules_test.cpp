@@ -8,7 +8,9 @@
 
 #include "kernels/attention.h"
 #include "numeric/dtype.h"
+#include "passes/pipeline.h"
 #include "runtime/compile.h"
+#include "support/integers.h"
 #include "warpkiln/error.h"
 
 namespace warpkiln::kernels {
@@ -23,33 +25,43 @@ struct Variant {
   AttentionSchedule schedule;
 };
 
-std::vector<AttentionProblem> problems() {
+void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.target << " " << describe(variant.schedule); }
+
+/// One for each row of the tables.
+std::vector<AttentionProblem> problems(DType dtype, bool causal) {
   std::vector<AttentionProblem> found;
-  for (const int dim : {64, 128, 256}) {
-    for (const bool causal : {true, false}) {
-      for (const DType dtype : {DType::bf16, DType::f16}) found.push_back({dtype, dtype, dim, dim, causal});
-    }
-    found.push_back({DType::f16, DType::f16, dim, dim, true, false});
-  }
+  for (const int dim : {32, 64, 96, 128, 160, 256, 512}) found.push_back({dtype, dtype, dim, dim, causal});
+  found.push_back({dtype, dtype, 192, 128, causal});
+  found.push_back({dtype, dtype, 128, 128, causal, false});
+  found.push_back(
+      {.dtype = dtype, .out_dtype = dtype, .dim = 128, .dim_v = 128, .causal = causal, .bias = {{dtype, true, true}}});
+  found.push_back({.dtype = dtype,
+                   .out_dtype = dtype,
+                   .dim = 64,
+                   .dim_v = 64,
+                   .causal = causal,
+                   .left_window = true,
+                   .softcap = true});
   return found;
 }
 
-/// A full run has every problem. A quick one has each schedule once for each head dim, and the types take turns.
+/// A full run has each in both types, with and without a mask. In a quick one, those take turns.
 std::vector<Variant> variants() {
   const bool full = std::getenv("WARPKILN_TEST_FULL") != nullptr;
   std::vector<Variant> found;
   std::set<std::string> seen;
-  for (const AttentionProblem& problem : problems()) {
-    for (const std::int64_t length : {1, 1024, 16384}) {
-      const AttentionSchedule schedule = choose_schedule(problem, target::named("sm_90a"), length, length).schedule;
-      const std::string name = describe(schedule) + std::to_string(problem.dim) + (problem.aligned ? "" : " unaligned");
-      const std::string rest = std::string(numeric::name(problem.dtype)) + (problem.causal ? " causal" : "");
-      const bool its_turn =
-          (problem.dtype == DType::f16) == (seen.size() % 2 == 0) || !problem.causal || !problem.aligned;
-      if ((full || its_turn) && seen.insert(full ? name + rest : name).second)
-        found.push_back({"sm_90a", problem, schedule});
+  for (int row = 0; row < length(problems(DType::f16, true)); ++row) {
+    for (int turn = row; turn < row + 4; ++turn) {
+      const AttentionProblem problem = problems(turn % 2 == 0 ? DType::f16 : DType::bf16, turn / 2 % 2 == 0)[row];
+      for (const std::int64_t queries : {16384, 1024, 1}) {
+        const AttentionSchedule schedule = choose_schedule(problem, target::named("sm_90a"), queries, queries).schedule;
+        const std::string name = describe(schedule) + " " + std::to_string(row) + " " + std::to_string(full ? turn : 0);
+        if (seen.insert(name).second) found.push_back({"sm_90a", problem, schedule});
+      }
     }
   }
+  const AttentionProblem plain{DType::f16, DType::f16, 64, 64};
+  found.push_back({"sm_80", plain, choose_schedule(plain, target::named("sm_80"), 1024, 1024).schedule});
   return found;
 }
 
@@ -66,7 +78,7 @@ TEST_P(Assembled, KeepsItsDotsInFlightAndItsValuesInRegisters) {
     EXPECT_THAT(log, Not(HasSubstr(complaint)));
   std::smatch spills;
   ASSERT_TRUE(std::regex_search(log, spills, std::regex(R"((\d+) bytes spill stores)"))) << log;
-  EXPECT_LE(std::stoi(spills[1]), 64) << describe(GetParam().schedule);
+  EXPECT_LE(std::stoi(spills[1]), 64);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Assembled, testing::ValuesIn(variants()), [](const auto& info) {
@@ -74,6 +86,22 @@ INSTANTIATE_TEST_SUITE_P(, Assembled, testing::ValuesIn(variants()), [](const au
   return std::string(numeric::name(problem.dtype)) + "_" + std::to_string(problem.dim) + "_" +
          std::to_string(info.index);
 });
+
+TEST(Schedule, FitsEveryTargetAtEveryHeadDim) {
+  for (const char* name : {"sm_90a", "sm_80", "sm_86"}) {
+    for (const int dim : {8, 72, 136, 200, 256, 264, 384, 512, 576}) {
+      const DType dtype = dim % 128 == 0 || dim == 576 ? DType::f32 : DType::bf16;
+      for (const DType each : std::set{dtype, DType::bf16}) {
+        const AttentionProblem problem{
+            .dtype = each, .dim = dim, .dim_v = std::min(dim, 512), .bias = {{DType::f32, true, true}}};
+        ir::Kernel kernel =
+            attention_kernel(problem, choose_schedule(problem, target::named(name), 4096, 4096).schedule);
+        passes::lower(kernel, target::named(name));
+        EXPECT_LE(kernel.attributes.count("shared_bytes"), target::named(name).shared_bytes) << name << " " << dim;
+      }
+    }
+  }
+}
 
 TEST(Schedule, IsAmendedInTheWordsThatDescribeIt) {
   const AttentionSchedule amended = amend({}, "keys=80, ping_pong=1");

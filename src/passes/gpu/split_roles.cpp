@@ -54,7 +54,8 @@ void share_out_registers(const Kernel& kernel, const target::Target& target, Op&
   const int threads = (warps + producers) * target.lanes * kernel.attributes.count_or("resident_blocks", 1);
   const int at_entry = in_eights(target.registers / threads);
   const int pool = at_entry * (warps + producers);
-  constexpr int least_for_producers = 32;  // With 24 their address arithmetic spills.
+  // With fewer their address arithmetic spills. Several warps mean that they load element by element.
+  const int least_for_producers = producer.attributes.count("warps") > 1 ? 72 : 32;
   const int for_consumers = std::min(in_eights((pool - producers * least_for_producers) / warps), 240);
   if (for_consumers <= at_entry) return;
   consumer.attributes.set("registers", for_consumers);
