@@ -18,6 +18,7 @@ using namespace ir;
 
 constexpr std::string_view prelude =
     R"(#pragma nv_diag_suppress 68, 177, 550  // Negative literals that wrap, and unused names.
+using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
 using i64 = long long;
@@ -52,6 +53,8 @@ std::string_view register_type(DType element) {
     case DType::f32: return "float";
     case DType::f16:
     case DType::bf16: return "u32";
+    case DType::f64: return "double";
+    case DType::u8: return "u8";
     case DType::i32: return "int";
     case DType::i64: return "i64";
     case DType::boolean: return "bool";
@@ -59,7 +62,10 @@ std::string_view register_type(DType element) {
   }
 }
 
-std::string_view memory_type(DType element) { return is_packed(element) ? "u16" : register_type(element); }
+std::string_view memory_type(DType element) {
+  if (element == DType::boolean) return "u8";  // Any byte but 0 is true.
+  return is_packed(element) ? "u16" : register_type(element);
+}
 
 std::vector<std::string> register_names(const Type& type, std::string_view variable) {
   if (type.is_scalar()) return {std::string(variable)};
@@ -72,6 +78,7 @@ bool is_one(const Op* op) { return op != nullptr && op->code == Opcode::constant
 
 /// CUDA's own type for this many registers, whose fields are x, y, z and w.
 std::string wide_type(DType element, int words) {
+  if (numeric::bits(element) == 8) return fmt::format("uchar{}", words);
   const std::string_view base =
       is_packed(element) ? "uint" : (element == DType::i64 ? "longlong" : register_type(element));
   return fmt::format("{}{}", base, words);
@@ -238,6 +245,7 @@ void CudaPrinter::print_elementwise(const Op& op) {
 
 std::string CudaPrinter::elementwise(const Op& op, const std::vector<std::string>& operands) {
   const DType element = type(op.operands.back()).element;
+  require(element != DType::f64, "arithmetic in f64 is not built yet on GPUs");
   const bool real = element == DType::f32;
   const auto call = [&](std::string_view function) {
     return fmt::format("{}({})", function, fmt::join(operands, ", "));

@@ -62,6 +62,7 @@ constexpr std::array table{
     Entry{Opcode::dot, {"dot", tile | async, Effect::none}},
     Entry{Opcode::ring, {"ring", tile | async, Effect::reads}},
     Entry{Opcode::load, {"load", tile | async, Effect::reads}},
+    Entry{Opcode::gather, {"gather", tile | async, Effect::none}},
     Entry{Opcode::in_registers, {"in_registers", tile | async, Effect::none}},
     Entry{Opcode::store, {"store", tile | async, Effect::writes}},
     Entry{Opcode::convert_layout, {"convert_layout", async, Effect::none}},

@@ -112,6 +112,9 @@ enum class Opcode : std::uint8_t {
   /// (tensor, an i32 for each axis, optional ring) -> the tile that starts there and spans the last two axes. What lies
   /// outside the tensor, on any axis, is 0. No kernel loads what it stores.
   load,
+  /// (tensor, for each axis an i32 of the result's shape, which may be a scalar's) -> the elements there, or 0 outside
+  /// the tensor. No kernel gathers what it stores.
+  gather,
   /// (tile): the same tile, held in registers for the dots that use it.
   in_registers,
   /// (tensor, an i32 for each axis, tile) {optional staged}. What lies outside the tensor is dropped. With staged = 1

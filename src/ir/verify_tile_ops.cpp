@@ -229,6 +229,18 @@ void check_load(const CheckedOp& checked) {
   expect(result.element == checked.operand(0).element, "the tile must have the tensor's element type");
 }
 
+void check_gather(const CheckedOp& checked) {
+  checked.expect_kind(0, Kind::tensor);
+  checked.expect_counts(1 + length(checked.operand(0).shape), 1);
+  const Type& result = checked.result();
+  expect((result.is_scalar() || result.is_tile()) && result.element == checked.operand(0).element,
+         "the result must be a scalar or tile of the tensor's element type");
+  for (int index = 1; index < checked.operand_count(); ++index) {
+    expect(checked.operand(index) == result.with(DType::i32),
+           "each index must be an i32 of the result's shape and layout");
+  }
+}
+
 void check_store(const CheckedOp& checked) {
   const int position = check_position(checked);
   checked.expect_counts(position + 1, 0);
@@ -355,6 +367,7 @@ void check_tile_op(const CheckedOp& checked) {
       expect(checked.is_outermost, "the op must be in the outermost block");
       return expect(checked.result().kind == Kind::ring, "the result must be a ring");
     case Opcode::load: return check_load(checked);
+    case Opcode::gather: return check_gather(checked);
     case Opcode::store: return check_store(checked);
     case Opcode::in_registers:
     case Opcode::convert_layout:

@@ -1,5 +1,7 @@
 #include "lang/memory.h"
 
+#include <algorithm>
+
 #include "lang/recording.h"
 #include "support/error.h"
 
@@ -37,6 +39,20 @@ Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int col
   ir::Values operands = place(tensor, at);
   if (through.slots) operands.push_back(through.slots);
   return Value(builder().value(Opcode::load, ir::tile_type(tensor.dtype(), rows, columns), operands));
+}
+
+Value gather(const Tensor& tensor, std::vector<Value> indices) {
+  ir::Type result = ir::scalar_type(tensor.dtype());
+  for (const Value& index : indices) {
+    require(index.dtype() == DType::i32, "gather needs i32 indices, but got {}", numeric::name(index.dtype()));
+    if (!index.type().is_tile()) continue;
+    result.shape.resize(2);
+    result.shape = {std::max(result.shape[0], index.rows()), std::max(result.shape[1], index.columns())};
+  }
+  if (result.is_tile()) {
+    for (Value& index : indices) index = broadcast(index, result.shape[0], result.shape[1]);
+  }
+  return Value(builder().value(Opcode::gather, result, place(tensor, indices)));
 }
 
 void store(const Tensor& tensor, const std::vector<Value>& at, const Value& tile, Route route) {

@@ -29,6 +29,9 @@ Ring ring(int depth);
 /// The tile that starts at `at` and spans the tensor's last two axes. What lies outside the tensor is 0.
 Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int columns, Ring through = {});
 
+/// The elements at these i32 indices, one for each axis, which broadcast together. What lies outside the tensor is 0.
+Value gather(const Tensor& tensor, std::vector<Value> indices);
+
 enum class Route : std::uint8_t {
   direct,
   staged,  ///< By way of shared memory, if that lets the copy engine do the rest. No coordinate may be negative.

@@ -69,6 +69,8 @@ Value combine(Opcode code, const Value& left, const Value& right) {
 
 }  // namespace
 
+Value literal(std::int64_t number, DType dtype) { return Value(builder().integer(number, dtype)); }
+
 Value operator+(const Value& left, const Value& right) { return combine(Opcode::add, left, right); }
 Value operator-(const Value& left, const Value& right) { return combine(Opcode::subtract, left, right); }
 Value operator*(const Value& left, const Value& right) { return combine(Opcode::multiply, left, right); }
@@ -86,7 +88,7 @@ Value operator>=(const Value& left, const Value& right) { return right <= left; 
 Value operator==(const Value& left, const Value& right) { return combine(Opcode::equal, left, right); }
 Value operator!=(const Value& left, const Value& right) { return combine(Opcode::not_equal, left, right); }
 Value operator-(const Value& operand) { return apply(Opcode::negate, {operand}); }
-Value operator!(const Value& operand) { return operand ^ Value(builder().integer(1, DType::boolean)); }
+Value operator!(const Value& operand) { return operand ^ literal(1, DType::boolean); }
 
 Value minimum(const Value& left, const Value& right) { return combine(Opcode::minimum, left, right); }
 Value maximum(const Value& left, const Value& right) { return combine(Opcode::maximum, left, right); }

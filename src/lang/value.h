@@ -36,6 +36,9 @@ class Value {
   int serial_ = 0;
 };
 
+/// A scalar of an integer type, or a boolean.
+Value literal(std::int64_t number, DType dtype);
+
 Value operator+(const Value& left, const Value& right);
 Value operator-(const Value& left, const Value& right);
 Value operator*(const Value& left, const Value& right);

@@ -162,7 +162,10 @@ std::int64_t to_integer(Element element, DType type) {
   return IntegerFormat(type).decode(element);
 }
 
-Element read_element(const void* data, std::int64_t index, DType type) { return numeric::load_code(data, index, type); }
+Element read_element(const void* data, std::int64_t index, DType type) {
+  const Element code = numeric::load_code(data, index, type);
+  return type == DType::boolean ? std::min<Element>(code, 1) : code;
+}
 
 void write_element(void* data, std::int64_t index, DType type, Element element) {
   numeric::store_code(data, index, type, element);

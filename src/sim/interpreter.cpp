@@ -105,20 +105,20 @@ class Interpreter {
     }
   }
 
-  std::vector<Elements> gather(std::span<const Value> values) {
-    std::vector<Elements> gathered;
-    for (const Value value : values) gathered.push_back(at(value));
-    return gathered;
+  std::vector<Elements> contents_of(std::span<const Value> values) {
+    std::vector<Elements> contents;
+    for (const Value value : values) contents.push_back(at(value));
+    return contents;
   }
 
-  void scatter(std::span<const Value> values, std::vector<Elements> contents) {
+  void assign(std::span<const Value> values, std::vector<Elements> contents) {
     for (int index = 0; index < length(values); ++index) at(values[index]) = std::move(contents[index]);
   }
 
   /// Returns what the region yields.
   std::vector<Elements> run_region(const ir::Block& region) {
     for (const Op& op : region.ops) run(op);
-    return gather(region.ops.back().operands);
+    return contents_of(region.ops.back().operands);
   }
 
   void run(const Op& op) {
@@ -133,7 +133,7 @@ class Interpreter {
       case Opcode::while_loop: return while_loop(op);
       case Opcode::if_else:
       case Opcode::if_any: return branch(op);
-      case Opcode::once: return scatter(op.results, run_region(op.regions[0]));
+      case Opcode::once: return assign(op.results, run_region(op.regions[0]));
       case Opcode::yield:
       case Opcode::sync:
       case Opcode::ring: return;
@@ -148,7 +148,8 @@ class Interpreter {
       case Opcode::transpose: return transpose(op);
       case Opcode::dot: return dot(op);
       case Opcode::load: return load(op);
-      case Opcode::in_registers: return scatter(op.results, gather(op.operands));
+      case Opcode::gather: return gather(op);
+      case Opcode::in_registers: return assign(op.results, contents_of(op.operands));
       case Opcode::store: return store(op);
       default: fail<InternalError>("`{}` is not an op of Tile IR", ir::info(op.code).name);
     }
@@ -169,32 +170,32 @@ class Interpreter {
 
   void for_range(const Op& op) {
     const ir::Block& body = op.regions[0];
-    std::vector<Elements> carried = gather(std::span(op.operands).subspan(2));
+    std::vector<Elements> carried = contents_of(std::span(op.operands).subspan(2));
     const std::int64_t end = integer(op.operands[1]);
     for (std::int64_t index = integer(op.operands[0]); index < end; ++index) {
       set_integer(body.arguments[0], index);
-      scatter(std::span(body.arguments).subspan(1), std::move(carried));
+      assign(std::span(body.arguments).subspan(1), std::move(carried));
       carried = run_region(body);
     }
-    scatter(op.results, std::move(carried));
+    assign(op.results, std::move(carried));
   }
 
   void while_loop(const Op& op) {
-    std::vector<Elements> state = gather(op.operands);
+    std::vector<Elements> state = contents_of(op.operands);
     for (;;) {
       const bool goes_on = state.front().at(0) != 0;
       state.erase(state.begin());
       if (!goes_on) break;
-      scatter(op.regions[0].arguments, std::move(state));
+      assign(op.regions[0].arguments, std::move(state));
       state = run_region(op.regions[0]);
     }
-    scatter(op.results, std::move(state));
+    assign(op.results, std::move(state));
   }
 
   void branch(const Op& op) {
     const Elements& condition = at(op.operands[0]);
     const bool any = std::any_of(condition.begin(), condition.end(), [](Element element) { return element != 0; });
-    scatter(op.results, run_region(op.regions[any ? 0 : 1]));
+    assign(op.results, run_region(op.regions[any ? 0 : 1]));
   }
 
   [[nodiscard]] const ir::TensorArgument& tensor(const Op& op) const { return *tensors_[op.operands[0].id]; }
@@ -324,6 +325,22 @@ class Interpreter {
       const std::optional<std::int64_t> index = from.index(row, column);
       return index ? read_element(from.tensor.data, *index, element) : Element{0};
     });
+  }
+
+  void gather(const Op& op) {
+    const ir::TensorArgument& from = tensor(op);
+    Elements& result = at(op.result());
+    result.assign(type(op.result()).count(), 0);
+    for (int place = 0; place < length(result); ++place) {
+      std::int64_t index = 0;
+      bool inside = true;
+      for (int axis = 0; inside && axis + 1 < length(op.operands); ++axis) {
+        const std::int64_t position = to_integer(at(op.operands[1 + axis])[place], DType::i32);
+        inside = position >= 0 && position < from.sizes[axis];
+        if (inside) index += position * from.strides[axis];
+      }
+      if (inside) result[place] = read_element(from.data, index, type(op.result()).element);
+    }
   }
 
   void store(const Op& op) {

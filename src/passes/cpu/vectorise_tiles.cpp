@@ -12,6 +12,7 @@
 #include "passes/cpu/vectorise/reduce.h"
 #include "passes/cpu/vectorise/tiles.h"
 #include "passes/cpu/vectorise/transfer.h"
+#include "passes/gather.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -79,6 +80,7 @@ class Vectoriser {
       case Opcode::ring: return;
       case Opcode::local: return local(op);
       case Opcode::load: return load(op, scope);
+      case Opcode::gather: return type(op.result()).is_tile() ? elementwise(op) : gather_scalar(op);
       case Opcode::store: return store(op);
       case Opcode::dot: return dot(op, scope);
       case Opcode::reduce:
@@ -95,6 +97,11 @@ class Vectoriser {
   void elementwise(const Op& op) {
     loops_.fill(tiles_.place(op, op.result(), plan_.reads(op.operands)),
                 [&](const Index& row, const Index& column) { return tiles_.evaluate(op, row, column); });
+  }
+
+  void gather_scalar(const Op& op) {
+    const Value element = gather_by_lane(loops_, op.operands[0], std::span(op.operands).subspan(1));
+    loops_.append({Opcode::convert, {element}, op.results});
   }
 
   void local(const Op& op) {

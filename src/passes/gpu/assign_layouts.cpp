@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/builder.h"
+#include "passes/gpu/slots.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "target/fragments.h"
@@ -56,11 +57,13 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
   builder.append(std::move(op));
 }
 
-void lay_out_values(Kernel& kernel, const Values& values, int warps) {
+/// Tiles of u8 and f64 can be `fetched` from a tensor, and then converted or compared.
+void lay_out_values(Kernel& kernel, const Values& values, int warps, bool fetched = false) {
   for (const Value value : values) {
     Type& type = kernel.type(value);
     if (!type.is_tile()) continue;
-    require(type.element == DType::boolean || (numeric::bits(type.element) >= 16 && type.element != DType::f64),
+    const bool only_fetched = type.element == DType::u8 || type.element == DType::f64;
+    require(only_fetched ? fetched : type.element == DType::boolean || numeric::bits(type.element) >= 16,
             "tiles of {} are not built yet on GPUs", numeric::name(type.element));
     type = type.with(target::register_layout(type.extents(), warps));
   }
@@ -71,7 +74,8 @@ void lay_out_values(Kernel& kernel, const Values& values, int warps) {
 bool assign_layouts(Kernel& kernel, const target::Target& target) {
   const int warps = kernel.attributes.count("warps");
   walk(kernel.body, [&](const Op& op) {
-    lay_out_values(kernel, op.results, warps);
+    lay_out_values(kernel, op.results, warps,
+                   op.code == Opcode::gather || (op.code == Opcode::load && !ring_of(kernel, op)));
     for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, warps);
   });
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {

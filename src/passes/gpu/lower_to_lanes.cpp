@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "passes/gather.h"
 #include "passes/gpu/lanes/dots.h"
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
@@ -132,6 +133,7 @@ class KernelLowering {
       case Opcode::convert_layout: return lowering.define(op.result(), lower_convert_layout(lowering, op));
       case Opcode::transpose: return lower_transpose(op);
       case Opcode::load: return lowering.define(op.result(), lower_load(lowering, op));
+      case Opcode::gather: return lower_gather(op);
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
@@ -171,6 +173,11 @@ class KernelLowering {
     }
     define(op.results,
            lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions)));
+  }
+
+  void lower_gather(const Op& op) {
+    const Values operands = lowered(op.operands);
+    lowering_.define(op.result(), gather_by_lane(lowering_, operands[0], std::span(operands).subspan(1)));
   }
 
   void lower_transpose(const Op& op) {

@@ -25,8 +25,8 @@ bool is_loop(const Op& op) { return op.code == Opcode::for_range || op.code == O
 
 /// Whether the op asks for each vector of its operands once, in a loop that has room for more work.
 bool streams(const Op& op) {
-  return ir::is_elementwise(op.code) || op.code == Opcode::reduce || op.code == Opcode::if_any ||
-         op.code == Opcode::yield || is_loop(op);
+  return ir::is_elementwise(op.code) || op.code == Opcode::gather || op.code == Opcode::reduce ||
+         op.code == Opcode::if_any || op.code == Opcode::yield || is_loop(op);
 }
 
 class FusionChooser {

@@ -6,6 +6,7 @@
 
 #include "numeric/element.h"
 #include "passes/cpu/vectorise/transfer.h"
+#include "passes/gather.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::cpu {
@@ -70,8 +71,12 @@ Value Tiles::evaluate(const Op& op, const Index& row, const Index& column) {
   }
 
   Values operands;
-  for (const Value operand : op.operands) operands.push_back(vector_at(operand, row, column));
+  for (const Value operand : op.operands) {
+    if (loops_.type(operand).is_tile()) operands.push_back(vector_at(operand, row, column));
+  }
   const DType element = loops_.type(op.result()).element;
+  if (op.code == Opcode::gather)
+    return loops_.convert(gather_by_lane(loops_, op.operands[0], operands), held_as(element));
   if (op.code == Opcode::in_registers || op.code == Opcode::convert) {
     return loops_.convert(operands[0], held_as(element));
   }

@@ -57,7 +57,9 @@ Values Window::coordinates(Index row_distance, int column_distance) const {
 int Window::run(int wanted) const {
   const Type& type = lowering_.type(tensor_);
   if (type.alignment == 0) return 1;
-  return std::gcd(std::gcd(wanted, type.alignment), lowering_.target.vector_bytes / numeric::bytes(type.element));
+  // A byte has a register to itself, and one access fills at most four.
+  const int bytes = numeric::bytes(type.element);
+  return std::gcd(std::gcd(wanted, type.alignment), bytes == 1 ? 4 : lowering_.target.vector_bytes / bytes);
 }
 
 Value lower_load(Lowering& lowering, const Op& op) {
