@@ -72,7 +72,8 @@ std::vector<Range> ranges_of(const Recipe& recipe) {
   std::vector<Range> ranges;
   for (const Step& step : recipe.steps) {
     const Range range = step.kind == DType::i64 ? range_of(recipe, step, ranges) : held_by(step.kind);
-    ranges.push_back(range.within(-trusted, trusted) ? range : Range{});
+    const bool only_chooses = step.operation == Operation::minimum || step.operation == Operation::maximum;
+    ranges.push_back(only_chooses || range.within(-trusted, trusted) ? range : Range{});
   }
   return ranges;
 }
