@@ -37,9 +37,10 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
   opening_ = blocks_ - 1;
   clear_begin_ =
       problem.left_window ? minimum(sink_blocks_ + blocks_for(start(row_end - 1) - window_start_), opening_) : 0;
-  clear_end_ = problem.causal
-                   ? clamp(sink_blocks_ + (reach(job.row + 1) - window_start_) / keys_, clear_begin_, opening_)
-                   : opening_;
+  // Each row must see a key in a masked block, or the fast softmax has no reference for it. If the first row has none
+  // on its left, its last key counts as cut.
+  const Value clear_keys = reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);
+  clear_end_ = problem.causal ? clamp(sink_blocks_ + clear_keys / keys_, clear_begin_, opening_) : opening_;
 }
 
 KeyBlock AttentionMask::open() {

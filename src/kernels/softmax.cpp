@@ -73,7 +73,9 @@ void Softmax::keep_in_range(Value& weights, Value& sums, Value& weighted) {
     const Value largest = row_maxima(sums);
     const Value old = reference_;
     reference_ = where(largest > limit, old + log2(largest), old);
-    const Value shrink = where(largest > limit, exp2(old - reference_), 1.0);
+    // A subnormal factor may come out as 0 and lose the block unnoticed. An infinite one makes the row doubtful.
+    const Value power = old - reference_;
+    const Value shrink = where(largest > limit, where(power < -126.0, infinity, exp2(power)), 1.0);
     for (Value* scaled : {&weights, &sums, &sums_, &weighted}) *scaled *= shrink;
   });
 }

@@ -99,7 +99,8 @@ void evaluate_floats(Opcode code, const Mapper<Format>& map) {
     case Opcode::maximum: return map([](auto a, auto b) { return b > a || std::isnan(a) ? b : a; });
     case Opcode::negate: return map([](auto a) { return -a; });
     case Opcode::absolute: return map([](auto a) { return std::abs(a); });
-    case Opcode::exp2: return map([](auto a) { return std::exp2(a); });
+    // Devices give 0 for what would be a subnormal f32, and a kernel that needs more must fail here too.
+    case Opcode::exp2: return map([](auto a) { return a < -126 ? 0 : std::exp2(a); });
     case Opcode::log2: return map([](auto a) { return std::log2(a); });
     case Opcode::multiply_add: return map([](auto a, auto b, auto c) { return std::fma(a, b, c); });
     default: return compare(code, map);
