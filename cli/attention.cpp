@@ -5,6 +5,7 @@
 #include "api/attention_checks.h"
 #include "api/placement.h"
 #include "api/tensor_checks.h"
+#include "cli/array_flags.h"
 #include "cli/bench/timing.h"
 #include "cli/common_flags.h"
 #include "cli/files/disk.h"
@@ -23,33 +24,34 @@ struct Inputs {
   Array q, k, v;
 };
 
-Inputs read_safetensors(std::string_view bytes, std::optional<DType> stated) {
+Inputs read_safetensors(std::string_view bytes, std::optional<DType> stated, ArrayFlags& arrays) {
   require(!files::is_npy(bytes), "it is an .npy file, and of those three are needed: q, k and v");
   const files::Safetensors file(bytes);
   Inputs inputs{file.read("q"), file.read("k"), file.read("v")};
   if (stated && stated != inputs.q.dtype) {
     fail<TypeError>("its q is {}, but --dtype says {}", numeric::name(inputs.q.dtype), numeric::name(*stated));
   }
+  arrays.read_from(file);
   return inputs;
+}
+
+Array zeros_like(const Tensor& tensor) {
+  return Array::zeros(tensor.dtype, {tensor.shape.begin(), tensor.shape.begin() + tensor.rank});
 }
 
 /// The time of one warm call, on tensors that are already on the device.
 void report_speed(runtime::Device& device, const Inputs& inputs, const Array& out, AttentionOptions options) {
-  const auto staged = [&](const Tensor& host) {
-    api::StagedTensor copy(device, host, nullptr);
-    copy.copy_in();
-    return copy;
-  };
-  const api::StagedTensor q = staged(inputs.q.tensor());
-  const api::StagedTensor k = staged(inputs.k.tensor());
-  const api::StagedTensor v = staged(inputs.v.tensor());
-  const api::StagedTensor result = staged(out.tensor());
-  std::optional<api::StagedTensor> lse;
-  if (options.lse) options.lse = lse.emplace(staged(*options.lse)).tensor();
+  const double pairs = reference::visible_pairs(inputs.q.tensor(), inputs.k.tensor(), options);
+  const double operations = 2 * pairs * static_cast<double>(inputs.q.shape.back() + inputs.v.shape.back());
+  api::Stage stage(device, nullptr);
+  const Tensor q = stage.input(inputs.q.tensor());
+  const Tensor k = stage.input(inputs.k.tensor());
+  const Tensor v = stage.input(inputs.v.tensor());
+  const Tensor result = stage.output(out.tensor());
+  if (options.lse) options.lse = stage.output(*options.lse);
+  api::for_each_input(options, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
 
-  const double seconds =
-      bench::race(device, {[&] { attention(q.tensor(), k.tensor(), v.tensor(), result.tensor(), options); }}).front();
-  const double operations = bench::attention_operations(q.tensor(), v.tensor(), options);
+  const double seconds = bench::race(device, {[&] { attention(q, k, v, result, options); }}).front();
   fmt::print("speed   {} a call, {}\n", bench::time_text(seconds), bench::rate_text(operations / seconds));
 }
 
@@ -60,38 +62,33 @@ class AttentionCommand final : public Command {
               {.required = true});
     flags.add("-o,--output,--out", output_, "A .safetensors file, for out and lse, or an .npy file, for out");
     add_layout_flag(flags, layout_);
-    flags.add("--scale", options_.scale, "Of the scores; by default 1 / sqrt(dim)");
-    flags.add("--causal", options_.causal, "Each query sees the keys up to its own position");
-    flags.add("--align", align_, "Where the queries stand among the keys",
-              {.choices = {"bottom_right", "top_left", "bottom-right", "top-left"}});
-    flags.add("--q-offset", q_offset_, "The first query's position, in place of --align");
+    option_flags_.declare(flags);
+    arrays_.declare(flags);
     flags.add("--return-lse,--lse", return_lse_, "Also write the log of each softmax's denominator");
     flags.add("--dtype", dtype_, "The inputs' type, for .npy files that cannot name it: bf16");
     flags.add("--out-dtype", out_dtype_, "f32, f16 or bf16; by default that of the inputs");
     add_device_flag(flags, device_);
     flags.add("--check", check_, "Report the error against fp64, and fail if it is out of bounds");
     flags.add("--time", time_, "Report the time of a warm call");
-    refuse_unsupported_attention_options(flags);
   }
 
   Status run() override {
     check_paths();
-    options_.q_offset = q_offset_;
+    options_ = option_flags_.options();
     options_.layout = layout_from_flag(layout_);
-    options_.align = align_.starts_with("top") ? Align::top_left : Align::bottom_right;
     const Inputs inputs = read_inputs();
+    arrays_.add_to(options_, inputs.q.dtype, output_);
     const Tensor q = inputs.q.tensor();
     const Tensor k = inputs.k.tensor();
     const Tensor v = inputs.v.tensor();
     api::check_attention_inputs(q, k, v, options_);
 
     const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : q.dtype;
-    api::check_attention_variant(q.dtype, out_dtype, q.shape[3], v.shape[3]);
-    const Array out = Array::zeros(out_dtype, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]});
+    api::check_float("out", out_dtype);
+    const Array out = zeros_like(api::out_for(q, v, out_dtype));
     Array lse;
     if (return_lse_) {
-      lse = Array::zeros(DType::f32, {q.shape[0], q.shape[api::head_axis(options_.layout)],
-                                      q.shape[api::sequence_axis(options_.layout)]});
+      lse = zeros_like(api::lse_for(q, options_));
       options_.lse = lse.tensor();
     }
 
@@ -116,10 +113,11 @@ class AttentionCommand final : public Command {
     for (const std::string& input : inputs_) files::check_not_overwritten(input, output_);
   }
 
-  [[nodiscard]] Inputs read_inputs() const {
+  Inputs read_inputs() {
     const auto stated = dtype_ ? std::optional(dtype_from_flag("--dtype", *dtype_)) : std::nullopt;
     if (inputs_.size() == 1) {
-      return files::parse_file(inputs_[0], [&](std::string_view bytes) { return read_safetensors(bytes, stated); });
+      return files::parse_file(inputs_[0],
+                               [&](std::string_view bytes) { return read_safetensors(bytes, stated, arrays_); });
     }
     const auto read = [&](std::string_view bytes) { return files::read_npy(bytes, stated); };
     return {files::parse_file(inputs_[0], read), files::parse_file(inputs_[1], read),
@@ -144,6 +142,9 @@ class AttentionCommand final : public Command {
     fmt::print("device  {} ({})\n", device.name(), device.description());
     fmt::print("input   {} q {}, k {}, v {}{}\n", numeric::name(q.dtype), api::shape_text(q), api::shape_text(k),
                api::shape_text(v), options_.causal ? ", causal" : "");
+    api::for_each_input(options_, [](std::string_view name, const Tensor& array) {
+      fmt::print("        {} {} {}\n", numeric::name(array.dtype), name, api::shape_text(array));
+    });
     Status status = Status::done;
     if (check_) {
       const reference::Accuracy accuracy = reference::check_attention(q, k, v, out.tensor(), options_);
@@ -157,11 +158,11 @@ class AttentionCommand final : public Command {
   std::vector<std::string> inputs_;
   std::string output_;
   std::string layout_ = "bshd";
-  std::string align_ = "bottom_right";
   std::string device_ = "cpu";
   std::optional<std::string> dtype_;
   std::optional<std::string> out_dtype_;
-  std::optional<std::int64_t> q_offset_;
+  AttentionFlags option_flags_;
+  ArrayFlags arrays_;
   AttentionOptions options_;
   bool return_lse_ = false;
   bool check_ = false;

@@ -42,6 +42,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void declare(Flags& flags) = 0;
+  /// A command with a syntax of its own takes its words here, and returns true.
+  virtual bool take_words(const std::vector<std::string>& /*words*/) { return false; }
   /// An `ArgumentError` is the user's mistake; any other exception is a failure.
   virtual Status run() = 0;
 };
@@ -51,7 +53,10 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> fmha_fwd_command();
+std::unique_ptr<Command> fmha_matrix_command();
 std::unique_ptr<Command> layout_command();
 std::unique_ptr<Command> opt_command();
+std::unique_ptr<Command> tune_command();
 
 }  // namespace warpkiln::cli

@@ -7,7 +7,9 @@
 #include <cstdio>
 #include <utility>
 
+#include "api/attention_option_checks.h"
 #include "cli/files/disk.h"
+#include "cli/words.h"
 #include "ir/text.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
@@ -27,6 +29,17 @@ void check_pass_name(std::string_view flag, std::string_view name, const target:
   }
   if (contains(known, name)) return;
   fail<ArgumentError>("{} must be a pass of {} ({}), but is {:?}", flag, target.name, fmt::join(known, ", "), name);
+}
+
+Window window_from_flag(const std::vector<std::string>& words) {
+  const std::string text = fmt::format("{}", fmt::join(words, ","));
+  const std::vector<std::string_view> bounds = split(text, ',');
+  require(bounds.size() == 2, "--window must be LEFT,RIGHT, as 128,0 or 128,none, but is {:?}", text);
+  const auto bound = [](std::string_view word) -> std::optional<std::int64_t> {
+    if (word.empty() || word == "none" || word == "None") return std::nullopt;
+    return integer_from("a bound of --window", word);
+  };
+  return {bound(bounds[0]), bound(bounds[1])};
 }
 
 }  // namespace
@@ -64,13 +77,31 @@ TensorLayout layout_from_flag(std::string_view name) {
 }
 
 void refuse_unsupported_attention_options(Flags& flags) {
-  for (const char* name :
-       {"--window",       "--sink-tokens",     "--sink-logits",   "--softcap",   "--bias",     "--mask",
-        "--alibi-slopes", "--dropout",         "--seed",          "--score-mod", "--mask-mod", "--cu-seqlens-q",
-        "--cu-seqlens-k", "--kv-lengths",      "--page-table",    "--q-scale",   "--k-scale",  "--v-scale",
-        "--splits",       "--batch-invariant", "--deterministic", "--workspace"}) {
+  for (const char* name : {"--kv-lengths", "--page-table", "--q-scale", "--k-scale", "--v-scale", "--splits",
+                           "--batch-invariant", "--deterministic"}) {
     flags.refuse(name);
   }
+}
+
+void AttentionFlags::declare(Flags& flags) {
+  flags.add("--scale", options_.scale, "Of the scores; by default 1 / sqrt(dim)");
+  flags.add("--causal", options_.causal, "Each query sees the keys up to its own position");
+  flags.add("--align", align_, "Where the queries stand among the keys",
+            {.choices = {"bottom_right", "top_left", "bottom-right", "top-left"}});
+  flags.add("--window", window_, "LEFT,RIGHT: the keys that a query sees on each side; either may be none");
+  flags.add("--sink-tokens", options_.sink_tokens, "The first keys, which the window's left bound does not hide");
+  flags.add("--softcap", options_.softcap, "Each score becomes softcap tanh(score / softcap)");
+  flags.add("--dropout", dropout_, "The chance that a weight is dropped");
+  refuse_unsupported_attention_options(flags);
+}
+
+AttentionOptions AttentionFlags::options() const {
+  AttentionOptions options = options_;
+  options.align = align_.starts_with("top") ? Align::top_left : Align::bottom_right;
+  if (!window_.empty()) options.window = window_from_flag(window_);
+  options.dropout = dropout_.value_or(0);
+  api::check_attention_numbers(options);
+  return options;
 }
 
 void PassFlags::declare(Flags& flags) {

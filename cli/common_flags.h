@@ -25,6 +25,20 @@ TensorLayout layout_from_flag(std::string_view name);
 
 void refuse_unsupported_attention_options(Flags& flags);
 
+/// The options of attention that are not arrays.
+class AttentionFlags {
+ public:
+  void declare(Flags& flags);
+  /// They have been checked.
+  [[nodiscard]] AttentionOptions options() const;
+
+ private:
+  AttentionOptions options_;
+  std::string align_ = "bottom_right";
+  std::vector<std::string> window_;
+  std::optional<double> dropout_;
+};
+
 /// The switches for watching passes run. What they show goes to the standard error.
 class PassFlags {
  public:

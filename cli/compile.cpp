@@ -5,11 +5,13 @@
 #include <cstdio>
 
 #include "api/attention_checks.h"
+#include "api/attention_tuning.h"
 #include "api/tensor_checks.h"
 #include "cli/common_flags.h"
 #include "emit/emit.h"
 #include "ir/text.h"
 #include "kernels/attention.h"
+#include "support/error.h"
 
 namespace warpkiln::cli {
 namespace {
@@ -26,21 +28,30 @@ class CompileCommand final : public Command {
     flags.add("--out-dtype", out_dtype_, "By default --dtype");
     flags.add("--dim", dim_, "Of a head of q and k");
     flags.add("--dim-v", dim_v_, "Of a head of v; by default --dim");
-    flags.add("--causal", causal_, "Each query sees the keys up to its own position");
+    option_flags_.declare(flags);
+    flags.add("--bias", bias_, "With a bias of the inputs' type");
+    flags.add("--mask", mask_, "With a boolean mask");
+    flags.add("--block-map", block_map_, "Show the kernel that maps the mask, which runs first");
+    flags.add("--alibi-slopes,--alibi", alibi_slopes_, "With ALiBi");
+    flags.add("--sink-logits", sink_logits_, "With sink logits");
+    flags.add("--q-offsets", q_offsets_, "With an array for q_offset");
+    flags.add("--ragged,--cu-seqlens-q,--cu-seqlens-k", ragged_, "For a ragged batch");
+    flags.add("--v-column-major", v_column_major_, "With the keys as v's innermost axis");
     flags.add("--unaligned", unaligned_, "For any strides and addresses");
     flags.add("--seq-q", seq_q_, "Lengths are not compiled in, but help to choose the schedule");
     flags.add("--seq-k", seq_k_, "By default --seq-q");
     flags.add("--schedule", amendment_, "Fields that replace those of the chosen schedule, as \"keys=80 ping_pong=0\"");
     flags.add("--explain", explain_, "Print the schedule, and why it was chosen");
     pass_flags_.declare(flags);
-    refuse_unsupported_attention_options(flags);
   }
 
   Status run() override {
     const target::Target& target = target::named(target_);
     const passes::RunOptions options = pass_flags_.options(target);
-    const kernels::AttentionProblem problem = make_problem();
-    ir::Kernel kernel = kernels::attention_kernel(problem, make_schedule(problem, target));
+    require(!block_map_ || mask_, "--block-map shows the kernel that maps a mask, and so needs --mask");
+    const api::AttentionTask task = make_task();
+    const auto build = block_map_ ? kernels::block_map_kernel : kernels::attention_kernel;
+    ir::Kernel kernel = build(task.problem, make_schedule(task, target));
     passes::lower(kernel, target, level(), options);
     pass_flags_.report_total();
 
@@ -60,27 +71,42 @@ class CompileCommand final : public Command {
     return emit_ == "async" ? ir::Level::async : ir::Level::lane;
   }
 
-  [[nodiscard]] kernels::AttentionProblem make_problem() const {
+  /// That of a call on dense tensors, which need no data for this.
+  [[nodiscard]] api::AttentionTask make_task() const {
     const DType dtype = dtype_from_flag("--dtype", dtype_);
     const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : dtype;
     const std::int64_t dim_v = dim_v_.value_or(dim_);
-    api::check_attention_variant(dtype, out_dtype, dim_, dim_v);
-    const bool whole_rows = api::is_aligned_size(dim_, dtype) && api::is_aligned_size(dim_v, dtype) &&
-                            api::is_aligned_size(dim_v, out_dtype);
-    return {.dtype = dtype,
-            .out_dtype = out_dtype,
-            .dim = static_cast<int>(dim_),
-            .dim_v = static_cast<int>(dim_v),
-            .causal = causal_,
-            .aligned = whole_rows && !unaligned_};
-  }
-
-  [[nodiscard]] kernels::AttentionSchedule make_schedule(const kernels::AttentionProblem& problem,
-                                                         const target::Target& target) const {
     const std::int64_t seq_k = seq_k_.value_or(seq_q_);
+    api::check_attention_variant(dtype, out_dtype, dim_, dim_v);
     api::check_length("--seq-q", seq_q_);
     api::check_length("--seq-k", seq_k);
-    const kernels::ScheduleChoice choice = kernels::choose_schedule(problem, target, seq_q_, seq_k);
+
+    AttentionOptions options = option_flags_.options();
+    const auto array = [](DType type, std::int64_t size) { return Tensor::dense(nullptr, type, {size}); };
+    if (bias_) options.bias = Tensor::dense(nullptr, dtype, {seq_q_, seq_k});
+    if (mask_) options.mask = Tensor::dense(nullptr, DType::boolean, {seq_q_, seq_k});
+    if (alibi_slopes_) options.alibi_slopes = array(DType::f32, 1);
+    if (sink_logits_) options.sink_logits = array(DType::f32, 1);
+    if (q_offsets_) options.q_offset = array(DType::i32, 1);
+    if (ragged_) options.cu_seqlens_q = options.cu_seqlens_k = array(DType::i32, 2);
+
+    const int rank = ragged_ ? 3 : 4;
+    const auto rows = [&](DType type, std::int64_t length, std::int64_t dim) {
+      return api::with_rank(Tensor::dense(nullptr, type, {length, 1, dim}), rank);
+    };
+    Tensor v = rows(dtype, seq_k, dim_v);
+    if (v_column_major_) {
+      v.strides[rank - 3] = 1;
+      v.strides[rank - 1] = seq_k;
+    }
+    Tensor q = rows(dtype, seq_q_, dim_);
+    if (unaligned_) q.strides[rank - 1] = 2;
+    return api::task_of(q, rows(dtype, seq_k, dim_), v, rows(out_dtype, seq_q_, dim_v), options);
+  }
+
+  [[nodiscard]] kernels::AttentionSchedule make_schedule(const api::AttentionTask& task,
+                                                         const target::Target& target) const {
+    const kernels::ScheduleChoice choice = api::schedule_for(task, target);
     const kernels::AttentionSchedule schedule = kernels::amend(choice.schedule, amendment_);
     if (explain_) {
       fmt::print(stderr, "schedule: {}\nbecause:  {}{}\n", kernels::describe(schedule), choice.reason,
@@ -100,7 +126,15 @@ class CompileCommand final : public Command {
   std::int64_t seq_q_ = 4096;
   std::optional<std::int64_t> seq_k_;
   std::string amendment_;
-  bool causal_ = false;
+  AttentionFlags option_flags_;
+  bool bias_ = false;
+  bool mask_ = false;
+  bool block_map_ = false;
+  bool alibi_slopes_ = false;
+  bool sink_logits_ = false;
+  bool q_offsets_ = false;
+  bool ragged_ = false;
+  bool v_column_major_ = false;
   bool unaligned_ = false;
   bool explain_ = false;
   PassFlags pass_flags_;

@@ -26,8 +26,11 @@ constexpr std::array listings{
     Listing{"opt", "Parse IR, run passes on it, verify it and print it", opt_command},
     Listing{"layout", "Draw a layout, or a conversion with its cost", layout_command},
     Listing{"bench", "Time attention, or race schedules against each other", bench_command},
+    Listing{"tune", "Search for a shape's fastest schedule, and keep it for later calls", tune_command},
+    Listing{"fmha-fwd", "Run attention from the flags of Composable Kernel's tile_example_fmha_fwd", fmha_fwd_command},
+    Listing{"fmha-matrix", "Check 1584 variants of fmha-fwd against fp64", fmha_matrix_command},
     Listing{"devices", "List the devices, and say why one is missing", devices_command},
-    Listing{"cache", "Inspect or clear the cache of compiled kernels", cache_command},
+    Listing{"cache", "Inspect or clear the cache of compiled kernels and tuned schedules", cache_command},
 };
 
 Status parse_and_run(int argc, char** argv) {
@@ -38,6 +41,8 @@ Status parse_and_run(int argc, char** argv) {
   for (const Listing& listing : listings) {
     Flags flags(*app.add_subcommand(listing.name, listing.summary));
     commands.emplace_back(listing.make())->declare(flags);
+    const bool named = argc > 1 && std::string_view(argv[1]) == listing.name;
+    if (named && commands.back()->take_words({argv + 2, argv + argc})) return commands.back()->run();
   }
   try {
     app.parse(argc, argv);

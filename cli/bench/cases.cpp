@@ -2,12 +2,14 @@
 
 #include <fnmatch.h>
 
-#include <charconv>
+#include <algorithm>
 #include <optional>
 
 #include "api/attention_checks.h"
+#include "api/attention_option_checks.h"
 #include "api/tensor_checks.h"
 #include "cli/files/array.h"
+#include "cli/words.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
 
@@ -16,21 +18,41 @@ namespace {
 
 constexpr std::string_view columns = "suite,name,batch,seq_q,seq_k,heads,kv_heads,dim,dim_v,dtype,mask,options";
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (std::size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
-    parts.push_back(text.substr(0, end));
-    text.remove_prefix(end + 1);
-  }
-  parts.push_back(text);
-  return parts;
-}
+using cli::split;
 
-std::int64_t integer_of(std::string_view text) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  require(error == std::errc() && end == text.data() + text.size(), "{} is not an integer", files::printable(text));
-  return value;
+std::int64_t integer_of(std::string_view text) { return cli::integer_from("a length", text); }
+
+void add_feature(Features& features, std::string_view word) {
+  const std::string_view name = word.substr(0, word.find('='));
+  const std::string_view value = name == word ? "1" : word.substr(name.size() + 1);
+  const auto length = [&] {
+    const std::int64_t number = cli::integer_from(name, value);
+    api::check_length(name, number);
+    return number;
+  };
+  if (name == "window")
+    features.window = length();
+  else if (name == "sink_tokens")
+    features.sink_tokens = length();
+  else if (name == "prefix")
+    features.prefix = length();
+  else if (name == "document")
+    features.document = length();
+  else if (name == "softcap")
+    features.softcap = cli::real_from(name, value);
+  else if (name == "dropout")
+    features.dropout = cli::real_from(name, value);
+  else if (name == "alibi")
+    features.alibi = cli::integer_from(name, value) != 0;
+  else if (name == "bias")
+    features.bias = cli::integer_from(name, value) != 0;
+  else if (name == "ragged")
+    features.ragged = cli::integer_from(name, value) != 0;
+  else {
+    fail<ArgumentError>(
+        "an option must be window, sink_tokens, prefix, document, softcap, dropout, alibi, bias or ragged, but is {}",
+        files::printable(word));
+  }
 }
 
 Case case_of(std::string_view row) {
@@ -70,6 +92,37 @@ std::string full_pattern(const std::vector<Case>& cases, const std::string& patt
 
 }  // namespace
 
+Features Case::features() const {
+  Features all;
+  for (const std::string_view word : split(options, ' ')) {
+    if (!word.empty()) add_feature(all, word);
+  }
+  return all;
+}
+
+double Case::operations() const {
+  const Features with = features();
+  std::int64_t pairs = 0;
+  for (std::int64_t query = 0; query < seq_q; ++query) {
+    const std::int64_t first = with.document ? query / *with.document * *with.document : 0;
+    const std::int64_t last = with.document ? std::min(first + *with.document, seq_k) : seq_k;
+    const auto count = [&](std::int64_t begin, std::int64_t end) {
+      return std::max<std::int64_t>(std::min(end, last) - std::max(begin, first), 0);
+    };
+    const std::int64_t past_own = query + seq_k - seq_q + 1;
+    const std::int64_t end = causal ? std::max(past_own, with.prefix.value_or(0)) : seq_k;
+    const std::int64_t begin = with.window ? past_own - *with.window : 0;
+    pairs += count(begin, end) + count(0, std::min(begin, with.sink_tokens.value_or(0)));
+  }
+  return 2 * static_cast<double>(pairs) * static_cast<double>(batch * heads) * static_cast<double>(dim + dim_v);
+}
+
+std::string describe(const Case& shape) {
+  return fmt::format("{} batch {}, {} x {}, heads {}/{}, dim {}/{}{}{}{}", numeric::name(shape.dtype), shape.batch,
+                     shape.seq_q, shape.seq_k, shape.heads, shape.kv_heads, shape.dim, shape.dim_v,
+                     shape.causal ? ", causal" : "", shape.options.empty() ? "" : ", ", shape.options);
+}
+
 std::string_view built_in_cases() {
   return
 #include "attention_cases.inc"
@@ -107,11 +160,13 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
 
 void check_case(const Case& shape) {
   require(shape.suite != "backward", "the backward pass is not supported in this version");
-  require(shape.options.empty(), "{} is not supported in this version", files::printable(shape.options));
+  const Features features = shape.features();
+  api::check_attention_numbers({.softcap = features.softcap, .dropout = features.dropout.value_or(0)});
   api::check_attention_variant(shape.dtype, shape.dtype, shape.dim, shape.dim_v);
   api::check_length("batch", shape.batch);
   api::check_length("seq_q", shape.seq_q);
   api::check_length("seq_k", shape.seq_k);
+  if (features.ragged) api::check_length("the tokens of a batch", shape.batch * std::max(shape.seq_q, shape.seq_k));
   api::check_length("heads", shape.heads);
   api::check_length("kv_heads", shape.kv_heads);
   require(shape.heads % shape.kv_heads == 0, "heads must be a multiple of kv_heads, but they are {} and {}",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,19 @@
 #include "warpkiln/dtype.h"
 
 namespace warpkiln::bench {
+
+/// What the words of a case's options mean.
+struct Features {
+  std::optional<std::int64_t> window;  ///< Keys, counting the query's own.
+  std::optional<std::int64_t> sink_tokens;
+  std::optional<std::int64_t> prefix;    ///< The first keys, which every query sees.
+  std::optional<std::int64_t> document;  ///< The length of each.
+  std::optional<double> softcap;
+  std::optional<double> dropout;
+  bool alibi = false;
+  bool bias = false;    ///< [heads, queries, keys], of the inputs' type.
+  bool ragged = false;  ///< The batch is given as packed sequences.
+};
 
 /// A row of bench/attention.csv.
 struct Case {
@@ -25,7 +39,14 @@ struct Case {
   std::string options;
 
   [[nodiscard]] std::string full_name() const { return suite + "/" + name; }
+  /// Throws `ArgumentError` on a word that it does not know.
+  [[nodiscard]] Features features() const;
+  /// Floating-point operations of the two products, over the pairs of a query and a key that it sees.
+  [[nodiscard]] double operations() const;
 };
+
+/// As "bf16 batch 4, 4096 x 4096, heads 16/16, dim 128/128, causal".
+std::string describe(const Case& shape);
 
 /// bench/attention.csv, as it was when the program was built.
 std::string_view built_in_cases();

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "api/attention.h"
+#include "api/host_functions.h"
 #include "cli/bench/timing.h"
 #include "numeric/dtype.h"
 #include "reference/accuracy.h"
@@ -29,6 +30,7 @@ struct Variant {
   std::optional<api::AttentionPlan> plan;
   const Variant* twin = nullptr;  ///< An earlier variant with the same kernel.
   std::string failure;
+  bool fits = true;
   double seconds = 0;
 };
 
@@ -47,6 +49,7 @@ void attempt(Variant& variant, const Step& step) {
     step();
   } catch (const std::exception& error) {
     variant.failure = error.what();
+    variant.fits = dynamic_cast<const ArgumentError*>(&error) == nullptr;
   }
 }
 
@@ -67,7 +70,7 @@ void prepare(const Workload& workload, std::vector<Contest>& contests) {
   for (Contest& contest : contests) {
     const Inputs inputs = workload.inputs(*contest.shape).front();
     const AttentionOptions options = workload.options(*contest.shape);
-    contest.operations = attention_operations(inputs.q, inputs.v, options);
+    contest.operations = contest.shape->operations();
     for (Variant& variant : contest.variants) {
       attempt(variant, [&] {
         const api::AttentionPlan& plan = variant.plan.emplace(workload.device(), inputs.q, inputs.k, inputs.v,
@@ -85,15 +88,18 @@ void prepare(const Workload& workload, std::vector<Contest>& contests) {
   for (Contest& contest : contests) {
     jobs.emplace_back([&workload, &contest] {
       const Inputs host = workload.host_inputs(*contest.shape);
-      const AttentionOptions options = workload.options(*contest.shape);
+      const AttentionOptions options = workload.host_options(*contest.shape);
       contest.expected.emplace(host.q, host.k, host.v, options,
-                               reference::sample_queries(host.q, options.layout, checked_queries));
+                               reference::sample_queries(host.q, options, checked_queries),
+                               api::host_functions(options));
     });
   }
   run_in_parallel(jobs);
   for (Contest& contest : contests) {
     for (Variant& variant : contest.variants) {
-      if (variant.twin != nullptr) variant.failure = variant.twin->failure;
+      if (variant.twin == nullptr) continue;
+      variant.failure = variant.twin->failure;
+      variant.fits = variant.twin->fits;
     }
   }
 }
@@ -115,7 +121,7 @@ void check(Workload& workload, const Contest& contest, const Variant& variant) {
   variant.plan->launch(nullptr);
   wait_or_give_up(workload.device(), contest, variant);
   const reference::Accuracy accuracy =
-      contest.expected->compare(workload.fetch_out(*contest.shape), workload.options(*contest.shape));
+      contest.expected->compare(workload.fetch_out(*contest.shape), workload.host_options(*contest.shape));
   if (!accuracy.within_bounds) fail<Error>("error against fp64: {}", reference::describe(accuracy));
 }
 
@@ -193,7 +199,7 @@ class Table {
   }
 
  private:
-  static constexpr int label_width = 36;
+  static constexpr int label_width = 38;
 
   static std::string cell(double rate) { return fmt::format("{:8.{}f}", rate, rate < 10 ? 3 : 1); }
 
@@ -211,6 +217,19 @@ class Table {
 };
 
 }  // namespace
+
+std::vector<Outcome> race_schedules(Workload& workload, const Case& shape, const std::vector<std::string>& amendments,
+                                    int rounds) {
+  std::vector<Contest> contests{{.shape = &shape}};
+  for (const std::string& amendment : amendments) contests[0].variants.push_back({.amendment = amendment});
+  prepare(workload, contests);
+  check_and_race(workload, contests[0], rounds);
+  std::vector<Outcome> outcomes;
+  for (const Variant& variant : contests[0].variants) {
+    outcomes.push_back({variant.amendment, variant.failure, variant.fits, variant.seconds});
+  }
+  return outcomes;
+}
 
 bool report_throughput(Workload& workload, const std::vector<Case>& cases, const std::vector<std::string>& amendments,
                        int rounds) {

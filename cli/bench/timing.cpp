@@ -7,9 +7,6 @@
 #include <cstddef>
 #include <thread>
 
-#include "api/attention.h"
-#include "api/attention_checks.h"
-
 namespace warpkiln::bench {
 namespace {
 
@@ -55,17 +52,6 @@ double seconds_of(const std::function<void()>& work) {
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-double attention_operations(const Tensor& q, const Tensor& v, const AttentionOptions& options) {
-  const std::int64_t seq_q = q.shape[api::sequence_axis(options.layout)];
-  const std::int64_t seq_k = v.shape[api::sequence_axis(options.layout)];
-  const std::int64_t diagonal = options.causal ? api::diagonal_of(options, seq_q, seq_k) : seq_k;
-  std::int64_t pairs = 0;
-  for (std::int64_t query = 0; query < seq_q; ++query)
-    pairs += std::clamp<std::int64_t>(query + diagonal + 1, 0, seq_k);
-  const std::int64_t heads = q.shape[0] * q.shape[api::head_axis(options.layout)];
-  return 2 * static_cast<double>(pairs) * static_cast<double>(heads) * static_cast<double>(q.shape[3] + v.shape[3]);
 }
 
 std::string time_text(double seconds) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "runtime/device.h"
-#include "warpkiln/attention.h"
 
 namespace warpkiln::bench {
 
@@ -19,9 +18,6 @@ std::vector<double> race(runtime::Device& device, const std::vector<std::functio
 /// By the host's clock.
 double seconds_of(const std::function<void()>& work);
 double median(std::vector<double> values);
-
-/// Floating-point operations of the two products, over the pairs of a query and a key that it sees.
-double attention_operations(const Tensor& q, const Tensor& v, const AttentionOptions& options);
 
 /// As "386 us" and "712 TFLOP/s".
 std::string time_text(double seconds);

@@ -1,6 +1,7 @@
 #include "cli/bench/workload.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <random>
@@ -63,6 +64,23 @@ std::int64_t count_poisoned(const char* data, std::size_t bytes) {
   return count;
 }
 
+Tensor bias_view(const Case& shape) {
+  return Tensor::dense(nullptr, shape.dtype, {shape.heads, shape.seq_q, shape.seq_k});
+}
+
+std::string slopes_name(const Case& shape) { return fmt::format("slopes {}", shape.heads); }
+std::string starts_name(const Case& shape, std::int64_t length) { return fmt::format("{} of {}", shape.batch, length); }
+
+MaskMod mask_of(const Case& shape, const Features& with) {
+  if (!with.prefix && !with.document) return {};
+  return [&](Traced /*batch*/, Traced /*head*/, Traced query, Traced key) {
+    const auto same_document = [&] { return floor_divide(query, *with.document) == floor_divide(key, *with.document); };
+    if (!with.prefix) return same_document();
+    const Traced seen = shape.causal ? key <= query + (shape.seq_k - shape.seq_q) || key < *with.prefix : key >= 0;
+    return with.document ? seen && same_document() : seen;
+  };
+}
+
 }  // namespace
 
 Workload::Workload(runtime::Device& device, const std::vector<Case>& cases, TensorLayout layout)
@@ -71,20 +89,68 @@ Workload::Workload(runtime::Device& device, const std::vector<Case>& cases, Tens
   std::int64_t out_bytes = 0;
   for (const Case& shape : cases) {
     pool_bytes[shape.dtype] = std::max(pool_bytes[shape.dtype], set_bytes(shape) * sets(shape));
+    if (shape.features().bias) {
+      pool_bytes[shape.dtype] = std::max(pool_bytes[shape.dtype], padded_bytes(bias_view(shape)));
+    }
+    add_small_arrays(shape);
     out_bytes = std::max(out_bytes, padded_bytes(out(shape)));
   }
-  for (const auto& [dtype, bytes] : pool_bytes) {
-    files::Array host = normals(dtype, bytes);
-    api::StagedTensor copy(device, host.tensor(), nullptr);
-    copy.copy_in();
-    pools_.push_back({std::move(host), std::move(copy)});
-  }
+  for (const auto& [dtype, bytes] : pool_bytes) pools_.push_back(placed(normals(dtype, bytes)));
   host_out_.resize(out_bytes);
   out_ = device.allocate(out_bytes);
 }
 
-AttentionOptions Workload::options(const Case& shape) const {
-  return {.layout = layout_, .causal = shape.causal, .device = device_->name()};
+Workload::Pool Workload::placed(files::Array host) const {
+  api::StagedTensor copy(*device_, host.tensor(), nullptr);
+  copy.copy_in();
+  return {std::move(host), std::move(copy)};
+}
+
+void Workload::add_small_arrays(const Case& shape) {
+  const auto add = [&](const std::string& name, DType dtype, std::int64_t size, const auto& value) {
+    files::Array array = files::Array::zeros(dtype, {size});
+    for (std::int64_t index = 0; index < size; ++index) {
+      numeric::store(array.data.data(), index, dtype, value(static_cast<double>(index)));
+    }
+    small_arrays_.emplace(name, placed(std::move(array)));
+  };
+  if (shape.features().alibi) {
+    add(slopes_name(shape), DType::f32, shape.heads,
+        [&](double head) { return std::exp2(-8 * (head + 1) / static_cast<double>(shape.heads)); });
+  }
+  if (!shape.features().ragged) return;
+  for (const std::int64_t length : {shape.seq_q, shape.seq_k}) {
+    add(starts_name(shape, length), DType::i32, shape.batch + 1,
+        [&](double sequence) { return sequence * static_cast<double>(length); });
+  }
+}
+
+AttentionOptions Workload::options(const Case& shape) const { return options_in(shape, false); }
+AttentionOptions Workload::host_options(const Case& shape) const { return options_in(shape, true); }
+
+AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
+  const auto tensor_of = [&](const Pool& array) { return on_host ? array.host.tensor() : array.copy.tensor(); };
+  const Features with = shape.features();
+  AttentionOptions options{.layout = layout_,
+                           .causal = shape.causal && !with.prefix,
+                           .sink_tokens = with.sink_tokens.value_or(0),
+                           .softcap = with.softcap,
+                           .dropout = with.dropout.value_or(0),
+                           .mask_mod = mask_of(shape, with),
+                           .device = device_->name()};
+  if (with.window) options.window.left = *with.window - 1;
+  if (with.alibi) options.alibi_slopes = tensor_of(small_arrays_.at(slopes_name(shape)));
+  if (with.bias) {
+    const Tensor normals = tensor_of(pool(shape.dtype));
+    options.bias = bias_view(shape);
+    options.bias->data = normals.data;
+    options.bias->location = normals.location;
+  }
+  if (with.ragged) {
+    options.cu_seqlens_q = tensor_of(small_arrays_.at(starts_name(shape, shape.seq_q)));
+    options.cu_seqlens_k = tensor_of(small_arrays_.at(starts_name(shape, shape.seq_k)));
+  }
+  return options;
 }
 
 std::vector<Inputs> Workload::inputs(const Case& shape) const {
@@ -126,6 +192,7 @@ const Workload::Pool& Workload::pool(DType dtype) const {
 }
 
 Tensor Workload::view(const Case& shape, std::int64_t length, std::int64_t heads, std::int64_t dim) const {
+  if (shape.features().ragged) return Tensor::dense(nullptr, shape.dtype, {shape.batch * length, heads, dim});
   return layout_ == TensorLayout::bshd ? Tensor::dense(nullptr, shape.dtype, {shape.batch, length, heads, dim})
                                        : Tensor::dense(nullptr, shape.dtype, {shape.batch, heads, length, dim});
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "api/placement.h"
@@ -21,7 +23,9 @@ class Workload {
   Workload(runtime::Device& device, const std::vector<Case>& cases, TensorLayout layout);
 
   [[nodiscard]] runtime::Device& device() const { return *device_; }
+  /// With their arrays on the device, or on the host.
   [[nodiscard]] AttentionOptions options(const Case& shape) const;
+  [[nodiscard]] AttentionOptions host_options(const Case& shape) const;
 
   /// On the device. A GPU gets several sets of inputs that would fit in its L2 cache, to be taken in turn.
   [[nodiscard]] std::vector<Inputs> inputs(const Case& shape) const;
@@ -40,6 +44,9 @@ class Workload {
     api::StagedTensor copy;
   };
 
+  [[nodiscard]] Pool placed(files::Array host) const;
+  void add_small_arrays(const Case& shape);
+  [[nodiscard]] AttentionOptions options_in(const Case& shape, bool on_host) const;
   [[nodiscard]] const Pool& pool(DType dtype) const;
   [[nodiscard]] Tensor view(const Case& shape, std::int64_t length, std::int64_t heads, std::int64_t dim) const;
   [[nodiscard]] Inputs inputs_at(const Case& shape, const Tensor& pool, std::int64_t set) const;
@@ -49,6 +56,7 @@ class Workload {
   runtime::Device* device_;
   TensorLayout layout_;
   std::vector<Pool> pools_;
+  std::map<std::string, Pool> small_arrays_;  ///< By what they hold.
   std::vector<char> host_out_;
   runtime::Memory out_;
 };

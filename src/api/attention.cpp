@@ -1,125 +1,112 @@
 #include "api/attention.h"
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
-#include <optional>
+#include <functional>
 
 #include "api/attention_checks.h"
+#include "api/attention_keys.h"
+#include "api/attention_tuning.h"
+#include "api/formula.h"
 #include "api/placement.h"
+#include "api/strided_copy.h"
 #include "api/tensor_checks.h"
-#include "numeric/dtype.h"
+#include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::api {
 namespace {
 
 static_assert(kernels::attention_counters <= runtime::counter_count);
 
-/// As [batch, heads, length, dim].
-ir::TensorArgument argument_of(const Tensor& tensor, TensorLayout layout) {
-  const std::array<int, 4> axes{0, head_axis(layout), sequence_axis(layout), 3};
-  ir::TensorArgument argument{.data = tensor.data};
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    argument.sizes[axis] = tensor.shape[axes[axis]];
-    argument.strides[axis] = tensor.strides[axes[axis]];
-  }
-  return argument;
-}
-
-ir::TensorArgument lse_argument_of(const std::optional<Tensor>& lse) {
-  if (!lse) return {};
-  return {.data = lse->data,
-          .sizes = {lse->shape[0], lse->shape[1], lse->shape[2], 1},
-          .strides = {lse->strides[0], lse->strides[1], lse->strides[2], 1}};
-}
-
-/// See `AttentionProblem::aligned`.
-bool is_aligned(const Tensor& tensor) {
-  constexpr std::int64_t stride_limit_bytes = std::int64_t{1} << 40;
-  const std::int64_t element_bytes = numeric::bytes(tensor.dtype);
-  if (is_empty(tensor) || tensor.strides[3] != 1 || !is_aligned_size(tensor.shape[3], tensor.dtype) ||
-      reinterpret_cast<std::uintptr_t>(tensor.data) % alignment_bytes != 0) {
-    return false;
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (tensor.shape[axis] == 1) continue;
-    const std::int64_t stride_bytes = tensor.strides[axis] * element_bytes;
-    if (stride_bytes <= 0 || stride_bytes >= stride_limit_bytes || stride_bytes % alignment_bytes != 0) return false;
-  }
-  return true;
-}
-
-/// The bindings name every field, so a field that is added to either struct cannot be left out of the key.
-runtime::Key key_of(const kernels::AttentionProblem& problem, const kernels::AttentionSchedule& schedule) {
-  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, left_window, sink_tokens, softcap,
-               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, bias, mask, score_mod,
-               mask_mod] = problem;
-  const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
-               q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, value_columns, bias_depth] =
-      schedule;
-  return runtime::Key("attention", dtype, out_dtype, dim, dim_v, causal, aligned, queries, keys, warps, producer_warps,
-                      resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
-                      ping_pong, staged_output, fast_loop, value_columns, bias_depth);
+bool all_within_reach(const runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
+                      const Tensor& out, const AttentionOptions& options) {
+  bool all = true;
+  const auto look = [&](std::string_view name, const Tensor& tensor) { all &= is_within_reach(device, name, tensor); };
+  look("q", q);
+  look("k", k);
+  look("v", v);
+  look("out", out);
+  if (options.lse) look("lse", *options.lse);
+  for_each_input(options, look);
+  for_each_captured(options, look);
+  return all;
 }
 
 void attend_through_copies(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
                            const Tensor& out, AttentionOptions options, std::string_view amendment) {
-  const StagedTensor queries(device, q, options.stream);
-  const StagedTensor keys(device, k, options.stream);
-  const StagedTensor values(device, v, options.stream);
-  const StagedTensor output(device, out, options.stream);
-  std::optional<StagedTensor> lse;
-  if (options.lse) options.lse = lse.emplace(device, *options.lse, options.stream).tensor();
-
-  const AttentionPlan plan(device, queries.tensor(), keys.tensor(), values.tensor(), output.tensor(), options,
-                           amendment);
-  queries.copy_in();
-  keys.copy_in();
-  values.copy_in();
-  plan.launch(options.stream);
-  output.copy_out();
-  if (lse) lse->copy_out();
+  Stage stage(device, options.stream);
+  for_each_input(options, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
+  std::vector<Tensor> captured;
+  for_each_captured(options,
+                    [&](std::string_view /*name*/, const Tensor& array) { captured.push_back(stage.input(array)); });
+  if (options.lse) options.lse = stage.output(*options.lse);
+  if (q.location != location_of(device)) options.workspace.reset();
+  AttentionPlan(device, stage.input(q), stage.input(k), stage.input(v), stage.output(out), options, amendment, captured)
+      .launch(options.stream);
+  stage.finish();
 }
 
 }  // namespace
 
-std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k) {
-  const std::int64_t aligned = options.align == Align::bottom_right ? seq_k - seq_q : 0;
-  return std::clamp(std::get<std::int64_t>(options.q_offset.value_or(aligned)), -seq_q, seq_k);
-}
-
 AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
-                             const Tensor& out, const AttentionOptions& options, std::string_view amendment)
-    : device_(&device),
-      operands_{.q = argument_of(q, options.layout),
-                .k = argument_of(k, options.layout),
-                .v = argument_of(v, options.layout),
-                .out = argument_of(out, options.layout),
-                .lse = lse_argument_of(options.lse),
-                .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.shape[3])))},
-      problem_{.dtype = q.dtype,
-               .out_dtype = out.dtype,
-               .dim = static_cast<int>(q.shape[3]),
-               .dim_v = static_cast<int>(v.shape[3]),
-               .causal = options.causal,
-               .aligned = is_aligned(q) && is_aligned(k) && is_aligned(v) && is_aligned(out)} {
-  const std::int64_t seq_q = q.shape[sequence_axis(options.layout)];
-  const std::int64_t seq_k = k.shape[sequence_axis(options.layout)];
-  operands_.diagonal = diagonal_of(options, seq_q, seq_k);
-  schedule_ = kernels::choose_schedule(problem_, device.target(), seq_q, seq_k).schedule;
+                             const Tensor& out, const AttentionOptions& options, std::string_view amendment,
+                             std::span<const Tensor> captured)
+    : device_(&device), task_(task_of(q, k, v, out, options)), schedule_(schedule_for(task_, device).schedule) {
   if (!amendment.empty()) schedule_ = kernels::amend(schedule_, amendment);
+  for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
+    captured_.push_back(argument_of(captured.empty() ? array : captured[captured_.size()]));
+  });
+  if (options.score_mod) score_arrays_ = arrays_of(options.score_mod).size();
+
+  if (!options.workspace) return;
+  const auto bytes = static_cast<std::int64_t>(dense_bytes(*options.workspace));
+  require(bytes >= workspace_bytes(), "workspace must have at least {} bytes, but has {}; size it with workspace_bytes",
+          workspace_bytes(), bytes);
+  const auto address = reinterpret_cast<std::uintptr_t>(options.workspace->data);
+  workspace_ = reinterpret_cast<void*>(round_up(address, alignment_bytes));
 }
 
-const runtime::Executable& AttentionPlan::load() const {
-  return device_->executable(key_of(problem_, schedule_),
-                             [&] { return kernels::attention_kernel(problem_, schedule_); });
+std::int64_t AttentionPlan::scratch_bytes() const {
+  return kernels::attention_scratch_bytes(task_.problem, schedule_, task_.operands);
+}
+
+/// With room to start at an aligned address.
+std::int64_t AttentionPlan::workspace_bytes() const {
+  return scratch_bytes() == 0 ? 0 : scratch_bytes() + alignment_bytes;
+}
+
+const runtime::Executable& AttentionPlan::main_kernel() const {
+  return device_->executable(key_of("attention", problem(), schedule_),
+                             [&] { return kernels::attention_kernel(problem(), schedule_); });
+}
+
+const runtime::Executable& AttentionPlan::map_kernel() const {
+  return device_->executable(key_of("block_map", problem(), schedule_),
+                             [&] { return kernels::block_map_kernel(problem(), schedule_); });
+}
+
+void AttentionPlan::load() const {
+  static_cast<void>(main_kernel());
+  if (problem().needs_block_map()) static_cast<void>(map_kernel());
 }
 
 void AttentionPlan::launch(runtime::Stream stream) const {
-  const runtime::Executable& executable = load();
-  kernels::AttentionOperands operands = operands_;
+  const std::int64_t bytes = workspace_ == nullptr ? scratch_bytes() : 0;
+  if (bytes == 0) return launch_with(workspace_, stream);
+  load();  // Other threads wait for the scratch memory, so nothing is compiled while it is held.
+  const auto work = [&](void* scratch) { launch_with(scratch, stream); };
+  device_->with_scratch(bytes, stream, std::cref(work));
+}
+
+void AttentionPlan::launch_with(void* scratch, runtime::Stream stream) const {
+  const runtime::Executable& executable = main_kernel();
+  kernels::AttentionOperands operands = task_.operands;
   operands.counters = device_->counters(stream);
-  const kernels::AttentionLaunch launch = kernels::attention_launch(problem_, schedule_, operands, device_->cores());
+  operands.scratch = scratch;
+  operands.score_arrays = std::span(captured_).first(score_arrays_);
+  operands.mask_arrays = std::span(captured_).subspan(score_arrays_);
+  const kernels::AttentionLaunch launch = kernels::attention_launch(problem(), schedule_, operands, device_->cores());
+  if (problem().needs_block_map()) map_kernel().launch(launch.map_blocks, launch.arguments, stream);
   executable.launch(launch.blocks, launch.arguments, stream);
 }
 
@@ -128,8 +115,7 @@ void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& 
   check_attention_arguments(q, k, v, out, options);
   runtime::Device& device = device_for(q.location, options.device);
   if (is_empty(out)) return;
-  if (is_within_reach(device, "q", q) && is_within_reach(device, "k", k) && is_within_reach(device, "v", v) &&
-      is_within_reach(device, "out", out) && (!options.lse || is_within_reach(device, "lse", *options.lse))) {
+  if (all_within_reach(device, q, k, v, out, options)) {
     AttentionPlan(device, q, k, v, out, options, amendment).launch(options.stream);
   } else {
     attend_through_copies(device, q, k, v, out, options, amendment);
@@ -141,4 +127,13 @@ void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& 
 void warpkiln::attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                          const AttentionOptions& options) {
   api::attention(q, k, v, out, options, {});
+}
+
+std::int64_t warpkiln::workspace_bytes(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                                       const AttentionOptions& options) {
+  AttentionOptions bare = options;
+  bare.workspace.reset();
+  api::check_attention_arguments(q, k, v, out, bare);
+  runtime::Device& device = api::device_for(q.location, options.device);
+  return api::is_empty(out) ? 0 : api::AttentionPlan(device, q, k, v, out, bare).workspace_bytes();
 }

@@ -1,38 +1,48 @@
 // The steps of `warpkiln::attention`, for tools and tests that choose a schedule or only compile.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
-#include "kernels/attention.h"
+#include "api/attention_operands.h"
 #include "runtime/device.h"
 #include "warpkiln/attention.h"
 
 namespace warpkiln::api {
 
-/// The first query's position, clamped: an offset further out hides or shows just the same keys, and would overflow a
-/// kernel's 32 bits.
-std::int64_t diagonal_of(const AttentionOptions& options, std::int64_t seq_q, std::int64_t seq_k);
-
-/// A call that lacks only its kernel's launch.
+/// A call that lacks only its kernels' launches.
 class AttentionPlan {
  public:
   /// The arguments have been checked, `device` can reach them, and `out` is not empty. `amendment` names fields that
-  /// replace those of the chosen schedule, as `kernels::amend` takes them.
+  /// replace those of the chosen schedule, as `kernels::amend` takes them. `captured`, unless empty, stands in for the
+  /// arrays of `score_mod` and then of `mask_mod`.
   AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
-                const AttentionOptions& options, std::string_view amendment = {});
+                const AttentionOptions& options, std::string_view amendment = {},
+                std::span<const Tensor> captured = {});
 
-  [[nodiscard]] const kernels::AttentionProblem& problem() const { return problem_; }
+  [[nodiscard]] const AttentionTask& task() const { return task_; }
+  [[nodiscard]] const kernels::AttentionProblem& problem() const { return task_.problem; }
   [[nodiscard]] const kernels::AttentionSchedule& schedule() const { return schedule_; }
+  [[nodiscard]] std::int64_t workspace_bytes() const;
 
-  /// Compiles the kernel unless the device has it.
-  const runtime::Executable& load() const;
+  /// Compiles the kernels unless the device has them.
+  void load() const;
   void launch(runtime::Stream stream) const;
 
  private:
+  [[nodiscard]] const runtime::Executable& main_kernel() const;
+  [[nodiscard]] const runtime::Executable& map_kernel() const;
+  [[nodiscard]] std::int64_t scratch_bytes() const;
+  void launch_with(void* scratch, runtime::Stream stream) const;
+
   runtime::Device* device_;
-  kernels::AttentionOperands operands_;
-  kernels::AttentionProblem problem_;
+  AttentionTask task_;
   kernels::AttentionSchedule schedule_;
+  std::vector<ir::TensorArgument> captured_;
+  std::size_t score_arrays_ = 0;  ///< How many of those are `score_mod`'s.
+  void* workspace_ = nullptr;
 };
 
 /// `warpkiln::attention` with an amended schedule.

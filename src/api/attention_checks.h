@@ -1,12 +1,9 @@
 #pragma once
 
+#include "api/attention_shapes.h"
 #include "warpkiln/attention.h"
 
 namespace warpkiln::api {
-
-/// Where a layout has the sequence and the heads. The batch is always first and the dim last.
-inline int sequence_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 1 : 2; }
-inline int head_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 2 : 1; }
 
 /// For callers that must know the inputs to be sound before they allocate the outputs.
 void check_attention_inputs(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options);

@@ -83,4 +83,26 @@ void StagedTensor::copy_out() const {
   copy_elements(dense_like(host_, packed.data()), host_);
 }
 
+Tensor Stage::input(const Tensor& tensor) {
+  if (is_within_reach(*device_, "an input", tensor)) return tensor;
+  const StagedTensor& staged = inputs_.emplace_back(*device_, without_repeats(tensor), stream_);
+  staged.copy_in();
+  Tensor view = staged.tensor();
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.shape[axis] != tensor.shape[axis]) view.strides[axis] = 0;
+  }
+  view.shape = tensor.shape;
+  return view;
+}
+
+Tensor Stage::output(const Tensor& tensor) {
+  if (is_within_reach(*device_, "an output", tensor)) return tensor;
+  return outputs_.emplace_back(*device_, tensor, stream_).tensor();
+}
+
+void Stage::finish() const {
+  device_->synchronize(stream_);
+  for (const StagedTensor& staged : outputs_) staged.copy_out();
+}
+
 }  // namespace warpkiln::api

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "runtime/device.h"
 #include "warpkiln/tensor.h"
@@ -37,6 +38,24 @@ class StagedTensor {
   Tensor twin_;
   std::size_t bytes_;
   runtime::Memory memory_;
+};
+
+/// The copies that one call needs. Tensors within the device's reach pass as they are.
+class Stage {
+ public:
+  Stage(runtime::Device& device, runtime::Stream stream) : device_(&device), stream_(stream) {}
+
+  /// Axes that repeat one element still do so, and take no room.
+  Tensor input(const Tensor& tensor);
+  Tensor output(const Tensor& tensor);
+  /// Waits for the work on the stream, and brings the outputs back.
+  void finish() const;
+
+ private:
+  runtime::Device* device_;
+  runtime::Stream stream_;
+  std::vector<StagedTensor> inputs_;
+  std::vector<StagedTensor> outputs_;
 };
 
 }  // namespace warpkiln::api

@@ -47,6 +47,13 @@ std::size_t dense_bytes(const Tensor& tensor) {
   return bytes;
 }
 
+Tensor without_repeats(Tensor tensor) {
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.strides[axis] == 0 && tensor.shape[axis] > 1) tensor.shape[axis] = 1;
+  }
+  return tensor;
+}
+
 void copy_elements(const Tensor& from, const Tensor& to) {
   if (is_empty(from)) return;
   copy_from_axis(from, to, 0, static_cast<const std::byte*>(from.data), static_cast<std::byte*>(to.data));

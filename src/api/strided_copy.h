@@ -12,6 +12,9 @@ bool is_dense(const Tensor& tensor);
 /// What a dense tensor of this shape and type takes. Throws `ArgumentError` if that is 2^63 bytes or more.
 std::size_t dense_bytes(const Tensor& tensor);
 
+/// Each axis whose elements are all one in memory is cut to that one.
+Tensor without_repeats(Tensor tensor);
+
 /// Both are on the host, with one shape and one type of whole bytes.
 void copy_elements(const Tensor& from, const Tensor& to);
 

@@ -111,6 +111,11 @@ bool overlap(const Operand& a, const Operand& b) {
   return offsets.may_reach(distance + b.extent().end - 1 - a.extent().begin);
 }
 
+const Tensor& of_rank(std::string_view name, const Tensor& tensor, int rank, std::string_view axes) {
+  require(tensor.rank == rank, "{} must have the {} axes {}, but has {}", name, rank, axes, tensor.rank);
+  return tensor;
+}
+
 }  // namespace
 
 std::string shape_text(const Tensor& tensor) { return list_text(tensor.shape, tensor.rank); }
@@ -128,13 +133,22 @@ bool is_aligned_size(std::int64_t elements, DType dtype) {
   return elements * numeric::bytes(dtype) % alignment_bytes == 0;
 }
 
+void check_float(std::string_view name, DType dtype) {
+  if (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16) return;
+  fail<TypeError>("{} must be f32, f16 or bf16, but is {}; convert it first", name, numeric::name(dtype));
+}
+
 void check_length(std::string_view name, std::int64_t length) {
   require(length >= 1 && length < length_limit, "{} must be from 1 to 2^31 - 1, but is {}", name, length);
 }
 
 Operand::Operand(std::string_view name, const Tensor& tensor, int rank, std::string_view axes)
-    : name_(name), tensor_(&tensor) {
-  require(tensor.rank == rank, "{} must have the {} axes {}, but has {}", name, rank, axes, tensor.rank);
+    : Operand(name, of_rank(name, tensor, rank, axes)) {}
+
+Operand::Operand(std::string_view name, const Tensor& tensor) : name_(name), tensor_(&tensor) {
+  const int rank = tensor.rank;
+  require(rank >= 0 && rank <= Tensor::max_rank, "{} may have at most {} axes, but has {}", name, Tensor::max_rank,
+          rank);
   for (int axis = 0; axis < rank; ++axis) {
     if (tensor.shape[axis] < 0 || tensor.shape[axis] >= length_limit) {
       fail<ArgumentError>("{} must have lengths from 0 to 2^31 - 1, but its shape is {}", name, shape_text(tensor));

@@ -20,6 +20,9 @@ bool is_empty(const Tensor& tensor);
 inline constexpr int alignment_bytes = 16;
 bool is_aligned_size(std::int64_t elements, DType dtype);
 
+/// f32, f16 or bf16.
+void check_float(std::string_view name, DType dtype);
+
 /// For a length that is given as a number: it is from 1 to the limit of a tensor's.
 void check_length(std::string_view name, std::int64_t length);
 
@@ -35,6 +38,8 @@ class Operand {
  public:
   /// `axes` names the axes for a message, as "[batch, heads]".
   Operand(std::string_view name, const Tensor& tensor, int rank, std::string_view axes);
+  /// Of any rank.
+  Operand(std::string_view name, const Tensor& tensor);
 
   [[nodiscard]] std::string_view name() const { return name_; }
   [[nodiscard]] const Tensor& tensor() const { return *tensor_; }

@@ -60,11 +60,11 @@ std::string describe(const Accuracy& accuracy) {
 }
 
 Expected::Expected(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
-                   std::vector<Query> queries)
+                   std::vector<Query> queries, const Functions& functions)
     : dtype_(q.dtype),
       queries_(std::move(queries)),
-      exact_(attention(q, k, v, options, queries_)),
-      plain_(plain_attention(q, k, v, options, queries_)) {}
+      exact_(attention(q, k, v, options, queries_, functions)),
+      plain_(plain_attention(q, k, v, options, queries_, functions)) {}
 
 Accuracy Expected::compare(const Tensor& out, const AttentionOptions& options) const {
   const Rows actual = read_rows(out, options, queries_);
@@ -91,8 +91,8 @@ Accuracy Expected::compare(const Tensor& out, const AttentionOptions& options) c
 }
 
 Accuracy check_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
-                         const AttentionOptions& options) {
-  return Expected(q, k, v, options, all_queries(q, options.layout)).compare(out, options);
+                         const AttentionOptions& options, const Functions& functions) {
+  return Expected(q, k, v, options, all_queries(q, options), functions).compare(out, options);
 }
 
 }  // namespace warpkiln::reference

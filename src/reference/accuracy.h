@@ -36,7 +36,7 @@ std::string describe(const Accuracy& accuracy);
 class Expected {
  public:
   Expected(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
-           std::vector<Query> queries);
+           std::vector<Query> queries, const Functions& functions = {});
 
   /// `out`, and `options.lse` if there is one, are on the host.
   [[nodiscard]] Accuracy compare(const Tensor& out, const AttentionOptions& options) const;
@@ -50,6 +50,6 @@ class Expected {
 
 /// Checks every query.
 Accuracy check_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
-                         const AttentionOptions& options);
+                         const AttentionOptions& options, const Functions& functions = {});
 
 }  // namespace warpkiln::reference

@@ -8,71 +8,82 @@
 #include <utility>
 
 #include "numeric/element.h"
+#include "reference/row_rules.h"
+#include "support/error.h"
 
 namespace warpkiln::reference {
 namespace {
 
-/// A tensor seen as [batch, heads, length, dim].
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// q, k, v or out, as sequences of heads of rows.
 class Heads {
  public:
-  Heads(const Tensor& tensor, TensorLayout layout) : tensor_(tensor) {
-    if (layout == TensorLayout::bshd) {
-      std::swap(tensor_.shape[1], tensor_.shape[2]);
-      std::swap(tensor_.strides[1], tensor_.strides[2]);
-    }
-  }
+  /// `starts` are those of a ragged batch.
+  Heads(const Tensor& tensor, TensorLayout layout, const std::optional<Tensor>& starts)
+      : tensor_(tensor),
+        starts_(starts),
+        row_axis_(starts ? 0 : (layout == TensorLayout::bshd ? 1 : 2)),
+        head_axis_(starts ? 1 : 3 - row_axis_) {}
 
-  [[nodiscard]] std::int64_t batch() const { return tensor_.shape[0]; }
-  [[nodiscard]] std::int64_t heads() const { return tensor_.shape[1]; }
-  [[nodiscard]] std::int64_t length() const { return tensor_.shape[2]; }
-  [[nodiscard]] std::int64_t dim() const { return tensor_.shape[3]; }
+  [[nodiscard]] std::int64_t sequences() const { return starts_ ? starts_->shape[0] : tensor_.shape[0]; }
+  [[nodiscard]] std::int64_t heads() const { return tensor_.shape[head_axis_]; }
+  [[nodiscard]] std::int64_t dim() const { return tensor_.shape[tensor_.rank - 1]; }
+  [[nodiscard]] bool is_left_over(std::int64_t batch) const { return starts_ && batch == sequences() - 1; }
+  [[nodiscard]] std::int64_t start(std::int64_t batch) const { return starts_ ? integer_at(*starts_, batch) : 0; }
+  [[nodiscard]] std::int64_t length(std::int64_t batch) const {
+    return (starts_ && !is_left_over(batch) ? start(batch + 1) : tensor_.shape[row_axis_]) - start(batch);
+  }
 
   template <typename Real>
   void append_row(std::int64_t batch, std::int64_t head, std::int64_t index, std::vector<Real>& values) const {
     const auto& strides = tensor_.strides;
-    const std::int64_t start = batch * strides[0] + head * strides[1] + index * strides[2];
+    const std::int64_t first =
+        (starts_ ? start(batch) : batch) * strides[0] + head * strides[head_axis_] + index * strides[row_axis_];
     for (std::int64_t d = 0; d < dim(); ++d) {
-      values.push_back(static_cast<Real>(numeric::load(tensor_.data, start + d * strides[3], tensor_.dtype)));
+      const std::int64_t place = first + d * strides[tensor_.rank - 1];
+      values.push_back(static_cast<Real>(numeric::load(tensor_.data, place, tensor_.dtype)));
     }
   }
 
   template <typename Real>
-  void read_head(std::int64_t batch, std::int64_t head, std::vector<Real>& values) const {
+  void read_head(std::int64_t batch, std::int64_t head, std::int64_t rows, std::vector<Real>& values) const {
     values.clear();
-    values.reserve(length() * dim());
-    for (std::int64_t index = 0; index < length(); ++index) append_row(batch, head, index, values);
+    values.reserve(rows * dim());
+    for (std::int64_t index = 0; index < rows; ++index) append_row(batch, head, index, values);
   }
 
  private:
   Tensor tensor_;
+  std::optional<Tensor> starts_;
+  int row_axis_;
+  int head_axis_;
 };
 
-/// The query sees this many keys, from the first on.
-std::int64_t visible_keys(std::int64_t index, std::int64_t seq_q, std::int64_t seq_k, const AttentionOptions& options) {
-  if (!options.causal) return seq_k;
-  const auto offset = std::get<std::int64_t>(options.q_offset.value_or(options.align == Align::bottom_right ? seq_k - seq_q : 0));
-  return offset >= seq_k ? seq_k : std::clamp<std::int64_t>(index + offset + 1, 0, seq_k);
-}
+/// No query sees the tokens past the last offset.
+std::int64_t key_count(const Heads& k, std::int64_t batch) { return k.is_left_over(batch) ? 0 : k.length(batch); }
 
 /// Turns scores into probabilities, and returns the log of their denominator.
 template <typename Real>
-Real softmax(std::vector<Real>& scores) {
-  constexpr Real unseen = -std::numeric_limits<Real>::infinity();
-  if (std::all_of(scores.begin(), scores.end(), [](Real score) { return score == unseen; })) {
-    scores.clear();
-    return unseen;
-  }
-  const Real largest = *std::max_element(scores.begin(), scores.end());
+Real softmax(std::vector<Real>& scores, Real sink) {
+  Real largest = sink;
+  for (const Real score : scores) largest = std::max(largest, score);
+  if (scores.empty()) return sink;
   for (Real& score : scores) score = std::exp(score - largest);
-  const auto sum = static_cast<Real>(std::accumulate(scores.begin(), scores.end(), 0.0));
+  const auto sum = static_cast<Real>(std::accumulate(scores.begin(), scores.end(), 0.0 + std::exp(sink - largest)));
   for (Real& score : scores) score /= sum;
   return largest + std::log(sum);
 }
 
 /// Works in `Real`, and passes the result of each step through `keep`.
-template <typename Real, typename Keep>
-Rows attend(const Heads& q, const Heads& k, const Heads& v, const AttentionOptions& options,
-            std::span<const Query> queries, Keep keep) {
+template <typename Real>
+Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tensor, const AttentionOptions& options,
+            std::span<const Query> queries, const Functions& functions, const Rounding& keep) {
+  ensure((!options.score_mod || functions.score_mod) && (!options.mask_mod || functions.mask_mod),
+         "the reference needs the options' functions on the host, from api::host_functions");
+  const Heads q(q_tensor, options.layout, options.cu_seqlens_q);
+  const Heads k(k_tensor, options.layout, options.cu_seqlens_k);
+  const Heads v(v_tensor, options.layout, options.cu_seqlens_k);
   const auto scale = static_cast<Real>(options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim()))));
   Rows rows;
   std::vector<Real> keys;
@@ -80,26 +91,35 @@ Rows attend(const Heads& q, const Heads& k, const Heads& v, const AttentionOptio
   std::pair<std::int64_t, std::int64_t> loaded{-1, -1};
   for (const Query& query : queries) {
     const std::int64_t kv_head = query.head / (q.heads() / k.heads());
+    const std::int64_t seq_k = key_count(k, query.batch);
     if (loaded != std::pair(query.batch, kv_head)) {
       loaded = {query.batch, kv_head};
-      k.read_head(query.batch, kv_head, keys);
-      v.read_head(query.batch, kv_head, values);
+      k.read_head(query.batch, kv_head, seq_k, keys);
+      v.read_head(query.batch, kv_head, seq_k, values);
     }
 
     std::vector<Real> scaled;
     q.append_row(query.batch, query.head, query.index, scaled);
-    for (Real& element : scaled) element = keep(scale * element);
+    for (Real& element : scaled) element = static_cast<Real>(keep(scale * element));
 
-    std::vector<Real> weights(visible_keys(query.index, q.length(), k.length(), options));
-    for (std::int64_t j = 0; j < std::ssize(weights); ++j) {
-      weights[j] = keep(std::inner_product(scaled.begin(), scaled.end(), keys.begin() + j * k.dim(), Real{0}));
+    const RowRules rules(options, functions, query, q.length(query.batch), seq_k);
+    std::vector<std::int64_t> seen;
+    std::vector<Real> weights;
+    for (std::int64_t j = 0; j < seq_k; ++j) {
+      if (!rules.sees(j)) continue;
+      const Real product = std::inner_product(scaled.begin(), scaled.end(), keys.begin() + j * k.dim(), Real{0});
+      const double score = rules.adjust(keep(product), j, keep);
+      if (score == -infinity) continue;
+      seen.push_back(j);
+      weights.push_back(static_cast<Real>(score));
     }
-    rows.lse.push_back(softmax(weights));
+    rows.lse.push_back(softmax(weights, static_cast<Real>(rules.sink_logit())));
 
     std::vector<Real> sums(v.dim());
-    for (std::int64_t j = 0; j < std::ssize(weights); ++j) {
-      const Real weight = keep(weights[j]);
-      for (std::int64_t d = 0; d < v.dim(); ++d) sums[d] += weight * values[j * v.dim() + d];
+    for (std::size_t n = 0; n < seen.size(); ++n) {
+      const auto weight = static_cast<Real>(keep(keep(weights[n]) * rules.dropout_factor(seen[n])));
+      const Real* const value = &values[seen[n] * v.dim()];
+      for (std::size_t d = 0; d < sums.size(); ++d) sums[d] += weight * value[d];
     }
     for (const Real sum : sums) rows.out.push_back(keep(sum));
   }
@@ -121,58 +141,74 @@ std::vector<std::int64_t> spread(std::int64_t total, std::int64_t count, std::mt
 
 }  // namespace
 
-std::vector<Query> all_queries(const Tensor& q, TensorLayout layout) {
-  const Heads view(q, layout);
+std::vector<Query> all_queries(const Tensor& q, const AttentionOptions& options) {
+  const Heads view(q, options.layout, options.cu_seqlens_q);
   std::vector<Query> queries;
-  if (view.heads() == 0 || view.length() == 0) return queries;
-  for (std::int64_t batch = 0; batch < view.batch(); ++batch) {
-    for (std::int64_t head = 0; head < view.heads(); ++head) {
-      for (std::int64_t index = 0; index < view.length(); ++index) queries.push_back({batch, head, index});
+  for (std::int64_t batch = 0; batch < view.sequences() && view.heads() > 0; ++batch) {
+    for (std::int64_t head = 0; head < view.heads() && view.length(batch) > 0; ++head) {
+      for (std::int64_t index = 0; index < view.length(batch); ++index) queries.push_back({batch, head, index});
     }
   }
   return queries;
 }
 
-std::vector<Query> sample_queries(const Tensor& q, TensorLayout layout, std::int64_t count) {
-  const Heads view(q, layout);
-  const std::int64_t heads = view.batch() * view.heads();
-  if (heads * view.length() <= count) return all_queries(q, layout);
+std::vector<Query> sample_queries(const Tensor& q, const AttentionOptions& options, std::int64_t count) {
+  const Heads view(q, options.layout, options.cu_seqlens_q);
+  std::vector<std::int64_t> filled;
+  std::int64_t tokens = 0;
+  for (std::int64_t batch = 0; batch < view.sequences(); ++batch) {
+    if (view.length(batch) > 0) filled.push_back(batch);
+    tokens += view.length(batch);
+  }
+  if (tokens * view.heads() <= count) return all_queries(q, options);
 
   // Reading a head's keys costs as much as several queries do, so each head serves many.
   constexpr std::int64_t queries_per_head = 12;
+  const std::int64_t heads = std::ssize(filled) * view.heads();
   const std::int64_t chosen_heads =
-      std::clamp<std::int64_t>(count / std::min(queries_per_head, view.length()), 1, heads);
+      std::clamp<std::int64_t>(count / std::min(queries_per_head, tokens / std::ssize(filled)), 1, heads);
   std::mt19937_64 random(count);
   std::vector<Query> queries;
   for (const std::int64_t head : spread(heads, chosen_heads, random)) {
-    for (const std::int64_t index : spread(view.length(), std::min(count / chosen_heads, view.length()), random)) {
-      queries.push_back({head / view.heads(), head % view.heads(), index});
+    const std::int64_t batch = filled[head / view.heads()];
+    const std::int64_t length = view.length(batch);
+    for (const std::int64_t index : spread(length, std::min(count / chosen_heads, length), random)) {
+      queries.push_back({batch, head % view.heads(), index});
     }
   }
   return queries;
 }
 
 Rows attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
-               std::span<const Query> queries) {
-  return attend<double>({q, options.layout}, {k, options.layout}, {v, options.layout}, options, queries,
-                        [](double value) { return value; });
+               std::span<const Query> queries, const Functions& functions) {
+  return attend<double>(q, k, v, options, queries, functions, {});
 }
 
 Rows plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
-                     std::span<const Query> queries) {
-  return attend<float>({q, options.layout}, {k, options.layout}, {v, options.layout}, options, queries,
-                       [&](float value) { return static_cast<float>(numeric::round_to(value, q.dtype)); });
+                     std::span<const Query> queries, const Functions& functions) {
+  return attend<float>(q, k, v, options, queries, functions, {q.dtype});
+}
+
+double visible_pairs(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
+  const Heads queries(q, options.layout, options.cu_seqlens_q);
+  const Heads keys(k, options.layout, options.cu_seqlens_k);
+  const Functions none;
+  std::int64_t pairs = 0;
+  for (std::int64_t batch = 0; batch < queries.sequences(); ++batch) {
+    for (std::int64_t index = 0; index < queries.length(batch); ++index) {
+      pairs += RowRules(options, none, {batch, 0, index}, queries.length(batch), key_count(keys, batch)).in_window();
+    }
+  }
+  return static_cast<double>(pairs) * static_cast<double>(queries.heads());
 }
 
 Rows read_rows(const Tensor& out, const AttentionOptions& options, std::span<const Query> queries) {
-  const Heads view(out, options.layout);
+  const Heads view(out, options.layout, options.cu_seqlens_q);
   Rows rows;
   for (const Query& query : queries) {
     view.append_row(query.batch, query.head, query.index, rows.out);
     if (!options.lse) continue;
-    const auto& strides = options.lse->strides;
-    const std::int64_t index = query.batch * strides[0] + query.head * strides[1] + query.index * strides[2];
-    rows.lse.push_back(numeric::load(options.lse->data, index, options.lse->dtype));
+    rows.lse.push_back(real_at(*options.lse, {query.batch, query.head, view.start(query.batch) + query.index}));
   }
   return rows;
 }

@@ -9,8 +9,8 @@ namespace {
 constexpr std::size_t set_bytes = counter_count * sizeof(std::int32_t);
 constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
 
-/// A handle will not do: a new stream may get the handle of one whose work is still running, and one handle stands for
-/// every thread's own default stream.
+}  // namespace
+
 Key stream_key(const Driver& driver, Stream stream) {
   if (reinterpret_cast<std::uintptr_t>(stream) == per_thread_stream) {
     static std::atomic<std::uint64_t> threads{0};
@@ -21,8 +21,6 @@ Key stream_key(const Driver& driver, Stream stream) {
   driver.check(driver.stream_id(stream, &id), "identify the stream");
   return Key("stream", id);
 }
-
-}  // namespace
 
 CounterPool::CounterPool(const Gpu& gpu) : gpu_(gpu) { refill(); }
 

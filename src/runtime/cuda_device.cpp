@@ -3,6 +3,7 @@
 #include "runtime/cuda_counters.h"
 #include "runtime/cuda_driver.h"
 #include "runtime/cuda_executable.h"
+#include "runtime/cuda_scratch.h"
 #include "runtime/device_kinds.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -21,6 +22,10 @@ class CudaDevice final : public Device {
       : Device(std::move(properties)), handle_(handle), compiler_(std::move(compiler)) {}
 
   void* counters(Stream stream) override { return opened().counters.for_launch_on(stream); }
+
+  void with_scratch(std::size_t bytes, Stream stream, const std::function<void(void*)>& work) override {
+    opened().scratch.lend(bytes, stream, work);
+  }
 
   Memory allocate(std::size_t bytes) override {
     if (bytes == 0) return nullptr;
@@ -70,10 +75,11 @@ class CudaDevice final : public Device {
  private:
   /// What costs time and GPU memory, and so is not made merely to list the device.
   struct Opened {
-    explicit Opened(const cuda::Gpu& primary) : gpu(primary), counters(primary) {}
+    explicit Opened(const cuda::Gpu& primary) : gpu(primary), counters(primary), scratch(primary) {}
 
     cuda::Gpu gpu;
     cuda::CounterPool counters;
+    cuda::ScratchPool scratch;
   };
 
   Opened& opened() {

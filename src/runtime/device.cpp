@@ -16,6 +16,17 @@ void* Device::counters(Stream /*stream*/) {
   return own.data();
 }
 
+void Device::with_scratch(std::size_t bytes, Stream /*stream*/, const std::function<void(void*)>& work) {
+  // Each thread keeps the most that it has needed.
+  thread_local Memory own;
+  thread_local std::size_t own_bytes = 0;
+  if (own_bytes < bytes) {
+    own = allocate(bytes);
+    own_bytes = bytes;
+  }
+  work(own.get());
+}
+
 Memory Device::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   static constexpr std::align_val_t alignment{256};

@@ -73,6 +73,10 @@ class Device {
   /// could overlap it has the same ones. The kernel must leave them zero.
   virtual void* counters(Stream stream);
 
+  /// Calls `work` with memory on the device for the launches that it makes on `stream`. No launch that could overlap
+  /// them has the same. Its contents are undefined.
+  virtual void with_scratch(std::size_t bytes, Stream stream, const std::function<void(void*)>& work);
+
   /// The contents are undefined. No bytes give null.
   virtual Memory allocate(std::size_t bytes);
   /// Both copies follow what is queued on `stream`, and have finished when they return.

@@ -111,7 +111,7 @@ TEST_P(Attention, LongSequencesAndMoreTilesThanCores) {
       EXPECT_THAT(problem.lse.values(), Each(Not(IsNan())));
       problem.options.lse = problem.lse_view();
       const reference::Expected expected(problem.q.view(), problem.k.view(), problem.v.view(), problem.options,
-                                         reference::sample_queries(problem.q.view(), TensorLayout::bshd, 300));
+                                         reference::sample_queries(problem.q.view(), {}, 300));
       const reference::Accuracy accuracy = expected.compare(problem.out.view(), problem.options);
       EXPECT_TRUE(accuracy.within_bounds) << "dim " << dim << ", causal " << causal << ": " << describe(accuracy);
     }

@@ -28,7 +28,7 @@ TEST(Reference, WorksASmallCaseAsByHand) {
   const std::vector<float> v{30, 60};
   const auto rows = [&](AttentionOptions options) {
     options.scale = std::log(2);
-    return attention(column(q), column(k), column(v), options, all_queries(column(q), options.layout));
+    return attention(column(q), column(k), column(v), options, all_queries(column(q), options));
   };
   EXPECT_THAT(rows({}).out, ElementsAre(near(1950.0 / 33), near(50), near(54)));
   EXPECT_THAT(rows({.causal = true}).out, ElementsAre(0, 30, near(54)));
@@ -43,14 +43,13 @@ TEST(Reference, NeighbouringHeadsShareTheirValues) {
   const Tensor q = Tensor::dense(zeros.data(), DType::f32, {1, 4, 1, 1});
   const Rows rows = attention(q, Tensor::dense(zeros.data(), DType::f32, {1, 2, 1, 1}),
                               Tensor::dense(v.data(), DType::f32, {1, 2, 1, 1}), {.layout = TensorLayout::bhsd},
-                              all_queries(q, TensorLayout::bhsd));
+                              all_queries(q, {.layout = TensorLayout::bhsd}));
   EXPECT_THAT(rows.out, ElementsAre(7, 7, 9, 9));
 }
 
 TEST(Reference, SamplesReachBothEnds) {
   for (const std::int64_t length : {1, 5, 4096}) {
-    const std::vector<Query> queries =
-        sample_queries(Tensor::dense(nullptr, DType::f16, {16, length, 32, 64}), TensorLayout::bshd, 48);
+    const std::vector<Query> queries = sample_queries(Tensor::dense(nullptr, DType::f16, {16, length, 32, 64}), {}, 48);
     EXPECT_THAT(queries.size(), testing::AllOf(testing::Ge(40), testing::Le(48)));
     EXPECT_THAT(queries.front(), testing::FieldsAre(0, 0, 0));
     EXPECT_THAT(queries.back(), testing::FieldsAre(15, 31, length - 1));
@@ -69,7 +68,7 @@ TEST(Accuracy, PassesTheRoundedAnswerAndNothingMuchWorse) {
     }
     std::vector<float> lse(200);
     const AttentionOptions options{.lse = Tensor::dense(lse.data(), DType::f32, {1, 1, 200})};
-    const std::vector<Query> queries = all_queries(part(0), options.layout);
+    const std::vector<Query> queries = all_queries(part(0), options);
     const Expected expected(part(0), part(1), part(2), options, queries);
     const Rows exact = attention(part(0), part(1), part(2), options, queries);
 

@@ -1,0 +1,47 @@
+// The flags of Composable Kernel's `tile_example_fmha_fwd`, in warpkiln's terms.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "warpkiln/attention.h"
+
+namespace warpkiln::fmha {
+
+enum class Bias : std::uint8_t { none, elementwise, alibi };
+enum class Init : std::uint8_t { uniform, normal, uniform_integers, normal_integers, trigonometric };
+
+/// Of each sequence.
+struct Lengths {
+  std::vector<std::int64_t> real;
+  std::vector<std::int64_t> allotted;  ///< With its padding.
+};
+
+struct Request {
+  std::string device, precision;
+  DType dtype = DType::f16;
+  bool group = false;
+  std::int64_t batch = 0, heads = 0, kv_heads = 0, dim = 0, dim_v = 0;
+  Lengths queries, keys;
+  bool input_heads_first = true, output_heads_first = true, v_column_major = false;
+
+  AttentionOptions options;  ///< Those that are numbers.
+  std::string mask_name;
+  Bias bias = Bias::none;
+  std::int64_t bias_rank = 0;  ///< The number after the colon.
+  bool lse = false, sink_logits = false, seed_on_device = false;
+  Init init = Init::uniform;
+  std::uint64_t data_seed = 0;
+
+  bool validate = true, host_timer = false, name_kernel = false;
+  std::int64_t warmup = 0, repeat = 0;
+  std::string json_path;  ///< Empty if none is wanted.
+};
+
+/// Each word is "-key=value". Throws `ArgumentError`.
+Request parse(const std::vector<std::string>& words);
+
+std::string help();
+
+}  // namespace warpkiln::fmha

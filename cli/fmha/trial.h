@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <random>
+
+#include "api/placement.h"
+#include "cli/files/array.h"
+#include "cli/fmha/request.h"
+#include "reference/accuracy.h"
+
+namespace warpkiln::fmha {
+
+/// A request's tensors, laid out as it asks, on the host and on a device.
+class Trial {
+ public:
+  Trial(const Request& request, runtime::Device& device);
+
+  /// Queues one call.
+  void run() const;
+  [[nodiscard]] std::string schedule() const;
+  /// Fetches the outputs and holds them against fp64: every row, or of a large problem a sample.
+  [[nodiscard]] reference::Accuracy check() const;
+
+ private:
+  struct Call {
+    Tensor q, k, v, out;
+    AttentionOptions options;
+  };
+  struct Buffer {
+    files::Array host;
+    api::StagedTensor copy;
+  };
+  /// Gives the element at an index into memory.
+  using Filler = std::function<double(std::int64_t)>;
+  /// Batch, head, row and dim are 0 to 3. The outermost in memory comes first.
+  using Order = std::array<int, 4>;
+
+  Tensor add(DType dtype, files::Shape shape, const Filler& filler);
+  Tensor add_heads(const Lengths& lengths, std::int64_t heads, std::int64_t dim, Order order, const Filler& filler);
+  Tensor add_starts(const Lengths& lengths);
+  double draw(std::int64_t index);
+  void add_scores();
+  void hide_padding();
+  [[nodiscard]] const Buffer& buffer_of(const Tensor& host) const;
+  [[nodiscard]] Call on_device() const;
+
+  const Request& request_;
+  runtime::Device& device_;
+  std::mt19937_64 random_;
+  std::normal_distribution<double> normal_;
+  std::deque<Buffer> buffers_;
+  Call host_, placed_;
+};
+
+}  // namespace warpkiln::fmha

@@ -1,0 +1,49 @@
+// The bindings name every field, so a field that is added to a struct cannot be overlooked here.
+#include "api/attention_keys.h"
+
+namespace warpkiln::api {
+namespace {
+
+/// A byte for each.
+template <typename... Fields>
+std::uint64_t pack(Fields... fields) {
+  static_assert(sizeof...(Fields) <= 8);
+  std::uint64_t word = 0;
+  ((word = word << 8U | static_cast<std::uint8_t>(fields)), ...);
+  return word;
+}
+
+int code_of(std::optional<DType> dtype) { return dtype ? 1 + static_cast<int>(*dtype) : 0; }
+
+int code_of(const std::optional<kernels::ScoreTensor>& tensor) {
+  if (!tensor) return 0;
+  const auto& [dtype, per_query, aligned] = *tensor;
+  return code_of(std::optional(dtype)) * 4 + (per_query ? 2 : 0) + (aligned ? 1 : 0);
+}
+
+}  // namespace
+
+std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem) {
+  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, left_window, sink_tokens, softcap,
+               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, bias, mask, score_mod,
+               mask_mod] = problem;
+  return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v),
+          pack(causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
+          pack(code_of(q_offsets), code_of(q_starts), code_of(k_starts), code_of(seed)),
+          pack(code_of(alibi_slopes), code_of(sink_logits), code_of(bias), code_of(mask), score_mod != nullptr,
+               mask_mod != nullptr)};
+}
+
+runtime::Key key_of(std::string_view kernel, const kernels::AttentionProblem& problem,
+                    const kernels::AttentionSchedule& schedule) {
+  const auto [shape, features, integers, scores] = words_of(problem);
+  const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
+               q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, value_columns, bias_depth] =
+      schedule;
+  return runtime::Key(kernel, shape, features, integers, scores, reinterpret_cast<std::uintptr_t>(problem.score_mod),
+                      reinterpret_cast<std::uintptr_t>(problem.mask_mod), queries, keys, warps, producer_warps,
+                      resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
+                      ping_pong, staged_output, fast_loop, value_columns, bias_depth);
+}
+
+}  // namespace warpkiln::api

@@ -1,0 +1,165 @@
+#include "api/attention_operands.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "api/attention_shapes.h"
+#include "api/formula.h"
+#include "api/strided_copy.h"
+#include "api/tensor_checks.h"
+#include "numeric/dtype.h"
+#include "support/integers.h"
+
+namespace warpkiln::api {
+namespace {
+
+/// See `AttentionProblem::aligned`.
+bool is_aligned(const Tensor& tensor) {
+  constexpr std::int64_t stride_limit_bytes = std::int64_t{1} << 40;
+  const std::int64_t element_bytes = numeric::bytes(tensor.dtype);
+  if (is_empty(tensor) || tensor.strides[3] != 1 || !is_aligned_size(tensor.shape[3], tensor.dtype) ||
+      reinterpret_cast<std::uintptr_t>(tensor.data) % alignment_bytes != 0) {
+    return false;
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (tensor.shape[axis] == 1) continue;
+    const std::int64_t stride_bytes = tensor.strides[axis] * element_bytes;
+    if (stride_bytes <= 0 || stride_bytes >= stride_limit_bytes || stride_bytes % alignment_bytes != 0) return false;
+  }
+  return true;
+}
+
+Tensor transposed(Tensor tensor) {
+  std::swap(tensor.shape[2], tensor.shape[3]);
+  std::swap(tensor.strides[2], tensor.strides[3]);
+  return tensor;
+}
+
+void set_positions(AttentionTask& task, const AttentionOptions& options) {
+  kernels::AttentionProblem& problem = task.problem;
+  kernels::AttentionOperands& operands = task.operands;
+  std::int64_t offset = 0;
+  if (!options.q_offset) {
+    operands.from_the_end = options.align == Align::bottom_right;
+  } else if (const Tensor* offsets = std::get_if<Tensor>(&*options.q_offset)) {
+    if (!is_empty(*offsets)) problem.q_offsets = offsets->dtype;
+    operands.q_offsets = argument_of(with_rank(*offsets, 1));
+  } else {
+    offset = std::get<std::int64_t>(*options.q_offset);
+  }
+
+  // Queries that stand beyond every key move closer, and the edges of their windows stay.
+  constexpr std::int64_t past_every_key = std::int64_t{1} << 31;
+  operands.diagonal = std::clamp(offset, -past_every_key, past_every_key);
+  const auto within_range = [](__int128 bound) {
+    return static_cast<std::int64_t>(std::clamp<__int128>(bound, -2 * past_every_key, 2 * past_every_key));
+  };
+  const __int128 moved = __int128{operands.diagonal} - offset;
+  problem.causal = options.causal || options.window.right;
+  if (problem.causal) operands.right = within_range((options.causal ? 0 : *options.window.right) - moved);
+  if (!options.window.left) return;
+  problem.left_window = true;
+  problem.sink_tokens = options.sink_tokens > 0;
+  operands.left = within_range(*options.window.left + moved);
+  operands.sink_tokens = within_range(options.sink_tokens);
+}
+
+void set_sequences(AttentionTask& task, const Tensor& q_starts, const Tensor& k_starts) {
+  task.problem.q_starts = q_starts.dtype;
+  task.problem.k_starts = k_starts.dtype;
+  task.operands.q_starts = argument_of(q_starts);
+  task.operands.k_starts = argument_of(k_starts);
+  const std::int64_t sequences = std::max<std::int64_t>(q_starts.shape[0] - 1, 1);
+  task.seq_q = divide_up(task.seq_q, sequences);
+  task.seq_k = divide_up(task.seq_k, sequences);
+}
+
+/// A bias or a mask. Kernels spread every axis but that of the keys.
+kernels::ScoreTensor set_score_tensor(ir::TensorArgument& argument, const Tensor& tensor, std::int64_t keys) {
+  Tensor view = without_repeats(with_rank(tensor, 4));
+  if (view.shape[3] == 1) {
+    view.shape[3] = keys;
+    view.strides[3] = 0;
+  }
+  argument = argument_of(view);
+  // Only a few blocks of a mask are loaded twice, so one kernel for every length is worth more than wide loads.
+  return {.dtype = view.dtype,
+          .per_query = view.shape[2] != 1,
+          .aligned = view.dtype != DType::boolean && is_aligned(view)};
+}
+
+void set_scores(AttentionTask& task, const AttentionOptions& options) {
+  kernels::AttentionProblem& problem = task.problem;
+  kernels::AttentionOperands& operands = task.operands;
+  problem.softcap = options.softcap.has_value();
+  operands.softcap = options.softcap.value_or(1);
+  if (options.alibi_slopes && !is_empty(*options.alibi_slopes)) {
+    problem.alibi_slopes = options.alibi_slopes->dtype;
+    operands.alibi_slopes = argument_of(with_rank(*options.alibi_slopes, 2));
+  }
+  if (options.sink_logits) {
+    problem.sink_logits = options.sink_logits->dtype;
+    operands.sink_logits = argument_of(*options.sink_logits);
+  }
+  if (options.bias) problem.bias = set_score_tensor(operands.bias, *options.bias, operands.k.sizes[2]);
+  if (options.mask) problem.mask = set_score_tensor(operands.mask, *options.mask, operands.k.sizes[2]);
+  problem.score_mod = formula_of(options.score_mod);
+  problem.mask_mod = formula_of(options.mask_mod);
+}
+
+void set_dropout(AttentionTask& task, const AttentionOptions& options) {
+  task.problem.dropout = true;
+  task.operands.dropout = options.dropout;
+  if (const Tensor* seed = std::get_if<Tensor>(&options.seed)) {
+    task.problem.seed = seed->dtype;
+    task.operands.seed_array = argument_of(with_rank(*seed, 1));
+  } else {
+    task.operands.seed = std::get<std::int64_t>(options.seed);
+  }
+}
+
+ir::TensorArgument lse_argument_of(const std::optional<Tensor>& lse) {
+  if (!lse) return {};
+  ir::TensorArgument argument = argument_of(with_rank(*lse, 3));
+  argument.sizes[3] = argument.strides[3] = 1;
+  return argument;
+}
+
+}  // namespace
+
+AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                      const AttentionOptions& options) {
+  const Tensor queries = heads_first(q, options);
+  const Tensor output = heads_first(out, options);
+  Tensor keys = heads_first(k, options);
+  Tensor values = heads_first(v, options);
+  if (keys.strides[1] == 0 && values.strides[1] == 0) keys.shape[1] = values.shape[1] = 1;
+
+  AttentionTask task{.problem = {.dtype = q.dtype,
+                                 .out_dtype = out.dtype,
+                                 .dim = static_cast<int>(queries.shape[3]),
+                                 .dim_v = static_cast<int>(values.shape[3])},
+                     .operands = {.q = argument_of(queries),
+                                  .k = argument_of(keys),
+                                  .v = argument_of(values),
+                                  .out = argument_of(output),
+                                  .lse = lse_argument_of(options.lse),
+                                  .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(keys.shape[3])))},
+                     .seq_q = queries.shape[2],
+                     .seq_k = keys.shape[2]};
+  set_positions(task, options);
+  if (is_ragged(options)) set_sequences(task, *options.cu_seqlens_q, *options.cu_seqlens_k);
+  set_scores(task, options);
+  if (options.dropout > 0) set_dropout(task, options);
+
+  kernels::AttentionProblem& problem = task.problem;
+  problem.aligned = is_aligned(queries) && is_aligned(keys) && is_aligned(output);
+  if (problem.aligned && !is_aligned(values)) {
+    problem.v_column_major = !problem.left_window && !problem.ragged() && is_aligned(transposed(values));
+    problem.aligned = problem.v_column_major;
+  }
+  return task;
+}
+
+}  // namespace warpkiln::api

@@ -1,0 +1,53 @@
+// How the options shape attention's tensors.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+
+#include "api/formula.h"
+#include "warpkiln/attention.h"
+
+namespace warpkiln::api {
+
+/// Where a layout has the sequence and the heads. The batch is always first and the dim last.
+inline int sequence_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 1 : 2; }
+inline int head_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 2 : 1; }
+
+inline bool is_ragged(const AttentionOptions& options) { return options.cu_seqlens_q.has_value(); }
+
+/// q, k, v or out as [batch, heads, length, dim], or if ragged as [1, heads, tokens, dim].
+Tensor heads_first(const Tensor& tensor, const AttentionOptions& options);
+
+/// With leading axes of one element, as NumPy adds them.
+Tensor with_rank(const Tensor& tensor, int rank);
+
+/// Dense outputs for inputs that have been checked. They have no data.
+Tensor out_for(const Tensor& q, const Tensor& v, DType dtype);
+Tensor lse_for(const Tensor& q, const AttentionOptions& options);
+
+/// Calls `visit(name, tensor)` for each tensor in the options that is read.
+template <typename Options, typename Visit>
+void for_each_input(Options& options, const Visit& visit) {
+  if (auto* offsets = options.q_offset ? std::get_if<Tensor>(&*options.q_offset) : nullptr) visit("q_offset", *offsets);
+  if (options.sink_logits) visit("sink_logits", *options.sink_logits);
+  if (options.bias) visit("bias", *options.bias);
+  if (options.mask) visit("mask", *options.mask);
+  if (options.alibi_slopes) visit("alibi_slopes", *options.alibi_slopes);
+  if (auto* seed = std::get_if<Tensor>(&options.seed)) visit("seed", *seed);
+  if (options.cu_seqlens_q) visit("cu_seqlens_q", *options.cu_seqlens_q);
+  if (options.cu_seqlens_k) visit("cu_seqlens_k", *options.cu_seqlens_k);
+}
+
+/// The same for the arrays that `score_mod` and then `mask_mod` look into.
+template <typename Visit>
+void for_each_captured(const AttentionOptions& options, const Visit& visit) {
+  if (options.score_mod) {
+    for (const Tensor& array : arrays_of(options.score_mod)) visit("an array of score_mod", array);
+  }
+  if (options.mask_mod) {
+    for (const Tensor& array : arrays_of(options.mask_mod)) visit("an array of mask_mod", array);
+  }
+}
+
+}  // namespace warpkiln::api

@@ -1,0 +1,105 @@
+#include "api/attention_tuning.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <vector>
+
+#include "api/attention_keys.h"
+#include "runtime/tuning.h"
+#include "support/error.h"
+
+namespace warpkiln::api {
+namespace {
+
+struct Tuned {
+  runtime::Tuning record;
+  kernels::AttentionSchedule schedule;
+  std::string reason;
+};
+
+/// One that does not name just today's fields is another version's.
+std::optional<kernels::AttentionSchedule> parse(const std::string& choice) {
+  try {
+    const kernels::AttentionSchedule schedule = kernels::amend({}, choice);
+    if (kernels::describe(schedule) == choice) return schedule;
+  } catch (const ArgumentError&) {
+  }
+  return std::nullopt;
+}
+
+/// Never destroyed, so that threads may call while the process exits.
+struct Memory {
+  runtime::OnceTable<const std::vector<Tuned>> file;
+  runtime::OnceTable<const Tuned*> answers;
+};
+
+Memory& memory() {
+  static auto* const kept = new Memory;
+  return *kept;
+}
+
+const std::vector<Tuned>& all_tuned() {
+  return memory().file.get(runtime::Key("tuned"), [] {
+    auto all = std::make_unique<std::vector<Tuned>>();
+    for (const runtime::Tuning& record : runtime::read_tunings()) {
+      const std::optional<kernels::AttentionSchedule> schedule = parse(record.choice);
+      if (!schedule) continue;
+      all->push_back({record, *schedule,
+                      fmt::format("`warpkiln tune` found it fastest for {}, on {}", record.label, record.device)});
+    }
+    return all;
+  });
+}
+
+std::uint64_t bucket_of(std::int64_t length) { return std::bit_ceil(static_cast<std::uint64_t>(length)); }
+
+std::string subject_of(const AttentionTask& task) {
+  std::string subject = fmt::format("attention {}x{}", bucket_of(task.seq_q), bucket_of(task.seq_k));
+  for (const std::uint64_t word : words_of(task.problem)) subject += fmt::format(" {:x}", word);
+  return subject;
+}
+
+/// An empty `device` matches any.
+const Tuned* find(const AttentionTask& task, const target::Target& target, std::string_view device) {
+  const std::string subject = subject_of(task);
+  for (const Tuned& tuned : all_tuned()) {
+    const runtime::Tuning& record = tuned.record;
+    if (record.subject == subject && record.target == target.name && (device.empty() || record.device == device)) {
+      return &tuned;
+    }
+  }
+  return nullptr;
+}
+
+kernels::ScheduleChoice or_the_table(const Tuned* tuned, const AttentionTask& task, const target::Target& target) {
+  if (tuned != nullptr) return {tuned->schedule, tuned->reason};
+  return kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k);
+}
+
+}  // namespace
+
+kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::Device& device) {
+  if (all_tuned().empty()) return or_the_table(nullptr, task, device.target());
+  const auto [shape, features, integers, scores] = words_of(task.problem);
+  const runtime::Key key("tuned", reinterpret_cast<std::uintptr_t>(&device), shape, features, integers, scores,
+                         bucket_of(task.seq_q), bucket_of(task.seq_k));
+  const Tuned* tuned = memory().answers.get(
+      key, [&] { return std::make_unique<const Tuned*>(find(task, device.target(), device.description())); });
+  return or_the_table(tuned, task, device.target());
+}
+
+kernels::ScheduleChoice schedule_for(const AttentionTask& task, const target::Target& target) {
+  return or_the_table(find(task, target, {}), task, target);
+}
+
+void store_schedule(const AttentionTask& task, const runtime::Device& device,
+                    const kernels::AttentionSchedule& schedule, const std::string& label) {
+  runtime::store_tuning({.target = device.target().name,
+                         .device = device.description(),
+                         .subject = subject_of(task),
+                         .label = label,
+                         .choice = kernels::describe(schedule)});
+}
+
+}  // namespace warpkiln::api

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <mutex>
+
+#include "runtime/cuda_driver.h"
+#include "runtime/once_table.h"
+
+namespace warpkiln::runtime::cuda {
+
+/// Scratch memory on one GPU, shared as `CounterPool` shares counters: a stream has one piece, and a captured launch
+/// keeps its own for good.
+class ScratchPool {
+ public:
+  explicit ScratchPool(const Gpu& gpu) : gpu_(gpu) {}
+
+  void lend(std::size_t bytes, Stream stream, const std::function<void(void*)>& work);
+
+ private:
+  struct Piece {
+    std::mutex mutex;  ///< Keeps one call's launches together, where threads share a stream.
+    void* address = nullptr;
+    std::size_t bytes = 0;
+  };
+
+  [[nodiscard]] void* allocate(std::size_t bytes) const;
+
+  Gpu gpu_;
+  OnceTable<Piece> by_stream_;
+};
+
+}  // namespace warpkiln::runtime::cuda
