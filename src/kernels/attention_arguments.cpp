@@ -38,16 +38,16 @@ HeadsTensor heads_argument(DType dtype, int dim, bool aligned, bool by_end) {
 TensorArgument view(const TensorArgument& tensor, bool by_end) {
   if (!by_end) return tensor;
   const auto [batch, heads, rows, dim, unused] = tensor.sizes;
-  const std::int64_t step = rows > 1 ? tensor.strides[2] : 16;
+  const std::int64_t step = tensor.strides[2];
   return {tensor.data,
-          {batch, rows + 1, heads, rows, dim},
+          {batch, rows, heads, rows, dim},
           {tensor.strides[0], step, tensor.strides[1], step, tensor.strides[3]}};
 }
 
 /// The view's first element lies before the tensor's, and is never touched.
 TensorArgument shifted_view(const TensorArgument& tensor, DType dtype, bool by_end) {
   TensorArgument viewed = view(tensor, by_end);
-  const std::int64_t shift = by_end ? viewed.sizes[3] * viewed.strides[3] * numeric::bytes(dtype) : 0;
+  const std::int64_t shift = by_end ? (viewed.sizes[3] - 1) * viewed.strides[3] * numeric::bytes(dtype) : 0;
   viewed.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(viewed.data) - shift);
   return viewed;
 }
@@ -187,7 +187,8 @@ std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const Atte
 std::vector<Value> HeadsTensor::at(const Rows& sequence, const Value& head, const Value& row,
                                    const Value& column) const {
   if (!by_end) return {sequence.batch, head, row, column};
-  return {sequence.batch, sequence.end, head, rows() - sequence.length + row, column};
+  // A sequence that ends at 0 has no rows, so any last row will do, but a staged store takes no negative coordinate.
+  return {sequence.batch, maximum(sequence.end - 1, 0), head, rows() - sequence.length + row, column};
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {

@@ -14,8 +14,8 @@ struct Rows {
 /// q, k, v, out or the LSE.
 ///
 /// Loads and stores stop only at a tensor's own edges, yet in a packed tensor the rows past a sequence's end are
-/// another's. So such a tensor is viewed with one more axis, [batch, end, head, row, dim], whose rows are those just
-/// before `end`. Then every sequence ends at the edge.
+/// another's. So such a tensor is viewed with one more axis, [batch, last, head, row, dim], whose rows are those up
+/// to row `last`. Then every sequence ends at the edge.
 struct HeadsTensor {
   lang::Tensor tensor;
   bool by_end = false;
