@@ -45,10 +45,15 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
 
 KeyBlock AttentionMask::open() {
   if (!with_.problem.needs_block_map()) return block(opening_);
+  last_clear_ = -1;
   for_range(0, (blocks_ - 1) / blocks_in_word + 1, [&](const Value& word) {
+    const auto last_of = [&](const Value& bits, const Value& otherwise) {
+      return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
+    };
     const Value both = read_map(word);
-    const Value seen = (both | both >> blocks_in_word) & word_mask;
-    opening_ = where(seen != 0, word * blocks_in_word + highest_bit(seen), opening_);
+    const Value clear = both >> blocks_in_word & word_mask;
+    opening_ = last_of(clear | (both & word_mask), opening_);
+    last_clear_ = last_of(clear, last_clear_);
   });
   return block(opening_);
 }
@@ -91,7 +96,11 @@ Value AttentionMask::read_map(const Value& word) const {
 void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
   const Value last = opening_ / blocks_in_word;
   for_range(0, last + 1, [&](const Value& word) {
-    Value bits = read_map(word) >> shift & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
+    // The last clear block counts as masked, so that every row has seen a key before the others come.
+    const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
+                              Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);
+    Value bits =
+        (read_map(word) >> shift ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
     const auto take_one = [&] {
       const Value bit = highest_bit(bits);
       bits = bits ^ Value(1) << bit;

@@ -48,7 +48,7 @@ class AttentionMask {
   int queries_, keys_;  ///< The extents of a block of scores.
   lang::Value seq_q_, seq_k_;
   lang::Value left_edge_, right_edge_, sinks_;  ///< Query 0's first and last key, and the number of sink tokens.
-  lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_;
+  lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_, last_clear_;
 };
 
 /// The job's part of a bias or a mask, at this block: a row if it has only one.
