@@ -76,6 +76,71 @@ TEST(Arguments, TypesMustAgree) {
   expect_refusal<TypeError>("lse must be f32, but is f16", [](Call& call) { call.options.lse->dtype = DType::f16; });
 }
 
+TEST(Arguments, NumbersMustBeInRange) {
+  const auto refused = [](const std::string& message, const AttentionOptions& options) {
+    expect_refusal(message, [&](Call& call) { call.options = options; });
+  };
+  constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+  refused("window's left bound must be 0 or more, but is -3; for no bound", {.window = {.left = -3}});
+  refused("window's right bound must be 0 or more, but is -1", {.causal = true, .window = {.right = -1}});
+  refused("sink_tokens must be 0 or more, but is -1", {.sink_tokens = -1});
+  for (const double cap : {0.0, -1.0, 1e39, not_a_number}) refused("softcap must be positive", {.softcap = cap});
+  for (const double chance : {-0.1, 1.5, not_a_number}) refused("must be from 0 to 1", {.dropout = chance});
+}
+
+TEST(Arguments, ArraysMustFitTheProblem) {
+  const std::vector<char> zeros(4096);
+  const auto array = [&](DType dtype, std::initializer_list<std::int64_t> shape, Location location = {}) {
+    return Tensor::dense(zeros.data(), dtype, shape, location);
+  };
+  const auto refused = [](const std::string& message, const AttentionOptions& options) {
+    expect_refusal(message, [&](Call& call) { call.options = options; });
+  };
+  refused("bias must broadcast to [batch, heads, queries, keys], which is [2, 6, 4, 5], but has the shape [2, 4, 5]",
+          {.bias = array(DType::f32, {2, 4, 5})});
+  refused("mask must broadcast", {.mask = array(DType::boolean, {1, 1, 1, 4, 5})});
+  refused("mask must broadcast", {.mask = array(DType::boolean, {4, 6})});
+  refused("give it as mask", {.bias = array(DType::boolean, {5})});
+  refused("give it as bias", {.mask = array(DType::f32, {5})});
+  refused("bias must be f32, f16 or bf16, but is f64", {.bias = array(DType::f64, {5})});
+  refused("alibi_slopes must have the shape [6] or [2, 6]", {.alibi_slopes = array(DType::f32, {3})});
+  refused("sink_logits must have the shape [6]", {.sink_logits = array(DType::f32, {2, 6})});
+  refused("q_offset must be a number or have the shape [2], but has [3]", {.q_offset = array(DType::i32, {3})});
+  refused("q_offset must be i32 or i64, but is f32", {.q_offset = array(DType::f32, {2})});
+  refused("seed must be a number or have the shape [1]", {.seed = array(DType::i64, {2})});
+  refused("bias must be on the host or with q", {.bias = array(DType::f32, {5}, {Memory::cuda, 0})});
+  refused("bias is not empty and so must have data", {.bias = Tensor::dense(nullptr, DType::f32, {5})});
+  refused("workspace must have at least",
+          {.mask = Tensor::dense("abcde", DType::boolean, {5}), .workspace = array(DType::u8, {1})});
+  expect_refusal("out is written and so must not overlap bias",
+                 [](Call& call) { call.options.bias = Tensor::dense(call.out.data, DType::f32, {5}); });
+  expect_refusal("workspace is written and so must not overlap k",
+                 [](Call& call) { call.options.workspace = Tensor::dense(call.k.data, DType::u8, {64}); });
+}
+
+TEST(Arguments, OffsetsOnTheHostAreRead) {
+  const auto refused = [](const std::string& message, const std::vector<double>& starts,
+                          const std::optional<Tensor>& bias = {}) {
+    const Array sound(DType::i32, {0, 3, 8});
+    const Array spoilt(DType::i64, starts);
+    Problem problem({.seq_q = 10, .seq_k = 10},
+                    {.bias = bias, .cu_seqlens_q = sound.view(), .cu_seqlens_k = spoilt.view()});
+    EXPECT_THAT([&] { problem.run("cpu"); }, ThrowsMessage<ArgumentError>(HasSubstr(message)));
+  };
+  refused("cu_seqlens_k must start at 0, but starts at 3", {3, 5, 8});
+  refused("cu_seqlens_k must never fall, but element 2 is 4, after 5", {0, 5, 4});
+  refused("cu_seqlens_k must stay within the 10 tokens, but element 2 is 11", {0, 5, 11});
+  refused("cu_seqlens_k must have the 3 elements of cu_seqlens_q, but has 2", {0, 5});
+  refused("cu_seqlens_k must have the shape [batch + 1]", {});
+  const Array bias(DType::f32, {5, 5}, [](std::int64_t) { return 0; });
+  refused("[2, 1, 5, 6] for the longest sequences", {0, 6, 8}, bias.view());
+
+  const Array starts(DType::i32, {0, 3});
+  expect_refusal("only cu_seqlens_k is given", [&](Call& call) { call.options.cu_seqlens_k = starts.view(); });
+  expect_refusal("q must have the 3 axes [tokens, heads, dim], but has 4",
+                 [&](Call& call) { call.options.cu_seqlens_q = call.options.cu_seqlens_k = starts.view(); });
+}
+
 TEST(Arguments, TensorsMustShareAKnownDevice) {
   expect_refusal("k must be on the same device as q, which is in host memory, but is in cuda:1", [](Call& call) {
     call.k.location = {Memory::cuda, 1};

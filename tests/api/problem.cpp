@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "api/host_functions.h"
 #include "api/placement.h"
 #include "numeric/dtype.h"
 #include "numeric/element.h"
@@ -117,6 +118,17 @@ std::int64_t Buffer::offset(Index index) const {
   return origin_ + index[0] * strides_[0] + index[1] * strides_[1] + index[2] * strides_[2] + index[3] * strides_[3];
 }
 
+Array::Array(DType dtype, std::vector<std::int64_t> shape, const std::function<double(std::int64_t)>& value)
+    : dtype_(dtype), shape_(std::move(shape)) {
+  std::int64_t elements = 1;
+  for (const std::int64_t size : shape_) elements *= size;
+  bytes_.resize(elements * numeric::bytes(dtype));
+  for (std::int64_t index = 0; index < elements; ++index) numeric::store(bytes_.data(), index, dtype, value(index));
+}
+
+Array::Array(DType dtype, const std::vector<double>& values)
+    : Array(dtype, {std::ssize(values)}, [&](std::int64_t index) { return values[index]; }) {}
+
 Problem::Problem(const Shape& shape, AttentionOptions chosen)
     : options(std::move(chosen)),
       q(shape.dtype, {shape.batch, shape.heads, shape.seq_q, shape.dim}, options.layout, for_output(shape.arrangement)),
@@ -133,18 +145,27 @@ Problem::Problem(const Shape& shape, AttentionOptions chosen)
   v.fill_normal(3);
 }
 
+Tensor Problem::view_of(const Buffer& buffer) const {
+  Tensor view = buffer.view();
+  if (!options.cu_seqlens_q) return view;
+  std::shift_left(view.shape.begin(), view.shape.end(), 1);
+  std::shift_left(view.strides.begin(), view.strides.end(), 1);
+  --view.rank;
+  return view;
+}
+
 Tensor Problem::lse_view() const {
-  Tensor view = lse.view();
-  view.rank = 3;
+  Tensor view = view_of(lse);
+  --view.rank;
   return view;
 }
 
 void Problem::run(const std::string& device, bool with_lse) {
   runtime::Device& place = runtime::device_named(device);
-  const Placed queries(place, q, q.view());
-  const Placed keys(place, k, k.view());
-  const Placed values(place, v, v.view());
-  const Placed output(place, out, out.view());
+  const Placed queries(place, q, view_of(q));
+  const Placed keys(place, k, view_of(k));
+  const Placed values(place, v, view_of(v));
+  const Placed output(place, out, view_of(out));
   const Placed logs(place, lse, lse_view());
   AttentionOptions placed = options;
   placed.device = device;
@@ -159,7 +180,8 @@ void Problem::run(const std::string& device, bool with_lse) {
 testing::AssertionResult Problem::is_right() const {
   AttentionOptions with_lse = options;
   with_lse.lse = lse_view();
-  const reference::Accuracy accuracy = reference::check_attention(q.view(), k.view(), v.view(), out.view(), with_lse);
+  const reference::Accuracy accuracy = reference::check_attention(view_of(q), view_of(k), view_of(v), view_of(out),
+                                                                  with_lse, api::host_functions(options));
   return testing::AssertionResult(accuracy.within_bounds) << reference::describe(accuracy);
 }
 

@@ -53,6 +53,21 @@ class Buffer {
   std::int64_t origin_ = 0;
 };
 
+/// The dense host array of an option.
+class Array {
+ public:
+  /// `value` takes an index into memory.
+  Array(DType dtype, std::vector<std::int64_t> shape, const std::function<double(std::int64_t)>& value);
+  Array(DType dtype, const std::vector<double>& values);
+
+  [[nodiscard]] Tensor view() const { return Tensor::dense(bytes_.data(), dtype_, shape_); }
+
+ private:
+  DType dtype_;
+  std::vector<std::int64_t> shape_;
+  std::vector<unsigned char> bytes_;
+};
+
 struct Shape {
   DType dtype = DType::bf16;
   std::int64_t batch = 1;
@@ -72,6 +87,8 @@ struct Problem {
 
   /// Puts whole buffers on the device, so that it meets their strides and their poison, and checks that poison.
   void run(const std::string& device, bool with_lse = true);
+  /// A ragged problem has a batch of 1, which these leave out.
+  [[nodiscard]] Tensor view_of(const Buffer& buffer) const;
   [[nodiscard]] Tensor lse_view() const;
   /// Whether `out` and `lse` are within the bounds of accuracy.
   [[nodiscard]] testing::AssertionResult is_right() const;

@@ -4,13 +4,19 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <set>
 
-#include "cli/bench/timing.h"
+#include "cli/bench/cases.h"
 #include "cli/files/npy.h"
 #include "cli/files/safetensors.h"
+#include "cli/words.h"
+#include "kernels/attention_schedule.h"
 #include "numeric/element.h"
 #include "reference/accuracy.h"
+#include "runtime/device.h"
+#include "runtime/tuning.h"
 #include "support/files.h"
+#include "support/process.h"
 
 namespace warpkiln::cli {
 namespace {
@@ -102,6 +108,41 @@ TEST_F(Commands, AttentionHonorsItsOptions) {
   }
 }
 
+TEST_F(Commands, AttentionTakesArraysFromItsInputFromFilesAndFromFlags) {
+  Array packed = waves(8, 4);
+  packed.shape = {8, 4, 64};
+  Array mask = Array::zeros(DType::boolean, {5});
+  mask.data = {1, 0, 1, 1, 1};
+  Array bias = waves(1, 5);
+  bias.shape = {16, 16};
+  std::string file = files::safetensors_header({{"q", &packed}, {"k", &packed}, {"v", &packed}, {"mask", &mask}});
+  write("packed.safetensors",
+        file.append(packed.bytes()).append(packed.bytes()).append(packed.bytes()).append(mask.bytes()));
+  write("bias.npy", files::npy_header(bias).append(bias.bytes()));
+  output_of(
+      "warpkiln attention packed.safetensors -o out.npy --cu-seqlens-q 0,3,8 --cu-seqlens-k 0,4,7 --bias bias.npy "
+      "--window 1 none --sink-tokens 1 --softcap 2 --dropout 0.25 --seed 7 --q-offset 1,0 --alibi-slopes 1,.5,.25,0 "
+      "--sink-logits 0,1,2,3 --device sim:sm_80 --check");
+
+  const std::array<std::int32_t, 8> integers{0, 3, 8, 0, 4, 7, 1, 0};
+  const std::array<float, 8> reals{1, 0.5, 0.25, 0, 0, 1, 2, 3};
+  const AttentionOptions options{.q_offset = Tensor::dense(&integers[6], DType::i32, {2}),
+                                 .window = {.left = 1},
+                                 .sink_tokens = 1,
+                                 .sink_logits = Tensor::dense(&reals[4], DType::f32, {4}),
+                                 .softcap = 2,
+                                 .bias = bias.tensor(),
+                                 .mask = mask.tensor(),
+                                 .alibi_slopes = Tensor::dense(reals.data(), DType::f32, {4}),
+                                 .dropout = 0.25,
+                                 .seed = 7,
+                                 .cu_seqlens_q = Tensor::dense(integers.data(), DType::i32, {3}),
+                                 .cu_seqlens_k = Tensor::dense(&integers[3], DType::i32, {3})};
+  const Tensor input = packed.tensor();
+  EXPECT_TRUE(reference::check_attention(input, input, input, files::read_npy(read("out.npy")).tensor(), options)
+                  .within_bounds);
+}
+
 TEST_F(Commands, AttentionGivesOneResultFromEitherFormatOrAPipe) {
   output_of("warpkiln attention q.npy k.npy v.npy -o a.npy && cat in.safetensors | warpkiln attention - -o b.npy");
   EXPECT_EQ(read("a.npy"), read("b.npy"));
@@ -138,8 +179,23 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {attend + "--out-dtype int3", "--out-dtype must be"},
       {attend + "--out-dtype e2m1", "out must be f32, f16 or bf16"},
       {attend + "--device abacus", "abacus"},
-      {attend + "--softcap 30", "--softcap is not supported"},
-      {attend + "--window 8 0", "--window is not supported"},
+      {attend + "--softcap 0", "softcap must be positive"},
+      {attend + "--window 8", "--window must be LEFT,RIGHT"},
+      {attend + "--window=-3,0", "left bound must be 0 or more"},
+      {attend + "--bias absent", "--bias must be an .npy file, a tensor of the input file"},
+      {attend + "--mask q.npy", "mask must be boolean"},
+      {attend + "--alibi-slopes 1,2", "alibi_slopes must have the shape [4]"},
+      {"warpkiln fmha-fwd -colour=3", "there is no flag"},
+      {"warpkiln fmha-fwd -b 2", "-key=value"},
+      {"warpkiln fmha-fwd -mask=b:1", "-mask must be"},
+      {"warpkiln fmha-fwd -bias=e:3", "-bias must be"},
+      {"warpkiln fmha-fwd -s=-1", "-s must be from 1"},
+      {"warpkiln fmha-fwd -h_k=3", "multiple of -h_k"},
+      {"warpkiln fmha-fwd -prec=fp8", "is not supported"},
+      {"warpkiln fmha-fwd -page_block_size=128", "-page_block_size must be 0"},
+      {"warpkiln fmha-fwd -mode=1 -s=9 -s_kpad=8", "only 8 rows"},
+      {"warpkiln bench --options colour=3", "an option must be"},
+      {"warpkiln tune --most 0", "--most must be"},
       {attend + "--deterministic", "--deterministic is not supported"},
       {"warpkiln compile attention", "--target"},
       {"warpkiln compile attention --target sm_10", "sm_90a"},
@@ -207,9 +263,10 @@ TEST_F(Commands, DevicesListsTheMissingToo) {
 }
 
 TEST_F(Commands, BenchReportsAFailedScheduleAndGoesOn) {
-  write("cases.csv",
-        "suite,name,batch,seq_q,seq_k,heads,kv_heads,dim,dim_v,dtype,mask,options\n"
-        "mine,a,1,8,8,1,1,64,64,f16,none,\nmine,b,1,8,9,1,1,64,64,f16,none,\nmine,c,1,8,9,1,1,64,64,f16,none,bias=1\n");
+  write(
+      "cases.csv",
+      "suite,name,batch,seq_q,seq_k,heads,kv_heads,dim,dim_v,dtype,mask,options\n"
+      "mine,a,1,8,8,1,1,64,64,f16,none,\nmine,b,1,8,9,1,1,64,64,f16,none,\nmine,c,1,8,9,1,1,64,64,f16,none,pages=1\n");
   const Outcome outcome =
       run("warpkiln bench mine --cases cases.csv --dtype bf16 --device sim:sm_90a --rounds 1 --schedule k_depth=16 "
           "default");
@@ -257,12 +314,107 @@ TEST_F(Commands, BenchTimesFirstCalls) {
               ContainsRegex("first call .*s; from the disk cache .*s; warm .*s\n"));
 }
 
+TEST_F(Commands, BenchRunsEveryOption) {
+  for (const std::string options :
+       {"window=20 sink_tokens=4 softcap=30 alibi dropout=0.1 bias", "prefix=9 document=30"}) {
+    EXPECT_THAT(output_of("warpkiln bench --batch 2 --seq 64 --heads 1 --dim 16 --causal --device sim:sm_80 --rounds 1 "
+                          "--ragged --options '" +
+                          options + "'"),
+                Not(HasSubstr("failed")));
+  }
+}
+
+TEST_F(Commands, TuneStoresAScheduleThatLaterCallsUse) {
+  const std::string cache = "export WARPKILN_CACHE_DIR=\"$FOLDER/cache\"; ";
+  const std::string explain = cache + "warpkiln compile attention --target sm_80 --dim 16 --emit tile --explain ";
+  const auto is_tuned = [&](const std::string& flags) {
+    const Outcome outcome = run(explain + flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.errors;
+    return outcome.errors.find("warpkiln tune") != std::string::npos;
+  };
+  EXPECT_THAT(output_of(cache + "warpkiln tune --seq 24 --heads 1 --dim 16 --device sim:sm_80 --most 2"),
+              HasSubstr("stored in"));
+  EXPECT_TRUE(is_tuned("--seq-q 32"));
+  EXPECT_FALSE(is_tuned("--seq-q 33"));
+  EXPECT_FALSE(is_tuned("--seq-q 32 --causal"));
+
+  // A schedule that no table would choose shows that calls read the file.
+  const std::optional<std::string> usual_cache = environment("WARPKILN_CACHE_DIR");
+  setenv("WARPKILN_CACHE_DIR", path("cache").c_str(), 1);
+  runtime::Tuning tuning = runtime::read_tunings().at(0);
+  tuning.choice = kernels::describe(kernels::amend({}, tuning.choice + " keys=48"));
+  runtime::store_tuning(tuning);
+  usual_cache ? setenv("WARPKILN_CACHE_DIR", usual_cache->c_str(), 1) : unsetenv("WARPKILN_CACHE_DIR");
+  EXPECT_THAT(
+      output_of(cache + "warpkiln fmha-fwd -device=sim:sm_80 -prec=bf16 -b=1 -h=1 -s=20 -d=16 -kname=1 -repeat=1"),
+      ContainsRegex("keys=48.*valid:y"));
+  EXPECT_THAT(output_of(cache + "warpkiln cache list"), ContainsRegex("^tuned for bf16 [^\n]*keys=48[^\n]*\n$"));
+
+  const std::string whole = read("cache/tuning-v1.txt");
+  for (const std::string& damaged :
+       {whole.substr(0, whole.size() / 2), std::string(whole).replace(whole.find("=48"), 3, "=32")}) {
+    write("cache/tuning-v1.txt", damaged);
+    EXPECT_FALSE(is_tuned("--seq-q 32"));
+  }
+  write("cache/tuning-v1.txt", "\xff\t\t\n" + whole);
+  EXPECT_TRUE(is_tuned("--seq-q 32"));
+  EXPECT_THAT(output_of(cache + "warpkiln cache clear && warpkiln cache"), HasSubstr("tuned    0\n"));
+}
+
+TEST_F(Commands, FmhaFwdPrintsItsLine) {
+  const std::string small = "warpkiln fmha-fwd -device=sim:sm_80 -h=3 -d=16 -warmup=0 -repeat=1 ";
+  EXPECT_THAT(output_of(small + "-s=9 -s_k=20 -mask=b:4,1,2 -bias=a:1 -lse=1 -p_drop=0.2 -drop_prefs=1 -operm=0"),
+              testing::MatchesRegex(
+                  R"(\[fp16\|batch\|bhsd-bshd\] b:2, h:3/3, s:9/20, d:16/16, scale_s:0.25, bias:alibi\[1\], )"
+                  R"(p_drop:0.2, lse:1, qscale:n, mask:b\(4:1\), v:r, [0-9.]+ ms, [0-9.]+ TFlops, [0-9.]+ GB/s, )"
+                  "valid:y\n"));
+  EXPECT_THAT(
+      output_of(small + "-mode=1 -s=9,3 -s_k=20,0 -s_kpad=24 -s_qpad=9 -mask=xb:5 -bias=e:1 -iperm=0 -vlayout=c"),
+      ContainsRegex(R"(group\|bshd-bhsd.* s:9/20\(24\),.* mask:b\(2:2\), v:c, .*valid:y)"));
+  EXPECT_THAT(output_of(small + "-s=9 -q_eff_lens=4 -kv_eff_lens=9,5 -mask=2 -init=ui -json=1"), HasSubstr("valid:y"));
+  EXPECT_THAT(read("fmha_fwd.json"), HasSubstr("\"valid\": true"));
+  EXPECT_THAT(output_of(small + "-s=9 -s_k=0 -v=0"), Not(HasSubstr("valid")));
+  EXPECT_THAT(output_of("warpkiln fmha-fwd '-?'"), HasSubstr("-vlayout=r"));
+}
+
+TEST_F(Commands, TheMatrixHasEveryCaseAndItsSampleEveryPair) {
+  const auto pairs_in = [](const std::string& cases) {
+    std::set<std::pair<std::string_view, std::string_view>> pairs;
+    for (const std::string_view line : split(cases, '\n')) {
+      for (const std::string_view first : split(line, ' ')) {
+        for (const std::string_view second : split(line, ' ')) pairs.emplace(first.substr(0, 12), second.substr(0, 12));
+      }
+    }
+    return pairs.size();
+  };
+  EXPECT_EQ(output_of("warpkiln fmha-matrix --list | sort -u | grep -c ."), "1584\n");
+  EXPECT_EQ(pairs_in(output_of("warpkiln fmha-matrix --list --sample")),
+            pairs_in(output_of("warpkiln fmha-matrix --list")));
+}
+
+TEST_F(Commands, TheMatrixSamplePassesOnTheCpuAndTheSimulatedGpus) {
+  EXPECT_THAT(output_of("warpkiln fmha-matrix --sample --device sim:sm_90a sim:sm_80 cpu"), HasSubstr("cases passed"));
+}
+
+TEST_F(Commands, TheMatrixSamplePassesOnAGpu) {
+  if (runtime::best_device().uses_host_memory()) GTEST_SKIP() << "there is no GPU";
+  EXPECT_THAT(output_of("warpkiln fmha-matrix --sample --device cuda"), HasSubstr("cases passed"));
+}
+
 TEST(Bench, CountsOnlyVisiblePairs) {
-  const Tensor q = Tensor::dense(nullptr, DType::f16, {2, 3, 5, 16});
-  const Tensor v = Tensor::dense(nullptr, DType::f16, {2, 4, 1, 8});
-  const double per_pair = 2 * 2 * 5 * (16 + 8);
-  EXPECT_EQ(bench::attention_operations(q, v, {}), per_pair * 12);
-  EXPECT_EQ(bench::attention_operations(q, v, {.causal = true}), per_pair * (2 + 3 + 4));
+  const auto pairs = [](bool causal, const std::string& options) {
+    const bench::Case shape{
+        .batch = 2, .seq_q = 5, .seq_k = 5, .heads = 3, .dim = 16, .dim_v = 8, .causal = causal, .options = options};
+    return shape.operations() / (2 * 2 * 3 * (16 + 8));
+  };
+  EXPECT_EQ(pairs(false, "bias"), 25);
+  EXPECT_EQ(pairs(true, ""), 1 + 2 + 3 + 4 + 5);
+  EXPECT_EQ(pairs(true, "window=2"), 1 + 2 + 2 + 2 + 2);
+  EXPECT_EQ(pairs(true, "window=2 sink_tokens=2"), 1 + 2 + 3 + 4 + 4);
+  EXPECT_EQ(pairs(true, "prefix=3"), 3 + 3 + 3 + 4 + 5);
+  EXPECT_EQ(pairs(true, "document=3"), 1 + 2 + 3 + 1 + 2);
+  const Tensor rows = Tensor::dense(nullptr, DType::f16, {2, 5, 3, 16});
+  EXPECT_EQ(reference::visible_pairs(rows, rows, {.window = {1, 0}, .sink_tokens = 2}), 2 * 3 * 14);
 }
 
 }  // namespace

@@ -285,6 +285,32 @@ TEST_F(Cuda, EachStreamHasItsOwnCounters) {
   EXPECT_EQ(sets.size(), 7U);
 }
 
+TEST_F(Cuda, EachStreamAndEachCapturedLaunchHasItsOwnScratch) {
+  const auto device = make_cuda_device(0);
+  const auto scratch = [&](std::size_t bytes, runtime::Stream on) {
+    void* lent = nullptr;
+    device->with_scratch(bytes, on, [&](void* memory) { lent = std::memset(memory, 0, bytes); });
+    return lent;
+  };
+  void* const first = scratch(100, &stream);
+  EXPECT_EQ(scratch(200, &stream), first);
+  std::set<void*> pieces{first, scratch(100, nullptr), scratch(1 << 20, &stream)};
+  stream.capturing = driver->capturing = true;
+  pieces.insert({scratch(100, &stream), scratch(100, &stream)});
+  stream.capturing = driver->capturing = false;
+  EXPECT_EQ(pieces.size(), 5U);
+  EXPECT_EQ(stream.synchronizations, 0);
+
+  std::atomic<int> holders = 0;
+  in_threads(4, [&](int) {
+    device->with_scratch(100, &stream, [&](void*) {
+      EXPECT_EQ(++holders, 1);
+      std::this_thread::yield();
+      --holders;
+    });
+  });
+}
+
 TEST_F(Cuda, EachCapturedLaunchHasItsOwnCountersEvenAsTheFirstCall) {
   const auto device = make_cuda_device(0);
   stream.capturing = driver->capturing = true;
