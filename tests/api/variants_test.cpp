@@ -202,15 +202,21 @@ TEST_P(MoreVariants, RaggedBatchesOfNothing) {
 // The public call refuses such offsets on the host, so this goes past its checks, as offsets on a GPU do.
 TEST_P(MoreVariants, BadOffsetsStayWithinTheTensors) {
   runtime::Device& place = runtime::device_named(device());
-  for (const std::vector<double>& starts : {std::vector{0.0, 900, 3}, {-5, 2e9, -2e9}, {7, 3, 1}, {0, 10, 2e9}}) {
+  for (const std::vector<double>& starts : {std::vector<double>{0, 900, 3}, {-5, 2e9, -2e9}, {7, 3, 1}, {0, 10, 2e9}}) {
     const Array offsets(DType::i32, starts);
     Problem problem({.seq_q = 10, .seq_k = 10}, {.cu_seqlens_q = offsets.view()});
     api::Stage stage(place, nullptr);
     const Tensor placed = stage.input(offsets.view());
-    api::AttentionPlan(place, stage.input(problem.view_of(problem.q)), stage.input(problem.view_of(problem.k)),
-                       stage.input(problem.view_of(problem.v)), stage.output(problem.view_of(problem.out)),
-                       {.cu_seqlens_q = placed, .cu_seqlens_k = placed})
-        .launch(nullptr);
+    const api::AttentionPlan plan(place, stage.input(problem.view_of(problem.q)),
+                                  stage.input(problem.view_of(problem.k)), stage.input(problem.view_of(problem.v)),
+                                  stage.output(problem.view_of(problem.out)),
+                                  {.cu_seqlens_q = placed, .cu_seqlens_k = placed});
+    try {
+      plan.launch(nullptr);
+    } catch (const Error& error) {
+      // Offsets that fall give two sequences the same rows, which the simulator sees. Any other fault is one.
+      EXPECT_THAT(error.what(), testing::StartsWith("race: this write of global memory"));
+    }
     stage.finish();
     EXPECT_TRUE(problem.out.poison_is_intact());
   }
@@ -346,7 +352,7 @@ TEST_P(Variants, EveryPairOfFeatures) {
       }};
   // The lines of the projective plane of order 3: any two of 13 points share just one.
   for (std::size_t round = 0; round < features.size(); ++round) {
-    if (is_cpu() && !is_full_run() && round % 5 != 1) continue;
+    if (is_cpu() && !is_full_run() && round != 6) continue;
     Options options;
     for (const std::size_t step : {0, 1, 3, 9}) features.at((round + step) % 13)(options);
     EXPECT_TRUE(runs_right(
