@@ -2,13 +2,17 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <map>
+#include <utility>
 
 #include "api/attention_checks.h"
+#include "tracing.h"
+#include "view.h"
 #include "warpkiln/warpkiln.h"
 
 namespace nb = nanobind;
@@ -16,53 +20,79 @@ namespace nb = nanobind;
 namespace warpkiln::python {
 namespace {
 
-std::int64_t integer_at(nb::handle tuple, Py_ssize_t index) {
-  PyObject* item = PyTuple_GetItem(tuple.ptr(), index);
-  const std::int64_t value = item == nullptr ? -1 : PyLong_AsLongLong(item);
-  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-  return value;
+IntegerOrTensor integer_or_tensor(nb::handle value) {
+  return nb::isinstance<nb::tuple>(value) ? IntegerOrTensor(tensor_of(value)) : nb::cast<std::int64_t>(value);
 }
 
-/// A view is (address, dtype, shape, strides in elements, GPU or -1).
-Tensor tensor_of(const nb::tuple& view) {
-  const nb::object shape = view[2];
-  const nb::object strides = view[3];
-  const auto gpu = static_cast<int>(integer_at(view, 4));
-  Tensor tensor{.data = reinterpret_cast<void*>(integer_at(view, 0)),
-                .dtype = static_cast<DType>(integer_at(view, 1)),
-                .rank = static_cast<int>(nb::len(shape)),
-                .location = gpu < 0 ? Location{} : Location{Memory::cuda, gpu}};
-  // A rank past the limit is kept, so that the call refuses it by name.
-  for (int axis = 0; axis < std::min(tensor.rank, Tensor::max_rank); ++axis) {
-    tensor.shape[axis] = integer_at(shape, axis);
-    tensor.strides[axis] = integer_at(strides, axis);
-  }
-  return tensor;
+using Setter = void (*)(AttentionOptions&, nb::handle);
+
+template <auto field>
+void set_tensor(AttentionOptions& options, nb::handle view) {
+  options.*field = tensor_of(view);
 }
 
-TensorLayout layout_of(bool heads_first) { return heads_first ? TensorLayout::bhsd : TensorLayout::bshd; }
+template <auto field, typename Type>
+void set_value(AttentionOptions& options, nb::handle value) {
+  options.*field = nb::cast<Type>(value);
+}
 
-void attend(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, const nb::tuple& out,
-            const std::optional<nb::tuple>& lse, bool heads_first, std::optional<double> scale, bool causal,
-            bool top_left, std::optional<std::int64_t> q_offset, std::string device, std::uintptr_t stream) {
-  const AttentionOptions options{.layout = layout_of(heads_first),
-                                 .scale = scale,
-                                 .causal = causal,
-                                 .align = top_left ? Align::top_left : Align::bottom_right,
-                                 .q_offset = q_offset,
-                                 .lse = lse ? std::optional(tensor_of(*lse)) : std::nullopt,
-                                 .device = std::move(device),
-                                 .stream = reinterpret_cast<void*>(stream)};
+/// The options that a plain call does not have come in a dict, so that it does not pay for them.
+const std::map<std::string_view, Setter> setters{
+    {"q_offset", [](AttentionOptions& options, nb::handle value) { options.q_offset = integer_or_tensor(value); }},
+    {"left", [](AttentionOptions& options, nb::handle value) { options.window.left = nb::cast<std::int64_t>(value); }},
+    {"right",
+     [](AttentionOptions& options, nb::handle value) { options.window.right = nb::cast<std::int64_t>(value); }},
+    {"sink_tokens", set_value<&AttentionOptions::sink_tokens, std::int64_t>},
+    {"sink_logits", set_tensor<&AttentionOptions::sink_logits>},
+    {"softcap", set_value<&AttentionOptions::softcap, double>},
+    {"bias", set_tensor<&AttentionOptions::bias>},
+    {"mask", set_tensor<&AttentionOptions::mask>},
+    {"alibi_slopes", set_tensor<&AttentionOptions::alibi_slopes>},
+    {"dropout", set_value<&AttentionOptions::dropout, double>},
+    {"seed", [](AttentionOptions& options, nb::handle value) { options.seed = integer_or_tensor(value); }},
+    {"score_mod", set_value<&AttentionOptions::score_mod, ScoreMod>},
+    {"mask_mod", set_value<&AttentionOptions::mask_mod, MaskMod>},
+    {"cu_seqlens_q", set_tensor<&AttentionOptions::cu_seqlens_q>},
+    {"cu_seqlens_k", set_tensor<&AttentionOptions::cu_seqlens_k>},
+    {"workspace", set_tensor<&AttentionOptions::workspace>},
+};
+
+AttentionOptions options_of(bool heads_first, const std::optional<nb::dict>& variant) {
+  AttentionOptions options{.layout = heads_first ? TensorLayout::bhsd : TensorLayout::bshd};
+  if (!variant) return options;
+  for (const auto& [name, value] : *variant) setters.at(nb::cast<std::string_view>(name))(options, value);
+  return options;
+}
+
+/// `function` is `attention` or `workspace_bytes`.
+template <auto function>
+auto call(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, const nb::tuple& out,
+          const std::optional<nb::tuple>& lse, bool heads_first, std::optional<double> scale, bool causal,
+          bool top_left, const std::optional<nb::dict>& variant, std::string device, std::uintptr_t stream) {
+  AttentionOptions options = options_of(heads_first, variant);
+  options.scale = scale;
+  options.causal = causal;
+  options.align = top_left ? Align::top_left : Align::bottom_right;
+  if (lse) options.lse = tensor_of(*lse);
+  options.device = std::move(device);
+  options.stream = reinterpret_cast<void*>(stream);
   const Tensor queries = tensor_of(q);
   const Tensor keys = tensor_of(k);
   const Tensor values = tensor_of(v);
   const Tensor output = tensor_of(out);
   const nb::gil_scoped_release released;
-  attention(queries, keys, values, output, options);
+  return function(queries, keys, values, output, options);
 }
 
-void check_inputs(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, bool heads_first) {
-  api::check_attention_inputs(tensor_of(q), tensor_of(k), tensor_of(v), {.layout = layout_of(heads_first)});
+template <auto function>
+void define_call(nb::module_& module, const char* name) {
+  module.def(name, call<function>, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+}
+
+void check_inputs(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, bool heads_first,
+                  const std::optional<nb::dict>& variant) {
+  api::check_attention_inputs(tensor_of(q), tensor_of(k), tensor_of(v), options_of(heads_first, variant));
 }
 
 /// Other errors become RuntimeError.
@@ -79,14 +109,22 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::dict dtypes;
-  dtypes["float32"] = static_cast<int>(DType::f32);
-  dtypes["float16"] = static_cast<int>(DType::f16);
-  dtypes["bfloat16"] = static_cast<int>(DType::bf16);
+  for (const auto& [name, dtype] : {std::pair{"float32", DType::f32},
+                                    {"float16", DType::f16},
+                                    {"bfloat16", DType::bf16},
+                                    {"float64", DType::f64},
+                                    {"uint8", DType::u8},
+                                    {"int32", DType::i32},
+                                    {"int64", DType::i64},
+                                    {"bool", DType::boolean}}) {
+    dtypes[name] = static_cast<int>(dtype);
+  }
   module.attr("dtypes") = dtypes;
   module.attr("version") = WARPKILN_PACKAGE_VERSION;
-  module.def("attention", attend, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("check_inputs", check_inputs);
+  define_call<attention>(module, "attention");
+  define_call<workspace_bytes>(module, "workspace_bytes");
+  module.def("check_inputs", check_inputs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  define_tracing(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());
   module.def("compiles", [] { return stats().compiles; });
 }

@@ -114,7 +114,7 @@ Traced tanh(const Traced& operand);
 Traced sigmoid(const Traced& operand);
 Traced sin(const Traced& operand);
 Traced cos(const Traced& operand);
-/// An integer if both are. Then a negative exponent gives 0.
+/// An integer if both are, unless the exponent could be negative.
 Traced pow(const Traced& base, const Traced& exponent);
 
 /// The value as `dtype` would hold it: boolean, u8, i32, i64, f16, bf16, f32, or f64, which counts as f32. A float goes

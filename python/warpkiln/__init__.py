@@ -1,9 +1,50 @@
 """Fused attention for NumPy and PyTorch arrays, compiled for the device at the first call."""
 
 from . import _core
-from ._attention import attention
+from ._attention import attention, workspace_bytes
+from ._functions import (
+    abs,
+    ceil,
+    clamp,
+    cos,
+    exp,
+    exp2,
+    floor,
+    log,
+    log2,
+    maximum,
+    minimum,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+    where,
+)
+from ._traced import lookup
 
-__all__ = ["attention", "devices", "stats"]
+__all__ = [
+    "abs",
+    "attention",
+    "ceil",
+    "clamp",
+    "cos",
+    "devices",
+    "exp",
+    "exp2",
+    "floor",
+    "log",
+    "log2",
+    "lookup",
+    "maximum",
+    "minimum",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "stats",
+    "tanh",
+    "where",
+    "workspace_bytes",
+]
 __version__: str = _core.version
 
 

@@ -6,12 +6,19 @@ from typing import Any, Protocol
 # The address, the code of the dtype, the shape, the strides in elements, and the GPU or -1.
 View = tuple[int, int, tuple[int, ...], tuple[int, ...], int]
 
+FLOATS = ("float32", "float16", "bfloat16")
+
 
 class Library(Protocol):
     float32: Any
 
     def read(self, name: str, array: Any) -> tuple[View, Any]:
         """A view of an input, and the array that owns its memory: a copy, if a kernel could not read the original."""
+
+    def read_any(self, name: str, array: Any) -> tuple[View, Any]:
+        """As `read`, for any real or boolean type. One that kernels lack is copied into a wider."""
+
+    def converted(self, array: Any, dtype: Any) -> Any: ...
 
     def dtype(self, name: str, wanted: Any) -> Any:
         """The library's dtype for a dtype or its name."""
@@ -54,6 +61,16 @@ def _find_library(name: str, array: object) -> Library:
 def type_name(value: object) -> str:
     kind = type(value)
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def wider_dtype(name: str, dtype: object) -> str:
+    """The name of a type that kernels read, for one that they do not."""
+    kind = str(dtype).removeprefix("torch.")
+    if kind.startswith("float"):
+        return "float32"
+    if kind.startswith(("int", "uint")):
+        return "int64" if kind.endswith(("32", "64")) else "int32"
+    raise TypeError(f"{name} must hold real numbers or booleans, but is {dtype}")
 
 
 def dtype_error(name: str, dtype: object) -> TypeError:

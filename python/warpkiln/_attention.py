@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from . import _core, _options
 from ._arrays import View, library_of
+from ._variant import Variant
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Array = TypeVar("Array")
 _NO_WINDOW = (None, None)
+_ONLY_MEASURE = object()  # As the workspace, it makes `attention` return the size that it needs.
 
 
 class _Options(TypedDict, total=False):
@@ -20,10 +22,24 @@ class _Options(TypedDict, total=False):
     scale: float | None
     causal: bool
     align: Literal["bottom_right", "top_left"]
-    q_offset: int | None
+    q_offset: Any
+    window: tuple[int | None, int | None]
+    sink_tokens: int
+    sink_logits: Any
+    softcap: float | None
+    bias: Any
+    mask: Any
+    alibi_slopes: Any
+    dropout: float
+    seed: Any
+    score_mod: Callable[..., Any] | None
+    mask_mod: Callable[..., Any] | None
+    cu_seqlens_q: Any
+    cu_seqlens_k: Any
     deterministic: bool
     out: Any
     out_dtype: Any
+    workspace: Any
     device: Any
 
 
@@ -48,7 +64,7 @@ def attention(
     scale: float | None = None,
     causal: bool = False,
     align: Literal["bottom_right", "top_left"] = "bottom_right",
-    q_offset: int | None = None,
+    q_offset: Any = None,
     window: tuple[int | None, int | None] = _NO_WINDOW,
     sink_tokens: int = 0,
     sink_logits: Any = None,
@@ -86,30 +102,35 @@ def attention(
         scale: Any finite number. By default 1 / sqrt(dim).
         causal: Each query sees the keys up to its own position.
         align: Whether the last query stands at the last key, or the first at the first.
-        q_offset: The first query's position, in place of `align`.
+        q_offset: The first query's position, in place of `align`: an integer, or an array [batch].
+        window: How many keys a query sees to the (left, right) of its position, inclusive. None is no bound.
+        sink_tokens: The first keys, which the window's left bound does not hide.
+        sink_logits: [heads]: one more score in each softmax, with no value.
+        softcap: Each score becomes softcap tanh(score / softcap).
+        bias: Added to the scores. It broadcasts to [batch, heads, queries, keys].
+        mask: Boolean, and true where a query sees a key. It broadcasts likewise.
+        alibi_slopes: [heads] or [batch, heads]. A score loses its slope times the distance from query to key.
+        dropout: The chance that a weight is dropped.
+        seed: Of the dropout: an integer, or an array of one, which is read when the work runs.
+        score_mod: A function of (score, batch, head, query, key) that gives the new score, as in FlexAttention.
+        mask_mod: A function of (batch, head, query, key) that gives true where the query sees the key.
+        cu_seqlens_q, cu_seqlens_k: [batch + 1], where each sequence starts. Then q, k, v and the result are
+            [tokens, heads, dim], and the LSE is [heads, tokens].
         deterministic: Changes nothing here: the forward pass always repeats bit for bit.
         return_lse: Also return the log of each softmax's denominator, as float32 [batch, heads, queries].
         out: Receives the result, and is returned.
         out_dtype: A dtype of the arrays' library, or its name. By default that of q.
+        workspace: Scratch memory where q is: one axis of at least `workspace_bytes`.
         device: One of `devices()`. By default where the data is; host arrays are copied to any other and back.
 
-    The other options are not built yet, and are refused unless they are off. `seed` belongs to `dropout`.
+    The other options are not built yet, and are refused unless they are off.
 
     Raises:
         ValueError, TypeError: The caller's mistake. Nothing was written.
         RuntimeError: The device, its driver or its compiler is missing or has failed.
     """
     # A warm call has a few microseconds, so the usual values are recognised in line.
-    if not (
-        sink_logits is softcap is bias is mask is alibi_slopes is score_mod is mask_mod is workspace is None
-        and cu_seqlens_q is cu_seqlens_k is kv_lengths is page_table is q_scale is k_scale is v_scale is None
-        and splits is None
-        and window is _NO_WINDOW
-        and batch_invariant is False
-        and type(sink_tokens) is int
-        and type(dropout) is float
-        and sink_tokens == dropout == 0
-    ):
+    if not (kv_lengths is page_table is q_scale is k_scale is v_scale is splits is None and batch_invariant is False):
         _options.refuse_unbuilt(locals())
     heads_first = layout != "bshd" and _options.is_second("layout", layout, "bshd", "bhsd")
     top_left = align != "bottom_right" and _options.is_second("align", align, "bottom_right", "top_left")
@@ -119,8 +140,6 @@ def attention(
         return_lse = _options.flag("return_lse", return_lse)
     if scale is not None and type(scale) is not float:
         scale = _options.real("scale", scale)
-    if q_offset is not None:
-        q_offset = _options.offset("q_offset", q_offset)
     device = "" if device is None else _options.device_name(device)
 
     library = library_of("q", q)
@@ -134,32 +153,68 @@ def attention(
         if out_dtype is not None and out_dtype != result.dtype:
             raise TypeError(f"out_dtype must be the type of out, {result.dtype}, but is {out_dtype}")
 
+    variant = options = None
+    if not (
+        q_offset is sink_logits is softcap is bias is mask is alibi_slopes is score_mod is mask_mod is None
+        and cu_seqlens_q is cu_seqlens_k is workspace is None
+        and window is _NO_WINDOW
+        and type(sink_tokens) is int
+        and type(dropout) is float
+        and sink_tokens == dropout == 0
+    ):
+        variant = Variant(q)
+        variant.add_positions(q_offset, window, sink_tokens, cu_seqlens_q, cu_seqlens_k)
+        variant.add_scores(softcap, bias, mask, alibi_slopes, sink_logits)
+        variant.add_dropout(dropout, seed)
+        variant.add_functions(score_mod, mask_mod)
+        if workspace is not None and workspace is not _ONLY_MEASURE:
+            variant.add_workspace(workspace)
+        options = variant.options
+
     lse_view = lse = None
     try:
-        batch, second, third, _ = q_view[2]
+        shape: tuple[int, ...]
+        if cu_seqlens_q is None:
+            batch, second, third, _ = q_view[2]
+            shape = batch, second, third, v_view[2][3]
+        else:
+            tokens, heads, _ = q_view[2]
+            shape = tokens, heads, v_view[2][2]
         if out is None:
-            out_view, result = library.allocate(q, (batch, second, third, v_view[2][3]), out_dtype)
+            out_view, result = library.allocate(q, shape, out_dtype)
         if return_lse:
-            lse_shape = (batch, second, third) if heads_first else (batch, third, second)
+            lse_shape = shape[:3] if heads_first and cu_seqlens_q is None else (*shape[:-3], shape[-2], shape[-3])
             lse_view, lse = library.allocate(q, lse_shape, library.float32)
     except Exception as error:
-        raise _input_error(q_view, k_view, v_view, heads_first) or error from None
+        raise _input_error(q_view, k_view, v_view, heads_first, options) or error from None
 
     gpu = q_view[4]
     stream = library.stream(gpu) if gpu >= 0 else 0
-    _core.attention(
-        q_view, k_view, v_view, out_view, lse_view, heads_first, scale, causal, top_left, q_offset, device, stream
-    )
+    call = q_view, k_view, v_view, out_view, lse_view, heads_first, scale, causal, top_left, options, device, stream
+    if variant is not None:
+        if workspace is _ONLY_MEASURE:
+            return _core.workspace_bytes(*call)
+        # Only a mask needs scratch. The library's own allocator knows about streams and captured graphs.
+        if gpu >= 0 and workspace is None and (mask is not None or mask_mod is not None):
+            variant.add_workspace(library.allocate(q, (-(-_core.workspace_bytes(*call) // 4),), library.float32)[1])
+    _core.attention(*call)
     if out is not None:
         library.written(out, result)
         result = out
     return (result, lse) if return_lse else result
 
 
-def _input_error(q: View, k: View, v: View, heads_first: bool) -> Exception | None:
+def workspace_bytes(q: Any, k: Any, v: Any, *, return_lse: bool = False, **options: Unpack[_Options]) -> int:
+    """The size of `workspace` that `attention` needs with these arguments, which is often 0. Nothing is written."""
+    options["workspace"] = _ONLY_MEASURE
+    size: int = attention(q, k, v, **options)
+    return size
+
+
+def _input_error(q: View, k: View, v: View, heads_first: bool, options: dict[str, Any] | None) -> Exception | None:
     """Inputs of the wrong rank or past a limit fail first at the allocation, which cannot say what is wrong."""
     try:
-        _core.check_inputs(q, k, v, heads_first)
+        _core.check_inputs(q, k, v, heads_first, options)
     except (TypeError, ValueError) as error:
         return error
     return None

@@ -1,4 +1,5 @@
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 _View: TypeAlias = tuple[int, int, tuple[int, ...], tuple[int, ...], int]
 
@@ -15,11 +16,43 @@ def attention(
     scale: float | None,
     causal: bool,
     top_left: bool,
-    q_offset: int | None,
+    variant: dict[str, Any] | None,
     device: str,
     stream: int,
     /,
 ) -> None: ...
-def check_inputs(q: _View, k: _View, v: _View, heads_first: bool, /) -> None: ...
+def workspace_bytes(
+    q: _View,
+    k: _View,
+    v: _View,
+    out: _View,
+    lse: _View | None,
+    heads_first: bool,
+    scale: float | None,
+    causal: bool,
+    top_left: bool,
+    variant: dict[str, Any] | None,
+    device: str,
+    stream: int,
+    /,
+) -> int: ...
+def check_inputs(q: _View, k: _View, v: _View, heads_first: bool, variant: dict[str, Any] | None, /) -> None: ...
 def devices() -> list[str]: ...
 def compiles() -> int: ...
+
+class Value:
+    @property
+    def dtype(self) -> int: ...
+
+class ScoreMod:
+    def __init__(self, function: Callable[..., _Operand], /) -> None: ...
+
+class MaskMod:
+    def __init__(self, function: Callable[..., _Operand], /) -> None: ...
+
+_Operand: TypeAlias = Value | bool | int | float
+
+operations: dict[str, Callable[..., Value]]
+
+def cast(operand: _Operand, dtype: int, /) -> Value: ...
+def lookup(array: _View, indices: list[_Operand], /) -> Value: ...

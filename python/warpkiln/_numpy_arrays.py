@@ -1,15 +1,33 @@
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import View, dtype_error, type_name
+from ._arrays import FLOATS, View, dtype_error, type_name, wider_dtype
+
+
+@functools.cache  # A dtype takes microseconds to give its name.
+def _code(dtype: np.dtype[Any]) -> int:
+    """-1 for a type that kernels do not read."""
+    return _core.dtypes.get(dtype.name, -1)
+
+
+_FLOAT_CODES = {_core.dtypes[name] for name in FLOATS}
 
 
 def _view(array: NDArray[Any]) -> View:
     strides = tuple(stride // array.itemsize for stride in array.strides)
-    return array.ctypes.data, _core.dtypes[array.dtype.name], array.shape, strides, -1
+    return array.ctypes.data, _code(array.dtype), array.shape, strides, -1
+
+
+def _readable(array: NDArray[Any]) -> tuple[View, Any]:
+    if not array.dtype.isnative:
+        array = array.byteswap().view(array.dtype.newbyteorder("="))
+    if any(stride % array.itemsize for stride in array.strides):
+        array = array.copy()
+    return _view(array), array
 
 
 class NumpyLibrary:
@@ -18,13 +36,17 @@ class NumpyLibrary:
     def read(self, name: str, array: Any) -> tuple[View, Any]:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"{name} must be a NumPy array like the first argument, but is a {type_name(array)}")
-        if array.dtype.name not in _core.dtypes:
+        if _code(array.dtype) not in _FLOAT_CODES:
             raise dtype_error(name, array.dtype)
-        if not array.dtype.isnative:
-            array = array.byteswap().view(array.dtype.newbyteorder("="))
-        if any(stride % array.itemsize for stride in array.strides):
-            array = array.copy()
-        return _view(array), array
+        return _readable(array)
+
+    def read_any(self, name: str, array: Any) -> tuple[View, Any]:
+        if _code(array.dtype) < 0:
+            array = array.astype(wider_dtype(name, array.dtype.name))
+        return _readable(array if array.flags.aligned else array.copy())
+
+    def converted(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)
 
     def dtype(self, name: str, wanted: Any) -> Any:
         if isinstance(wanted, str) and wanted == "bfloat16":
@@ -37,7 +59,7 @@ class NumpyLibrary:
             dtype = np.dtype(wanted)
         except (TypeError, ValueError):
             raise dtype_error(name, repr(wanted)) from None
-        if dtype.name not in _core.dtypes:
+        if dtype.name not in FLOATS:
             raise dtype_error(name, dtype)
         return dtype if dtype.isnative else dtype.newbyteorder("=")
 

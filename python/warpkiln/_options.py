@@ -8,18 +8,6 @@ from ._arrays import type_name
 
 # Each option that is not built yet, with the value that leaves it off.
 _UNBUILT: dict[str, object] = {
-    "window": None,
-    "sink_tokens": 0,
-    "sink_logits": None,
-    "softcap": None,
-    "bias": None,
-    "mask": None,
-    "alibi_slopes": None,
-    "dropout": 0,
-    "score_mod": None,
-    "mask_mod": None,
-    "cu_seqlens_q": None,
-    "cu_seqlens_k": None,
     "kv_lengths": None,
     "page_table": None,
     "q_scale": None,
@@ -27,15 +15,12 @@ _UNBUILT: dict[str, object] = {
     "v_scale": None,
     "splits": None,
     "batch_invariant": False,
-    "workspace": None,
 }
 
 
 def refuse_unbuilt(arguments: Mapping[str, Any]) -> None:
     for name, off in _UNBUILT.items():
         value = arguments[name]
-        if name == "window" and isinstance(value, tuple | list) and len(value) == 2 and value[0] is value[1] is None:
-            continue
         if value is not off and not (isinstance(value, numbers.Real) and value == off):
             raise ValueError(f"the option {name} is not built yet")
 
@@ -63,13 +48,11 @@ def real(name: str, value: Any) -> float:
         raise ValueError(f"{name} must be finite, but is too large for a float") from None
 
 
-def offset(name: str, value: Any) -> int:
-    """Offsets too large for 64 bits mean the same as the largest that fit."""
-    if isinstance(value, numbers.Integral):
-        return max(-(2**62), min(int(value), 2**62))
-    if hasattr(value, "__len__") and not isinstance(value, str):
-        raise ValueError(f"{name} as an array is not built yet: give one integer")
-    raise TypeError(f"{name} must be an integer, but is a {type_name(value)}")
+def integer(name: str, value: Any) -> int:
+    """Positions too large for 64 bits mean the same as the largest that fit."""
+    if type(value) is not int and not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, but is a {type_name(value)}")
+    return max(-(2**62), min(int(value), 2**62))
 
 
 def device_name(value: object) -> str:

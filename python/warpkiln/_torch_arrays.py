@@ -7,9 +7,10 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
 from . import _core
-from ._arrays import View, dtype_error, type_name
+from ._arrays import FLOATS, View, dtype_error, type_name, wider_dtype
 
 _CODES = {getattr(torch, name): code for name, code in _core.dtypes.items()}
+_FLOAT_CODES = {getattr(torch, name): _core.dtypes[name] for name in FLOATS}
 
 
 def _current_stream(gpu: int) -> int:
@@ -36,14 +37,14 @@ class TorchLibrary:
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
         self._cuda_is_nvidia = torch.version.hip is None
 
-    def read(self, name: str, array: Any) -> tuple[View, Any]:
+    def read(self, name: str, array: Any, codes: dict[Any, int] = _FLOAT_CODES) -> tuple[View, Any]:
         if not isinstance(array, Tensor):
             raise TypeError(f"{name} must be a PyTorch tensor like the first argument, but is a {type_name(array)}")
         if array.requires_grad and is_grad_enabled():
             raise _gradient_error(name)
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
             raise ValueError(f"{name} has a tangent, but forward-mode differentiation is not supported")
-        code = _CODES.get(array.dtype)
+        code = codes.get(array.dtype)
         if code is None:
             raise dtype_error(name, array.dtype)
         if not (array.is_cuda and self._cuda_is_nvidia):
@@ -55,9 +56,17 @@ class TorchLibrary:
         except RuntimeError as error:
             raise TypeError(f"{name} must be a plain strided tensor: {error}") from None
 
+    def read_any(self, name: str, array: Any) -> tuple[View, Any]:
+        if array.dtype not in _CODES:
+            array = array.to(getattr(torch, wider_dtype(name, array.dtype)))
+        return self.read(name, array, _CODES)
+
+    def converted(self, array: Any, dtype: Any) -> Any:
+        return array.to(dtype)
+
     def dtype(self, name: str, wanted: Any) -> Any:
-        dtype = getattr(torch, wanted) if isinstance(wanted, str) and wanted in _core.dtypes else wanted
-        if not isinstance(dtype, torch.dtype) or dtype not in _CODES:
+        dtype = getattr(torch, wanted) if isinstance(wanted, str) and wanted in FLOATS else wanted
+        if not isinstance(dtype, torch.dtype) or dtype not in _FLOAT_CODES:
             raise dtype_error(name, repr(wanted))
         return dtype
 

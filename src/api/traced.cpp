@@ -72,7 +72,7 @@ Traced whole_power(const Traced& base, int exponent) {
 Traced integer_power(Traced base, const Traced& exponent) {
   // Past 63 only 0, 1 and -1 have a power that fits, and for those only the last bit of the exponent matters.
   const Traced bits = minimum(exponent, 62 + (exponent & 1));
-  Traced power = exponent >= 0;
+  Traced power = 1;
   for (int bit = 1; bit < 64; bit *= 2, base *= base) power *= where(bits & bit, base, 1);
   return power;
 }
@@ -171,8 +171,10 @@ Traced pow(const Traced& base, const Traced& exponent) {
   if (known && *known >= 0 && *known < 64 && *known == std::floor(*known)) {
     return whole_power(as(kind, base), static_cast<int>(*known));
   }
-  if (kind == DType::i64) return integer_power(as(kind, base), as(kind, exponent));
-  return known == 0.5 ? sqrt(base) : binary(Operation::power, kind, base, exponent);
+  if (kind == DType::i64 && !Tracer::current().may_be_negative(exponent)) {
+    return integer_power(as(kind, base), as(kind, exponent));
+  }
+  return known == 0.5 ? sqrt(base) : binary(Operation::power, DType::f32, base, exponent);
 }
 
 Traced cast(const Traced& operand, DType dtype) {

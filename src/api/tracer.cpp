@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/traced_ranges.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -65,6 +66,13 @@ Traced Tracer::convert(const Traced& value, DType kind) {
   if (kind != DType::boolean)
     return append({Operation::cast, kind, 1, {step_of(value)}, static_cast<std::int64_t>(kind)});
   return append({Operation::not_equal, kind, 2, {step_of(value), step_of(convert(0, value.dtype_))}});
+}
+
+bool Tracer::may_be_negative(const Traced& value) {
+  const int step = step_of(value);
+  kernels::Recipe so_far{.steps = steps_};
+  for (const Tensor& array : arrays_) so_far.arrays.push_back({array.dtype, array.rank});
+  return kernels::ranges_of(so_far)[step].least < 0;
 }
 
 int Tracer::capture(const Tensor& array) {

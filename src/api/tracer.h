@@ -37,6 +37,8 @@ class Tracer {
   Traced record(kernels::Operation operation, DType kind, std::span<const Traced> operands, std::int64_t detail = 0);
   /// To boolean, i64 or f32. It does not count as one of the user's operations.
   Traced convert(const Traced& value, DType kind);
+  /// Of an integer or a boolean.
+  bool may_be_negative(const Traced& value);
   /// The array's number.
   int capture(const Tensor& array);
 

@@ -188,6 +188,7 @@ TEST(Formula, HasPythonsIntegers) {
   EXPECT_EQ(value_at([](auto q, auto k) { return q * k >> 32; }, 1 << 20, 1 << 20), 256);
   EXPECT_EQ(value_at([](auto q, auto k) { return pow(-q, k); }, 3, 5), -243);
   EXPECT_EQ(value_at([](auto q, auto k) { return pow(-q, k); }, 1, 129), -1);
+  EXPECT_EQ(value_at([](auto q, auto k) { return pow(q, -k); }, 2, 3), 0.125);
   EXPECT_EQ(value_at([](auto q, auto k) { return (q < k) + (q != k) + !q; }, 1, 2), 2);
 }
 

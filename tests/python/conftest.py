@@ -38,3 +38,19 @@ def reference():
             return (weights @ v / np.where(total == 0, 1, total)).transpose(0, 2, 1, 3), np.log(total[..., 0])
 
     return compute
+
+
+@pytest.fixture
+def variant_reference():
+    """The output and LSE in fp64. `scores` is a score_mod for whole arrays, and gives -inf for a hidden key."""
+
+    def compute(q, k, v, scores, sink_logits=-np.inf):
+        q, k, v = (np.asarray(x, np.float64).transpose(0, 2, 1, 3) for x in (q, k, v))
+        k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+        plain = q @ k.swapaxes(2, 3) / math.sqrt(q.shape[3])
+        weights = np.exp(scores(plain, *np.indices(plain.shape, sparse=True)))
+        total = weights.sum(-1, keepdims=True) + np.exp(np.reshape(sink_logits, (-1, 1, 1)))
+        with np.errstate(divide="ignore"):
+            return (weights @ v / np.where(total == 0, 1, total)).transpose(0, 2, 1, 3), np.log(total[..., 0])
+
+    return compute

@@ -1,4 +1,3 @@
-import inspect
 import os
 import subprocess
 import sys
@@ -136,7 +135,7 @@ def test_runs_in_the_simulator(arrays, reference, device):
         (lambda q, k, v: {"scale": np.nan}, ValueError, "scale must be finite"),
         (lambda q, k, v: {"scale": 10**400}, ValueError, "scale must be finite"),
         (lambda q, k, v: {"q_offset": 1.5}, TypeError, "q_offset must be an integer"),
-        (lambda q, k, v: {"q_offset": np.zeros(2, int)}, ValueError, "q_offset as an array is not built yet"),
+        (lambda q, k, v: {"q_offset": np.zeros(3, int)}, ValueError, "q_offset must be a number or have the shape"),
         (lambda q, k, v: {"device": "tpu"}, ValueError, "device must be one of"),
         (lambda q, k, v: {"device": "vulkan"}, ValueError, "not built yet"),
         (lambda q, k, v: {"device": 0}, TypeError, "device must be a name"),
@@ -156,11 +155,10 @@ def test_a_mistake_is_named_and_writes_nothing(arrays, change, error, message):
     assert_array_equal(out, 7)
 
 
-BUILT = "q k v layout scale causal align q_offset seed deterministic return_lse out out_dtype device"
-
-
-@pytest.mark.parametrize("name", sorted(inspect.signature(warpkiln.attention).parameters.keys() - set(BUILT.split())))
-def test_every_other_option_is_refused_by_name(arrays, name):
+@pytest.mark.parametrize(
+    "name", ["kv_lengths", "page_table", "q_scale", "k_scale", "v_scale", "splits", "batch_invariant"]
+)
+def test_an_unbuilt_option_is_refused_by_name(arrays, name):
     for value in (1, 0.5, np.zeros(2), (3, None)):
         with pytest.raises(ValueError, match=f"the option {name} is not built yet"):
             warpkiln.attention(*arrays(), **{name: value})

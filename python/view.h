@@ -1,0 +1,37 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "warpkiln/tensor.h"
+
+namespace warpkiln::python {
+
+inline std::int64_t integer_at(nanobind::handle tuple, Py_ssize_t index) {
+  PyObject* item = PyTuple_GetItem(tuple.ptr(), index);
+  const std::int64_t value = item == nullptr ? -1 : PyLong_AsLongLong(item);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nanobind::python_error();
+  return value;
+}
+
+/// A view is the tuple (address, dtype, shape, strides in elements, GPU or -1).
+inline Tensor tensor_of(nanobind::handle view) {
+  const auto items = nanobind::borrow<nanobind::tuple>(view);
+  const auto gpu = static_cast<int>(integer_at(view, 4));
+  const nanobind::object shape = items[2];
+  const nanobind::object strides = items[3];
+  Tensor tensor{.data = reinterpret_cast<void*>(integer_at(view, 0)),
+                .dtype = static_cast<DType>(integer_at(view, 1)),
+                .rank = static_cast<int>(nanobind::len(shape)),
+                .location = gpu < 0 ? Location{} : Location{Memory::cuda, gpu}};
+  // A rank past the limit is kept, so that the call refuses it by name.
+  for (int axis = 0; axis < std::min(tensor.rank, Tensor::max_rank); ++axis) {
+    tensor.shape[axis] = integer_at(shape, axis);
+    tensor.strides[axis] = integer_at(strides, axis);
+  }
+  return tensor;
+}
+
+}  // namespace warpkiln::python

@@ -1,0 +1,105 @@
+"""NumPy does not let an index say what `array[index]` means. So a function that indexes a NumPy array with a traced
+value is copied, and the copy captures views that do. The original and all that it captures are left as they are."""
+
+import contextlib
+import enum
+import functools
+import numbers
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._traced import Traced, lookup
+
+# Their globals and objects hold no arrays of the user's.
+_LIBRARIES = {"builtins", "math", "ml_dtypes", "numpy", "operator", "torch", "warpkiln"}
+
+
+class _TraceableArray(np.ndarray[Any, Any]):
+    def __getitem__(self, key: Any) -> Any:
+        indices = key if isinstance(key, tuple) else (key,)
+        return lookup(self, *indices) if Traced in map(type, indices) else super().__getitem__(key)
+
+
+class _Proxy:
+    """Stands for an object of the user's, which may be large, and converts only the parts that are asked for."""
+
+    def __init__(self, target: Any, copier: "_Copier") -> None:
+        self._proxy_target = target
+        self._proxy_copier = copier
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._proxy_target)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._proxy_copier.copy(getattr(self._proxy_target, name))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__getattr__("__getitem__")(key)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__getattr__("__call__")(*args, **kwargs)
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def _is_users(module: str | None) -> bool:
+    return (module or "").partition(".")[0] not in _LIBRARIES
+
+
+class _Copier:
+    def __init__(self) -> None:
+        # By id, with the original, which keeps the id from being used again.
+        self._copies: dict[int, tuple[Any, Any]] = {}
+
+    def copy(self, value: Any) -> Any:
+        if id(value) not in self._copies:
+            self._copies[id(value)] = value, value  # For a container that holds itself.
+            self._copies[id(value)] = self._convert(value), value
+        return self._copies[id(value)][0]
+
+    def _convert(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, np.ndarray):
+            return value.view(_TraceableArray)
+        if kind is FunctionType:
+            return self._copy_function(value)
+        if kind is MethodType:
+            return MethodType(self.copy(value.__func__), self.copy(value.__self__))
+        if kind is functools.partial:
+            return functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
+        if kind is dict:
+            return {key: self.copy(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return getattr(kind, "_make", list if isinstance(value, list) else tuple)(map(self.copy, value))
+        if isinstance(value, type | numbers.Number | enum.Enum):
+            return value
+        return _Proxy(value, self) if _is_users(value.__name__ if kind is ModuleType else kind.__module__) else value
+
+    def _copy_function(self, function: FunctionType) -> FunctionType:
+        cells = function.__closure__ or ()
+        new_cells = tuple(CellType() for _ in cells)
+        names = function.__globals__.copy()
+        copy = FunctionType(function.__code__, names, function.__name__, None, new_cells)
+        self._copies[id(function)] = copy, function  # It may call itself.
+        for cell, new_cell in zip(cells, new_cells, strict=True):
+            with contextlib.suppress(ValueError):  # The cell is empty.
+                new_cell.cell_contents = self.copy(cell.cell_contents)
+        if _is_users(names.get("__name__")):
+            for name in names.keys() & _global_names(function.__code__):
+                names[name] = self.copy(names[name])
+        copy.__defaults__ = self.copy(function.__defaults__)
+        copy.__kwdefaults__ = self.copy(function.__kwdefaults__)
+        return copy
+
+
+def with_traceable_arrays(function: Any) -> Any:
+    return _Copier().copy(function)

@@ -1,0 +1,61 @@
+"""Runs a user's function on traced values. That happens at every call, so whatever it captures is always current."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from . import _core
+from ._arrays import type_name
+from ._traced import NumpyIndexError, Trace, Traced, active, operand
+
+_KINDS: dict[str, tuple[Callable[..., object], tuple[str, ...]]] = {
+    "score_mod": (_core.ScoreMod, ("score", "batch", "head", "query", "key")),
+    "mask_mod": (_core.MaskMod, ("batch", "head", "query", "key")),
+}
+
+
+def trace(name: str, function: Any, q: Any) -> tuple[object, Trace]:
+    """The traced function, and the owner of the arrays that it looks into."""
+    if not callable(function):
+        advice = "; pass its .mask_mod" if hasattr(function, "mask_mod") else ""
+        raise TypeError(f"{_signature_rule(name)}, but is a {type_name(function)}{advice}")
+    try:
+        return _run(name, function, q)
+    except NumpyIndexError:
+        from ._numpy_captures import with_traceable_arrays
+
+        function = with_traceable_arrays(function)
+    except TypeError:
+        _check_signature(name, function)
+        raise
+    return _run(name, function, q)
+
+
+def _run(name: str, function: Callable[..., Any], q: Any) -> tuple[object, Trace]:
+    def body(*inputs: _core.Value) -> Any:
+        result = function(*map(Traced, inputs))
+        if result is None:
+            raise TypeError(f"{name} must return a value, but returns None")
+        return operand(result)
+
+    current = Trace(name, q)
+    token = active.set(current)
+    try:
+        return _KINDS[name][0](body), current
+    finally:
+        active.reset(token)
+
+
+def _signature_rule(name: str) -> str:
+    return f"{name} must be a function of ({', '.join(_KINDS[name][1])})"
+
+
+def _check_signature(name: str, function: Callable[..., Any]) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return
+    try:
+        signature.bind(*_KINDS[name][1])
+    except TypeError:
+        raise TypeError(f"{_signature_rule(name)}, but takes {signature}") from None

@@ -1,0 +1,78 @@
+"""The options that a plain call does not have, in the form that the compiled half takes."""
+
+import numbers
+from typing import Any
+
+from . import _core, _options
+from ._arrays import library_of, type_name
+from ._tracing import trace
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "shape") and not isinstance(value, numbers.Number)
+
+
+class Variant:
+    """It keeps alive whatever `options` has views of."""
+
+    def __init__(self, q: Any) -> None:
+        self.options: dict[str, Any] = {}
+        self._q = q
+        self._owners: list[object] = []
+
+    def add_positions(self, q_offset: Any, window: Any, sink_tokens: Any, starts_q: Any, starts_k: Any) -> None:
+        if _is_array(q_offset):
+            self._add_array("q_offset", q_offset)
+        elif q_offset is not None:
+            self.options["q_offset"] = _options.integer("q_offset", q_offset)
+        if window is not None:
+            if not isinstance(window, tuple | list) or len(window) != 2:
+                raise TypeError(f"window must be a pair (left, right), such as (1023, 0), but is {window!r}")
+            for side, bound in zip(("left", "right"), window, strict=True):
+                if bound is not None:
+                    self.options[side] = _options.integer(f"window's {side} bound", bound)
+        if type(sink_tokens) is not int or sink_tokens:
+            self.options["sink_tokens"] = _options.integer("sink_tokens", sink_tokens)
+        self._add_array("cu_seqlens_q", starts_q)
+        self._add_array("cu_seqlens_k", starts_k)
+
+    def add_scores(self, softcap: Any, bias: Any, mask: Any, alibi_slopes: Any, sink_logits: Any) -> None:
+        if softcap is not None:
+            self.options["softcap"] = _options.real("softcap", softcap)
+        self._add_array("bias", bias)
+        self._add_array("mask", mask)
+        for name, array in ("alibi_slopes", alibi_slopes), ("sink_logits", sink_logits):
+            self._add_array(name, array)
+            # float64 is what NumPy makes unasked, and these arrays are small.
+            if array is not None and self.options[name][1] == _core.dtypes["float64"]:
+                library = library_of(name, array)
+                self._add_array(name, library.converted(array, library.float32))
+
+    def add_dropout(self, dropout: Any, seed: Any) -> None:
+        if type(dropout) is float and dropout == 0:
+            return
+        self.options["dropout"] = _options.real("dropout", dropout)
+        if _is_array(seed):
+            self._add_array("seed", seed)
+        elif not isinstance(seed, numbers.Integral):
+            raise TypeError(f"seed must be an integer or an array of one, but is a {type_name(seed)}")
+        elif not -(2**63) <= int(seed) < 2**64:
+            raise ValueError(f"seed must fit in 64 bits, but is {seed}")
+        else:
+            self.options["seed"] = (int(seed) + 2**63) % 2**64 - 2**63
+
+    def add_functions(self, score_mod: Any, mask_mod: Any) -> None:
+        for name, function in ("score_mod", score_mod), ("mask_mod", mask_mod):
+            if function is not None:
+                self.options[name], captured = trace(name, function, self._q)
+                self._owners.append(captured)
+
+    def add_workspace(self, workspace: Any) -> None:
+        self._add_array("workspace", workspace)
+        if hasattr(workspace, "flags") and not workspace.flags.writeable:
+            raise ValueError("workspace must be writable, but is read-only")
+
+    def _add_array(self, name: str, array: Any) -> None:
+        if array is not None:
+            self.options[name], owner = library_of(name, array).read_any(name, array)
+            self._owners.append(owner)

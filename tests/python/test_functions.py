@@ -1,0 +1,137 @@
+"""score_mod and mask_mod with NumPy. The reference runs the same function on whole arrays."""
+
+import functools
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import warpkiln
+
+RANDOM = np.random.default_rng(2)
+DOCUMENT = np.sort(RANDOM.integers(0, 4, 150)).astype(np.int16)
+STARTS = np.searchsorted(DOCUMENT, np.arange(4))
+TABLE = RANDOM.standard_normal((2, 9))
+
+
+@pytest.fixture
+def check(arrays, variant_reference):
+    def compare(score_mod=None, mask_mod=None, device="sim:sm_90a", length=150):
+        inputs = [x[:1, :, :2] for x in arrays(np.float16, length, length, 32)]
+
+        def scores(s, *position):
+            s = score_mod(s, *position) if score_mod else s
+            return np.where(mask_mod(*position), s, -np.inf) if mask_mod else s
+
+        out, lse = warpkiln.attention(*inputs, score_mod=score_mod, mask_mod=mask_mod, return_lse=True, device=device)
+        expected, expected_lse = variant_reference(*inputs, scores)
+        assert_allclose(out, expected, atol=4e-3)
+        assert_allclose(lse, expected_lse, atol=2e-3)
+
+    return compare
+
+
+def same_document(b, h, i, j):
+    return (DOCUMENT[i] == DOCUMENT[j]) & ~(j - STARTS[DOCUMENT[i]] == 1)
+
+
+def relative_bias(s, b, h, i, j):
+    bucket = warpkiln.clamp((j - i) // 7, -4, 4)
+    return warpkiln.where((i - j) % 5 == 0, 3 * warpkiln.tanh(s / 3), s) + TABLE[h, bucket] * 2.0**-h
+
+
+@pytest.mark.parametrize("device", ["sim:sm_90a", "sim:sm_80", "cpu"])
+def test_both_functions(check, device):
+    check(relative_bias, same_document, device)
+
+
+def test_numpys_functions_and_pythons_operators(check):
+    def score_mod(s, b, h, i, j):
+        whole, rest = divmod(i - j, 6)
+        s += np.sign(whole) * np.log1p(rest) / np.float32(4) + np.clip(np.sin(i / 3), -0.5, None) * (j >> 2 & 1)
+        return np.where(np.logical_or(i < 9, j.astype(np.float32) > 9), s, np.array(0.25) - np.sqrt(abs(s)))
+
+    check(score_mod, length=40)
+
+
+class Model:
+    def __init__(self):
+        self.settings = SimpleNamespace(tables={"near": [TABLE]})
+
+    def bias(self, h, j):
+        return self.settings.tables["near"][0][h, j % 9]
+
+    def __call__(self, s, b, h, i, j):
+        return s + self.bias(h, j)
+
+
+def through_a_helper(s, b, h, i, j, table=TABLE):
+    return s + (lambda: table[h, j % 9])()
+
+
+@pytest.mark.parametrize(
+    "score_mod",
+    [
+        Model(),
+        Model().__call__,
+        through_a_helper,
+        functools.partial(through_a_helper, table=TABLE[::-1, ::-1]),
+        lambda s, b, h, i, j: s + (TABLE * 2).T[j % 9, h],
+        lambda s, b, h, i, j: s + warpkiln.lookup(np.eye(2, 9), h, j % 9),
+    ],
+)
+def test_finds_arrays_wherever_they_are_kept(check, score_mod):
+    check(score_mod, length=20)
+
+
+def test_new_contents_need_no_compile_and_a_new_constant_counts(check):
+    weight, table = 1, np.zeros(20)
+
+    def score_mod(s, b, h, i, j):
+        return s * weight + table[j]
+
+    check(score_mod, length=20)
+    compiles = warpkiln.stats()["compiles"]
+    table[::2] = 1
+    check(score_mod, length=20)
+    table = np.linspace(0, 2, 33)
+    check(score_mod, length=33)
+    assert warpkiln.stats()["compiles"] == compiles
+    weight = 2
+    check(score_mod, length=20)
+
+
+@pytest.mark.parametrize(
+    ("score_mod", "message"),
+    [
+        (lambda s, b, h, i, j: s if i > j else 0, r"write warpkiln.where\(condition"),
+        (lambda s, b, h, i, j: s * (0 < i < j), r"\(a < b\) & \(b < c\)"),
+        (lambda s, b, h, i, j: min(s, 1), "warpkiln.minimum"),
+        (lambda s, b, h, i, j: math.exp(s), r"write warpkiln.exp\(x\)"),
+        (lambda s, b, h, i, j: [1, 2][h], "not a list or a dict"),
+        (lambda s, b, h, i, j: np.ones(2)[h], r"warpkiln.lookup\(array, index\)"),
+        (lambda s, b, h, i, j: s + TABLE, "an index for each axis"),
+        (lambda s, b, h, i, j: s + TABLE[h], "an index for each axis"),
+        (lambda s, b, h, i, j: TABLE[h, i, j], "3 indices"),
+        (lambda s, b, h, i, j: TABLE[h, 9], "the index 9 to an axis of size 9"),
+        (lambda s, b, h, i, j: TABLE[h, i / 2], "an index must be an integer"),
+        (lambda s, b, h, i, j: np.arcsinh(s), "cannot trace arcsinh"),
+        (lambda s, b, h, i, j: s.cumsum(), "cannot trace cumsum"),
+        (lambda s, b, h, i, j: i * 2**64, "64 bits"),
+        (lambda s, b, h, i, j: i > j, "pass a mask_mod"),
+        (lambda s, b, h, i, j: None, "returns None"),
+        (lambda s, b, h, i, j: sum([s] * 10_001), "10,000 operations"),
+        (lambda b, h, i, j: 0, r"score_mod must be a function of \(score, batch, head, query, key\)"),
+        (TABLE, "score_mod must be a function"),
+    ],
+)
+def test_says_what_to_write_instead(arrays, score_mod, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        warpkiln.attention(*arrays(), score_mod=score_mod)
+
+
+def test_the_users_own_error_comes_through(arrays):
+    with pytest.raises(KeyError, match="missing"):
+        warpkiln.attention(*arrays(), mask_mod=lambda b, h, i, j: {}["missing"])
