@@ -1,7 +1,11 @@
-"""The rows of attention.csv."""
+"""The rows of attention.csv and ragged.csv.
+
+In `options`, window=W is W keys with the query's own, prefix=P shows the first P keys to all, document=L cuts the
+sequence into documents of L tokens, and lengths=900x2+50x3 makes a ragged batch of five sequences.
+"""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -25,12 +29,45 @@ class Case:
         return self.mask == "causal"
 
     @property
+    def on_gpu(self) -> bool:
+        return self.suite != "cpu"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return dict(word.split("=") for word in self.options.split())
+
+    def count(self, option: str) -> int:
+        return int(self.settings.get(option, 0))
+
+    def number(self, option: str) -> float:
+        return float(self.settings.get(option, 0))
+
+    @property
+    def groups(self) -> list["Case"]:
+        """Of a ragged batch: its runs of sequences of one length, each as a dense batch."""
+        runs = [run.split("x") for run in self.settings.get("lengths", "").split("+") if run]
+        return [
+            replace(self, batch=int(count), seq_q=int(length), seq_k=int(length), options="") for length, count in runs
+        ]
+
+    @property
     def flops(self) -> int:
         """Only the pairs that are visible count."""
-        pairs = self.seq_q * self.seq_k
-        if self.causal:
-            pairs = sum(max(0, self.seq_k - later) for later in range(self.seq_q))
-        return 2 * self.batch * self.heads * pairs * (self.dim + self.dim_v)
+        if groups := self.groups:
+            return sum(group.flops for group in groups)
+        return 2 * self.batch * self.heads * self._pairs() * (self.dim + self.dim_v)
+
+    def _pairs(self) -> int:
+        if not self.causal:
+            return self.seq_q * self.seq_k
+        window, sinks, prefix, document = map(self.count, ("window", "sink_tokens", "prefix", "document"))
+        pairs = 0
+        for end in range(max(self.seq_k - self.seq_q, 0) + 1, self.seq_k + 1):
+            if document:
+                pairs += (end - 1) % document + 1
+            else:
+                pairs += min(end, window + sinks) if window else max(end, min(prefix, self.seq_k))
+        return pairs
 
 
 def read_cases(path: Path) -> list[Case]:

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from candidates import Candidate, Inputs, Variant
 from cases import Case
 from torch import Tensor
 
@@ -13,26 +14,53 @@ class WrongResultError(Exception):
     pass
 
 
-def _unfused(case: Case, q: Tensor, k: Tensor, v: Tensor, rows: Tensor) -> Tensor:
+def _sampled_rows(case: Case, q: Tensor) -> Tensor:
+    return torch.linspace(0, case.seq_q - 1, min(case.seq_q, SAMPLED_ROWS)).long().to(q.device)
+
+
+def _unfused(variant: Variant, head: int, inputs: Inputs, rows: Tensor, kept: Tensor | None) -> Tensor:
+    case, (q, k, v) = variant.case, inputs
     scores = (q * case.dim**-0.5) @ k.mT
-    if case.causal:
-        hidden = torch.arange(case.seq_k, device=q.device) > rows[:, None] + (case.seq_k - case.seq_q)
-        scores = scores.masked_fill(hidden, -math.inf)
-    return scores.softmax(-1) @ v
+    position = 0, head, rows[:, None], torch.arange(case.seq_k, device=q.device)
+    if variant.score_mod:
+        scores = variant.score_mod(scores, *position).to(q.dtype)
+    if variant.visible:
+        scores = scores.masked_fill(~variant.visible(*position), -math.inf)
+    weights = scores.softmax(-1)
+    return (weights if kept is None else weights * kept / (1 - case.number("dropout"))) @ v
 
 
-def check_sample(case: Case, q: Tensor, k: Tensor, v: Tensor, out: Tensor) -> None:
+def dropout_pattern(variant: Variant, attend: Candidate, inputs: Inputs) -> Tensor:
+    """Which weights are kept, as [first or last head, sampled row, key]. Equal scores and one-hot values show them."""
+    case, (q, k, v) = variant.case, inputs
+    rows, keys = _sampled_rows(case, q), torch.arange(case.seq_k, device=q.device)
+    zeros, parts = torch.zeros_like(q), []
+    for start in range(0, case.seq_k, case.dim_v):
+        one_hot = keys[:, None] == start + torch.arange(case.dim_v, device=q.device)
+        out = attend((zeros, k, one_hot[:, None].to(v.dtype).expand_as(v).contiguous()))
+        parts.append(torch.stack([out[end, rows, end] != 0 for end in (0, -1)]))
+    kept = torch.cat(parts, -1)[..., : case.seq_k]
+    seen = 2 * (int(variant.visible(0, 0, rows[:, None], keys).sum()) if variant.visible else len(rows) * len(keys))
+    share, wanted = int(kept.sum()) / seen, 1 - case.number("dropout")
+    if abs(share - wanted) > 3 / math.sqrt(seen):
+        raise WrongResultError(f"dropout keeps {share:.4f} of the weights, not {wanted:.4f}")
+    return kept
+
+
+def check_sample(variant: Variant, whole: Inputs, out: Tensor, pattern: Tensor | None = None) -> None:
     """Holds rows of the first and the last head to the documented bound against fp64."""
-    rows = torch.linspace(0, case.seq_q - 1, min(case.seq_q, SAMPLED_ROWS)).long().to(q.device)
+    case, (q, k, v) = variant.case, whole
+    rows = _sampled_rows(case, q)
     for end in (0, -1):
+        head, kept = end % case.heads, None if pattern is None else pattern[end]
         inputs = q[end, rows, end], k[end, :, end], v[end, :, end]
-        exact = _unfused(case, inputs[0].double(), inputs[1].double(), inputs[2].double(), rows)
+        exact = _unfused(variant, head, (inputs[0].double(), inputs[1].double(), inputs[2].double()), rows, kept)
         difference = out[end, rows, end].double() - exact
         if q.dtype == torch.float32:
             error, bound = float(difference.norm() / exact.norm()), 1e-5
         else:
             last_place = torch.finfo(q.dtype).eps * 2 ** math.floor(math.log2(exact.abs().max()))
-            plain_error = float((_unfused(case, *inputs, rows).double() - exact).abs().max())
+            plain_error = float((_unfused(variant, head, inputs, rows, kept).double() - exact).abs().max())
             error, bound = float(difference.abs().max()), 2 * plain_error + last_place
         if not error <= bound:
             raise WrongResultError(f"an error of {error:.3g} against fp64, over the bound of {bound:.3g}")

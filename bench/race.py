@@ -2,8 +2,8 @@
 
     python bench/race.py prefill --dtype f16 --peers cudnn --match 'd128-*' -o prefill.csv
 
-The `cpu` suite runs on the CPU and the others on a GPU. A ratio above 1 means that warpkiln is faster. The exit status
-is 1 if warpkiln fails a case or gets one wrong.
+The `cpu` suite runs on the CPU and the others on a GPU. A ratio above 1 means that warpkiln is faster. A peer or a case
+that fails is reported and passed over. The exit status is 1 if warpkiln fails a case or gets one wrong.
 """
 
 import argparse
@@ -22,101 +22,107 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
+from candidates import DTYPES, PEERS, Candidate, Inputs, Variant, candidate, dense_twin, make_inputs, split, usual_peers
 from cases import Case, read_cases
-from checking import WrongResultError, check_agreement, check_sample
+from checking import check_agreement, check_sample, dropout_pattern
 from timing import Call, as_graph, race, seconds_each
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
 
 import warpkiln
 
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-GPU_PEERS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "fa2": SDPBackend.FLASH_ATTENTION}
 SHORT_CALL_SECONDS = 100e-6
-
-Inputs = tuple[Tensor, Tensor, Tensor]
-
-
-def on_gpu(case: Case) -> bool:
-    return case.suite != "cpu"
+CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragged.csv")]
 
 
 def why_skipped(case: Case) -> str | None:
-    if case.suite == "backward" or case.options or case.dtype not in DTYPES:
+    if case.suite == "backward" or case.dtype not in DTYPES:
         return "not built yet"
     if case.causal and case.seq_q != case.seq_k:
         return "PyTorch aligns this mask differently"
     return None
 
 
-def make_inputs(case: Case) -> Inputs:
-    def normal(length: int, heads: int, dim: int) -> Tensor:
-        device = "cuda" if on_gpu(case) else "cpu"
-        return torch.randn(case.batch, length, heads, dim, dtype=DTYPES[case.dtype], device=device)
-
-    return (
-        normal(case.seq_q, case.heads, case.dim),
-        normal(case.seq_k, case.kv_heads, case.dim),
-        normal(case.seq_k, case.kv_heads, case.dim_v),
-    )
-
-
-def attend(candidate: str, case: Case, inputs: Inputs) -> Tensor:
-    if candidate == "warpkiln":
-        return warpkiln.attention(*inputs, causal=case.causal)
-    q, k, v = (tensor.transpose(1, 2) for tensor in inputs)
-    with sdpa_kernel(GPU_PEERS[candidate]) if on_gpu(case) else contextlib.nullcontext():
-        out = scaled_dot_product_attention(q, k, v, is_causal=case.causal, enable_gqa=case.heads != case.kv_heads)
-    return out.transpose(1, 2)
+def brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def compile_ahead(cases: list[Case]) -> None:
     """One head of each case needs the same kernel as the whole. A failure is reported when its case is run."""
 
     def call_once(case: Case) -> None:
-        with contextlib.suppress(RuntimeError, TypeError, ValueError):
-            attend("warpkiln", case, make_inputs(case))
+        with contextlib.suppress(Exception):
+            candidate("warpkiln", Variant(case))(make_inputs(case))
 
+    cases = cases + [dense for case in cases if case.groups for dense in (dense_twin(case), *case.groups)]
     began = time.perf_counter()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(call_once, {dataclasses.replace(case, batch=1, heads=1, kv_heads=1) for case in cases}))
     print(f"compiled {warpkiln.stats()['compiles']} kernels in {time.perf_counter() - began:.1f} s", flush=True)
 
 
-def checked_candidates(case: Case, inputs: Inputs, peers: list[str]) -> list[str]:
-    """warpkiln, and the peers that can run the case."""
-    ours = attend("warpkiln", case, inputs)
-    check_sample(case, *inputs, ours)
-    candidates = ["warpkiln"]
+def checked_candidates(variant: Variant, inputs: Inputs, peers: list[str]) -> dict[str, Candidate]:
+    """warpkiln, and the peers that can run the case. A peer's dropout has a pattern of its own, and goes unchecked."""
+    candidates = {"warpkiln": candidate("warpkiln", variant)}
+    ours = candidates["warpkiln"](inputs)
+    pattern = dropout_pattern(variant, candidates["warpkiln"], inputs) if variant.case.number("dropout") else None
+    check_sample(variant, inputs, ours, pattern)
     for peer in peers:
         try:
-            theirs = attend(peer, case, inputs)
-            check_sample(case, *inputs, theirs)
-        except (RuntimeError, WrongResultError) as error:
-            print(f"{case.name}: {peer} is left out: {str(error).splitlines()[0]}")
+            attend = candidate(peer, variant)
+            theirs = attend(inputs)
+            if pattern is None:
+                check_sample(variant, inputs, theirs)
+        except Exception as error:
+            print(f"{variant.case.name}: {peer} is left out: {brief(error)}", flush=True)
             continue
-        check_agreement(ours, theirs)
-        candidates.append(peer)
+        if pattern is None:
+            check_agreement(ours, theirs)
+        candidates[peer] = attend
     return candidates
 
 
-def time_case(case: Case, peers: list[str], rounds: int) -> dict[str, float]:
+def time_dense(case: Case, peers: list[str], rounds: int) -> dict[str, float]:
     copies = [make_inputs(case)]
-    candidates = checked_candidates(case, copies[0], peers)
-    if on_gpu(case):
+    candidates = checked_candidates(Variant(case), copies[0], peers)
+    if case.on_gpu:
         cache_bytes = torch.cuda.get_device_properties("cuda").L2_cache_size
         input_bytes = sum(tensor.nbytes for tensor in copies[0])
         if input_bytes < 2 * cache_bytes:
             copies += [make_inputs(case) for _ in range(min(1000, math.ceil(4 * cache_bytes / input_bytes)) - 1)]
-    turns = {name: [functools.partial(attend, name, case, inputs) for inputs in copies] for name in candidates}
-    replayed = on_gpu(case) and (len(copies) > 1 or seconds_each(turns["warpkiln"][0], 2, True) < SHORT_CALL_SECONDS)
+    turns = {name: [functools.partial(attend, inputs) for inputs in copies] for name, attend in candidates.items()}
+    replayed = case.on_gpu and (len(copies) > 1 or seconds_each(turns["warpkiln"][0], 2, True) < SHORT_CALL_SECONDS)
     calls: dict[str, Call] = {name: as_graph(turn) if replayed else turn[0] for name, turn in turns.items()}
-    return {name: seconds / len(copies) for name, seconds in race(calls, rounds, on_gpu(case)).items()}
+    return {name: seconds / len(copies) for name, seconds in race(calls, rounds, case.on_gpu).items()}
+
+
+def time_ragged(case: Case, rounds: int) -> dict[str, float]:
+    """Against warpkiln itself: "grouped" is a dense batch for each length, and "dense" one batch of equal sequences."""
+    inputs, twin = make_inputs(case), dense_twin(case)
+    parts = list(zip(*(split(case, tensor) for tensor in inputs), strict=True))
+    twin_inputs = make_inputs(twin)
+    ours, dense = candidate("warpkiln", Variant(case)), candidate("warpkiln", Variant(twin))
+
+    def grouped() -> list[Tensor]:
+        return [dense(part) for part in parts]
+
+    for group, part, out, other in zip(case.groups, parts, split(case, ours(inputs)), grouped(), strict=True):
+        check_sample(Variant(group), part, out)
+        check_agreement(out, other)
+    check_sample(Variant(twin), twin_inputs, dense(twin_inputs))
+    calls: dict[str, Call] = {"warpkiln": lambda: ours(inputs), "dense": lambda: dense(twin_inputs), "grouped": grouped}
+    seconds = race(calls, rounds, case.on_gpu)
+    seconds["dense"] *= case.flops / twin.flops
+    return seconds
+
+
+def time_case(case: Case, peers: list[str] | None, rounds: int) -> dict[str, float]:
+    if case.groups:
+        return time_ragged(case, rounds)
+    return time_dense(case, usual_peers(case) if peers is None or not case.on_gpu else peers, rounds)
 
 
 def describe(case: Case, seconds: dict[str, float]) -> str:
-    unit, flops = ("TFLOP/s", case.flops / 1e12) if on_gpu(case) else ("GFLOP/s", case.flops / 1e9)
+    unit, flops = ("TFLOP/s", case.flops / 1e12) if case.on_gpu else ("GFLOP/s", case.flops / 1e9)
     ours = seconds["warpkiln"]
     line = f"{case.name:26} {case.dtype:4} {ours * 1e6:9.1f} us {flops / ours:6.1f} {unit}"
     for peer, theirs in seconds.items():
@@ -128,8 +134,11 @@ def describe(case: Case, seconds: dict[str, float]) -> str:
 def summarize(results: dict[Case, dict[str, float]]) -> None:
     ratios: dict[tuple[str, str], dict[str, float]] = {}
     for case, seconds in results.items():
-        for peer in seconds.keys() - {"warpkiln"}:
-            ratios.setdefault((case.suite, peer), {})[case.name] = seconds[peer] / seconds["warpkiln"]
+        theirs = {peer: taken for peer, taken in seconds.items() if peer != "warpkiln"}
+        if theirs and case.suite in ("variants", "ragged"):
+            theirs["the best"] = min(theirs.values())
+        for peer, taken in theirs.items():
+            ratios.setdefault((case.suite, peer), {})[case.name] = taken / seconds["warpkiln"]
     for (suite, peer), by_name in sorted(ratios.items()):
         worst = min(by_name, key=by_name.__getitem__)
         print(
@@ -152,25 +161,26 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case]]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="+")
     parser.add_argument("--match", nargs="+", default=[""], help="only names that contain one of these glob patterns")
-    parser.add_argument("--peers", nargs="*", default=list(GPU_PEERS), choices=list(GPU_PEERS), help="on a GPU")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, help="on a GPU, in place of each suite's own")
     parser.add_argument("--dtype", choices=list(DTYPES), help="in place of each case's own")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both, on the CPU")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--cases", type=Path, default=Path(__file__).with_name("attention.csv"))
+    parser.add_argument("--cases", type=Path, nargs="+", default=CASE_FILES)
     parser.add_argument("-o", "--output", type=Path, help="a CSV file")
     arguments = parser.parse_args()
 
-    known = read_cases(arguments.cases)
+    known = [case for path in arguments.cases for case in read_cases(path)]
     if unknown := set(arguments.suites) - {case.suite for case in known}:
-        parser.error(f"{arguments.cases} has no suite {', '.join(sorted(unknown))}")
+        parser.error(f"there is no suite {', '.join(sorted(unknown))}")
     cases = [
         dataclasses.replace(case, dtype=arguments.dtype or case.dtype)
+        for suite in dict.fromkeys(arguments.suites)
         for case in known
-        if case.suite in arguments.suites and any(fnmatch.fnmatch(case.name, f"*{part}*") for part in arguments.match)
+        if case.suite == suite and any(fnmatch.fnmatch(case.name, f"*{part}*") for part in arguments.match)
     ]
     if not cases:
         parser.error("no case matches")
-    if any(map(on_gpu, cases)) and not torch.cuda.is_available():
+    if any(case.on_gpu for case in cases) and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; only the cpu suite can run")
     return arguments, cases
 
@@ -181,7 +191,7 @@ def main() -> int:
     os.environ["WARPKILN_THREADS"] = str(arguments.threads)
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
-    if any(map(on_gpu, cases)):
+    if any(case.on_gpu for case in cases):
         print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     else:
         print(f"{arguments.threads} threads, {torch.backends.cpu.get_cpu_capability()}, PyTorch {torch.__version__}")
@@ -194,9 +204,9 @@ def main() -> int:
             print(f"{case.name:26} skipped: {reason}")
             continue
         try:
-            results[case] = time_case(case, arguments.peers if on_gpu(case) else ["torch"], arguments.rounds)
-        except (RuntimeError, TypeError, ValueError, WrongResultError) as error:
-            print(f"{case.name:26} FAILED: {error}", flush=True)
+            results[case] = time_case(case, arguments.peers, arguments.rounds)
+        except Exception as error:
+            print(f"{case.name:26} FAILED: {brief(error)}", flush=True)
             failures += 1
             continue
         print(describe(case, results[case]), flush=True)

@@ -26,7 +26,7 @@ def _cast(x: Any, *targets: Any, dtype: Any = None, **placement: Any) -> Traced:
             return Traced(_core.cast(operand(x), _core.dtypes[name]))
         if name in ("int8", "int16"):
             half = 2 ** (int(name[3:]) - 1)
-            return (_cast(x, "int64") + half) % (2 * half) - half
+            return _traced((_cast(x, "int64") + half) % (2 * half) - half)
         if target is not None and not name.startswith(("cpu", "cuda")):
             raise TypeError(f"a traced value can be cast to {', '.join(_core.dtypes)}, but not to {name}")
     return _traced(x)
