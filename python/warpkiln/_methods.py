@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _core
 from ._functions import apply, clamp, where
-from ._traced import NoSuchMethodError, Traced, lookup, operand
+from ._traced import NoSuchMethodError, Traced, operand, subscript
 
 Function = Callable[..., Any]
 
@@ -76,17 +76,13 @@ def _gelu(x: Traced, approximate: str = "none") -> Any:
     return x * (1 + _erf(x / math.sqrt(2))) / 2
 
 
-def _getitem(array: Any, key: Any) -> Any:
-    return lookup(array, *key) if isinstance(key, tuple) else lookup(array, key)
-
-
 def _same(x: Traced, *args: Any, **kwargs: Any) -> Traced:
     return x
 
 
 _FUNCTIONS: dict[str, Function] = {
     **{name: functools.partial(apply, name) for name in _core.operations},
-    "getitem": _getitem,
+    "getitem": subscript,
     "add": lambda a, b, alpha=1: apply("add", a, b if alpha == 1 else alpha * b),
     "subtract": lambda a, b, alpha=1: apply("subtract", a, b if alpha == 1 else alpha * b),
     "divide": _divide,

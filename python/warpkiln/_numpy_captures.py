@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._traced import Traced, lookup
+from ._traced import Traced, subscript
 
 # Their globals and objects hold no arrays of the user's.
 _LIBRARIES = {"builtins", "math", "ml_dtypes", "numpy", "operator", "torch", "warpkiln"}
@@ -19,8 +19,8 @@ _LIBRARIES = {"builtins", "math", "ml_dtypes", "numpy", "operator", "torch", "wa
 
 class _TraceableArray(np.ndarray[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
-        indices = key if isinstance(key, tuple) else (key,)
-        return lookup(self, *indices) if Traced in map(type, indices) else super().__getitem__(key)
+        traced = type(key) is Traced or (type(key) is tuple and Traced in map(type, key))
+        return subscript(self, key) if traced else super().__getitem__(key)
 
 
 class _Proxy:
@@ -61,6 +61,8 @@ class _Copier:
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def copy(self, value: Any) -> Any:
+        if value is None or type(value) in (int, float, str):
+            return value
         if id(value) not in self._copies:
             self._copies[id(value)] = value, value  # For a container that holds itself.
             self._copies[id(value)] = self._convert(value), value

@@ -222,9 +222,19 @@ class Slice:
 
 def lookup(array: Any, *indices: Any) -> Any:
     """`array[indices]` in a score_mod or mask_mod, for a NumPy array that plain indexing cannot reach."""
-    if active.get() is None:
-        return array[indices]
-    shape = _current().view(array)[2]
-    if len(indices) == len(shape) and all(type(index) is Traced for index in indices):
-        return Traced(_core.lookup(_current().view(array), [index.value for index in indices]))
-    return Slice(array, [None] * len(shape))[indices]
+    return subscript(array, indices)
+
+
+def subscript(array: Any, key: Any) -> Any:
+    """`key` is a traced value or a tuple."""
+    trace = active.get()
+    if trace is None:
+        return array[key]
+    view = trace.view(array)
+    rank = len(view[2])
+    if type(key) is Traced:
+        if rank == 1:
+            return Traced(_core.lookup(view, [key.value]))
+    elif len(key) == rank == len(values := [index.value for index in key if type(index) is Traced]):
+        return Traced(_core.lookup(view, values))
+    return Slice(array, [None] * rank)[key]

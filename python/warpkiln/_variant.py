@@ -7,6 +7,8 @@ from . import _core, _options
 from ._arrays import library_of, type_name
 from ._tracing import trace
 
+_PAIRS = tuple, list
+
 
 def _is_array(value: object) -> bool:
     return hasattr(value, "shape") and not isinstance(value, numbers.Number)
@@ -26,27 +28,28 @@ class Variant:
         elif q_offset is not None:
             self.options["q_offset"] = _options.integer("q_offset", q_offset)
         if window is not None:
-            if not isinstance(window, tuple | list) or len(window) != 2:
+            if not isinstance(window, _PAIRS) or len(window) != 2:
                 raise TypeError(f"window must be a pair (left, right), such as (1023, 0), but is {window!r}")
-            for side, bound in zip(("left", "right"), window, strict=True):
-                if bound is not None:
-                    self.options[side] = _options.integer(f"window's {side} bound", bound)
+            if window[0] is not None:
+                self.options["left"] = _options.integer("window's left bound", window[0])
+            if window[1] is not None:
+                self.options["right"] = _options.integer("window's right bound", window[1])
         if type(sink_tokens) is not int or sink_tokens:
             self.options["sink_tokens"] = _options.integer("sink_tokens", sink_tokens)
-        self._add_array("cu_seqlens_q", starts_q)
-        self._add_array("cu_seqlens_k", starts_k)
+        if starts_q is not None or starts_k is not None:
+            self._add_array("cu_seqlens_q", starts_q)
+            self._add_array("cu_seqlens_k", starts_k)
 
     def add_scores(self, softcap: Any, bias: Any, mask: Any, alibi_slopes: Any, sink_logits: Any) -> None:
         if softcap is not None:
             self.options["softcap"] = _options.real("softcap", softcap)
-        self._add_array("bias", bias)
-        self._add_array("mask", mask)
-        for name, array in ("alibi_slopes", alibi_slopes), ("sink_logits", sink_logits):
-            self._add_array(name, array)
-            # float64 is what NumPy makes unasked, and these arrays are small.
-            if array is not None and self.options[name][1] == _core.dtypes["float64"]:
-                library = library_of(name, array)
-                self._add_array(name, library.converted(array, library.float32))
+        if bias is not None or mask is not None:
+            self._add_array("bias", bias)
+            self._add_array("mask", mask)
+        if alibi_slopes is not None:
+            self._add_small_floats("alibi_slopes", alibi_slopes)
+        if sink_logits is not None:
+            self._add_small_floats("sink_logits", sink_logits)
 
     def add_dropout(self, dropout: Any, seed: Any) -> None:
         if type(dropout) is float and dropout == 0:
@@ -71,6 +74,13 @@ class Variant:
         self._add_array("workspace", workspace)
         if hasattr(workspace, "flags") and not workspace.flags.writeable:
             raise ValueError("workspace must be writable, but is read-only")
+
+    def _add_small_floats(self, name: str, array: Any) -> None:
+        """float64 is what NumPy makes unasked, and here a copy costs little."""
+        self._add_array(name, array)
+        if self.options[name][1] == _core.dtypes["float64"]:
+            library = library_of(name, array)
+            self._add_array(name, library.converted(array, library.float32))
 
     def _add_array(self, name: str, array: Any) -> None:
         if array is not None:
