@@ -105,6 +105,7 @@ _FUNCTIONS: dict[str, Function] = {
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
     "relu": lambda x, inplace=False: clamp(x, 0),
+    "leaky_relu": lambda x, negative_slope=0.01, inplace=False: where(x < 0, x * negative_slope, x),
     "silu": lambda x, inplace=False: x * apply("sigmoid", x),
     "softplus": lambda x, beta=1, threshold=20: clamp(x, 0) + _log1p(apply("exp", -abs(x * beta))) / beta,
     "log_sigmoid": lambda x: clamp(x, None, 0) - _log1p(apply("exp", -abs(x))),
@@ -155,6 +156,7 @@ _SYNONYMS = {
     "remainder": "mod",
     "right_shift": "rshift bitwise_right_shift",
     "round": "rint",
+    "sigmoid": "expit",
     "subtract": "sub",
     "to": "astype type type_as",
 }
@@ -163,7 +165,7 @@ _FUNCTIONS |= {synonym: _FUNCTIONS[name] for name, synonyms in _SYNONYMS.items()
 
 def function_named(name: str) -> Function:
     """Also by the names of a tensor's operators. Those that work in place give a new value, and change nothing."""
-    bare = name.strip("_")
+    bare = name.strip("_").removeprefix("special_")
     if bare in _FUNCTIONS:
         return _FUNCTIONS[bare]
     if name.startswith("__i") and bare[1:] in _FUNCTIONS:

@@ -12,6 +12,7 @@ from . import _core
 from ._arrays import View, library_of, type_name
 
 _DTYPE_NAMES = {code: name for name, code in _core.dtypes.items()}
+_OPERAND_KEYWORDS = "condition", "input", "other", "exponent"  # In the order of PyTorch's signatures.
 
 
 class NumpyIndexError(TypeError):
@@ -150,9 +151,12 @@ class Traced:
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if kwargs:
+            args = (*args, *(kwargs.pop(name) for name in _OPERAND_KEYWORDS if name in kwargs))
         if function is sys.modules["torch"].Tensor.where:
             args = (args[1], args[0], *args[2:])
-        return _function_named(function.__name__)(*args, **kwargs or {})
+        return _function_named(function.__name__)(*args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return _function_named(function.__name__)(*args, **kwargs)

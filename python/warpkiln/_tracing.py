@@ -28,6 +28,13 @@ def trace(name: str, function: Any, q: Any) -> tuple[object, Trace]:
     except TypeError:
         _check_signature(name, function)
         raise
+    except RuntimeError as error:
+        # torch.tensor and torch.as_tensor do not ask their argument what to do.
+        if f"dtype of {Traced.__name__}" not in str(error):
+            raise
+        raise TypeError(
+            f"{name} cannot make a tensor of a traced value; use it as it is, or write x.to(dtype)"
+        ) from None
     return _run(name, function, q)
 
 

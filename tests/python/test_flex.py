@@ -47,7 +47,7 @@ def alibi(score, b, h, i, j):
 
 def buckets(score, b, h, i, j):
     far = 8 + (torch.log((i - j).abs().clamp_min(1).float() / 7.7) * 3).long()
-    bucket = torch.where((i - j).abs() < 8, i - j, torch.min(far, torch.full_like(far, 15)))
+    bucket = torch.where((i - j).abs() < 8, input=i - j, other=torch.min(far, torch.full_like(far, 15)))
     return score + BIAS[b][h][bucket].to(score.dtype) + torch.div(j - i, 9, rounding_mode="trunc") / 8
 
 
@@ -78,6 +78,14 @@ def test_runs_unchanged(score_mod, mask_mod, device):
         expected = flex.flex_attention(q.float(), k.float(), v.float(), score_mod, blocks)
     out = warpkiln.attention(q, k, v, layout="bhsd", score_mod=score_mod, mask_mod=mask_mod, device=device)
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
+
+
+def test_says_what_to_write_instead():
+    q = torch.ones(1, 2, 1, 32)
+    with pytest.raises(TypeError, match="use it as it is"):
+        warpkiln.attention(q, q, q, mask_mod=lambda b, h, i, j: torch.as_tensor(i) > j)
+    with pytest.raises(TypeError, match=r"pass its \.mask_mod"):
+        warpkiln.attention(q, q, q, mask_mod=flex.create_block_mask(causal, 1, 1, 2, 2, device="cpu"))
 
 
 def test_a_trained_table_is_refused_only_while_gradients_are_on():
