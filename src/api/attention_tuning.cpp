@@ -1,6 +1,7 @@
 #include "api/attention_tuning.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <optional>
 #include <vector>
@@ -32,6 +33,7 @@ std::optional<kernels::AttentionSchedule> parse(const std::string& choice) {
 struct Memory {
   runtime::OnceTable<const std::vector<Tuned>> file;
   runtime::OnceTable<const Tuned*> answers;
+  std::atomic<bool> is_empty = false;  ///< Spares the usual call a search of `file`.
 };
 
 Memory& memory() {
@@ -48,6 +50,7 @@ const std::vector<Tuned>& all_tuned() {
       all->push_back({record, *schedule,
                       fmt::format("`warpkiln tune` found it fastest for {}, on {}", record.label, record.device)});
     }
+    memory().is_empty = all->empty();
     return all;
   });
 }
@@ -80,7 +83,7 @@ kernels::ScheduleChoice or_the_table(const Tuned* tuned, const AttentionTask& ta
 }  // namespace
 
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::Device& device) {
-  if (all_tuned().empty()) return or_the_table(nullptr, task, device.target());
+  if (memory().is_empty) return or_the_table(nullptr, task, device.target());
   const auto [shape, features, integers, scores] = words_of(task.problem);
   const runtime::Key key("tuned", reinterpret_cast<std::uintptr_t>(&device), shape, features, integers, scores,
                          bucket_of(task.seq_q), bucket_of(task.seq_k));

@@ -160,6 +160,24 @@ TEST_P(MoreVariants, ExpandedAndMisalignedViews) {
                  {.bias = bias.view()}));
 }
 
+TEST_P(MoreVariants, RowsOfABiasTwoToTheThirtyElementsApart) {
+  constexpr std::int64_t stride = std::int64_t{1} << 30;
+  constexpr std::int64_t row_bytes = 16;
+  runtime::Device& place = runtime::device_named(device());
+  const Array dense(DType::bf16, {3, 8}, wave);
+  const runtime::Memory memory = place.allocate(4 * stride + row_bytes);
+  Tensor far = Tensor::dense(memory.get(), DType::bf16, {3, 8}, api::location_of(place));
+  far.strides[0] = stride;
+  for (int row = 0; row < 3; ++row) {
+    place.copy_to_device(static_cast<char*>(far.data) + 2 * stride * row,
+                         static_cast<char*>(dense.view().data) + row * row_bytes, row_bytes, nullptr);
+  }
+  Problem problem({.seq_q = 3, .seq_k = 8}, {.bias = far});
+  problem.run(device());
+  problem.options.bias = dense.view();
+  EXPECT_TRUE(problem.is_right());
+}
+
 TEST_P(Variants, NanLeftOfEveryWindowNeverArrives) {
   for (const int sinks : {3, 130}) {
     Problem problem({.seq_q = 70, .seq_k = 500}, {.causal = true, .window = {.left = 21}, .sink_tokens = sinks});
