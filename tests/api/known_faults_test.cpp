@@ -163,11 +163,7 @@ TEST_P(KnownFaults, SumsPastTheRangeOfF16) {
 TEST_P(KnownFaults, F32IsNeverRoundedToFewerBits) {
   const Shape shape{.dtype = DType::f32, .seq_q = 64, .seq_k = 64};
   const auto value = [](std::int64_t) { return 1 + 0x1p-12; };
-  if (is_cpu()) {
-    EXPECT_THAT(mean_of(value, shape, {.causal = true}).out.values(), Each(DoubleNear(1 + 0x1p-12, 1e-6)));
-  } else {
-    EXPECT_THROW(mean_of(value, shape, {.causal = true}), TypeError);
-  }
+  EXPECT_THAT(mean_of(value, shape, {.causal = true}).out.values(), Each(DoubleNear(1 + 0x1p-12, 1e-6)));
 }
 
 TEST_P(KnownFaults, TheOutputIsRoundedOnceToEven) {
