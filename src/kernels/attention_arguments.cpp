@@ -204,7 +204,10 @@ Value spread(const lang::Tensor& tensor, int axis, const Value& index) { return 
 Value element_of(const lang::Tensor& tensor, const std::vector<Value>& indices) {
   Value index = convert(Value(0), DType::i64);
   for (int axis = 0; axis < length(indices); ++axis) index += spread(tensor, axis, indices[axis]) * tensor.stride(axis);
-  return read(tensor, index);
+  // A ragged batch of no sequences still has a job, for its spare tokens.
+  Value element = convert(Value(0), tensor.dtype());
+  if_then(tensor.size(0) > 0, [&] { element = read(tensor, index); });
+  return element;
 }
 
 }  // namespace warpkiln::kernels

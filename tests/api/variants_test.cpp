@@ -384,6 +384,18 @@ TEST_P(Variants, EveryPairOfFeatures) {
   EXPECT_TRUE(runs_right({.heads = 4, .kv_heads = 2, .seq_q = 90, .seq_k = 200, .dim = 32}, all));
 }
 
+TEST(Ragged, ABatchOfNoSequencesReadsNoElementOfItsArrays) {
+  std::vector<float> data(3 * 32, 1);
+  std::vector<float> out(data.size(), 1);
+  const std::int32_t start = 0;
+  const Tensor tokens = Tensor::dense(data.data(), DType::f32, {3, 1, 32});
+  AttentionOptions options{.causal = true, .device = "sim:sm_80"};
+  options.cu_seqlens_q = options.cu_seqlens_k = Tensor::dense(&start, DType::i32, {1});
+  options.q_offset = Tensor::dense(&start, DType::i32, {0});
+  attention(tokens, tokens, tokens, Tensor::dense(out.data(), DType::f32, {3, 1, 32}), options);
+  EXPECT_THAT(out, Each(0));
+}
+
 TEST(FastPaths, AreKeptByViewsThatAllowThem) {
   const Tensor dense = Tensor::dense(nullptr, DType::f16, {2, 4, 32, 64});
   const auto problem_of = [&](const Tensor& k, const Tensor& v, AttentionOptions options) {
