@@ -86,7 +86,8 @@ InputFile::~InputFile() {
 }
 
 std::string_view InputFile::bytes() const {
-  return mapping_ == nullptr ? std::string_view(piped_) : std::string_view(static_cast<char*>(mapping_), mapped_bytes_);
+  if (mapping_ == nullptr) return piped_;
+  return {static_cast<char*>(mapping_), mapped_bytes_};
 }
 
 void write_whole(const std::string& path, const std::vector<std::string_view>& pieces) {
