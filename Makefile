@@ -12,6 +12,8 @@ BUILD ?= build
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+# A command and its package. Later versions lay some lines out differently.
+CLANG_FORMAT ?= clang-format-14
 
 # The library finds NVRTC in the packages of the first python3 on the path.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -68,18 +70,18 @@ fuzz: build-packages
 	done
 
 lint: configure-tests
-	@scripts/install-packages clang-format clang-tidy
+	@scripts/install-packages $(CLANG_FORMAT) clang-tidy
 	@scripts/install-python $(VENV) -r scripts/lint-requirements.txt
-	@clang-format --dry-run --Werror $(cpp_files)
+	@$(CLANG_FORMAT) --dry-run --Werror $(cpp_files)
 	ruff check .
 	ruff format --check .
 	mypy
 	@python scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(filter %.cpp,$(cpp_files))
 
 format:
-	@scripts/install-packages clang-format
+	@scripts/install-packages $(CLANG_FORMAT)
 	@scripts/install-python $(VENV) -r scripts/lint-requirements.txt
-	@clang-format -i $(cpp_files)
+	@$(CLANG_FORMAT) -i $(cpp_files)
 	ruff format .
 
 clean:
