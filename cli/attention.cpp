@@ -65,6 +65,7 @@ class AttentionCommand final : public Command {
     option_flags_.declare(flags);
     arrays_.declare(flags);
     flags.add("--return-lse,--lse", return_lse_, "Also write the log of each softmax's denominator");
+    flags.add("--deterministic", deterministic_, "Changes nothing: the forward pass always repeats bit for bit");
     flags.add("--dtype", dtype_, "The inputs' type, for .npy files that cannot name it: bf16");
     flags.add("--out-dtype", out_dtype_, "f32, f16 or bf16; by default that of the inputs");
     add_device_flag(flags, device_);
@@ -165,6 +166,7 @@ class AttentionCommand final : public Command {
   ArrayFlags arrays_;
   AttentionOptions options_;
   bool return_lse_ = false;
+  bool deterministic_ = false;
   bool check_ = false;
   bool time_ = false;
 };

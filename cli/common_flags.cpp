@@ -77,8 +77,8 @@ TensorLayout layout_from_flag(std::string_view name) {
 }
 
 void refuse_unsupported_attention_options(Flags& flags) {
-  for (const char* name : {"--kv-lengths", "--page-table", "--q-scale", "--k-scale", "--v-scale", "--splits",
-                           "--batch-invariant", "--deterministic"}) {
+  for (const char* name :
+       {"--kv-lengths", "--page-table", "--q-scale", "--k-scale", "--v-scale", "--splits", "--batch-invariant"}) {
     flags.refuse(name);
   }
 }

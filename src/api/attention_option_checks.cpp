@@ -129,7 +129,11 @@ void check_integer_or_tensor(std::string_view name, const IntegerOrTensor& value
 }  // namespace
 
 void check_attention_numbers(const AttentionOptions& options) {
-  if (options.scale) require(std::isfinite(*options.scale), "scale must be finite, but is {}", *options.scale);
+  if (const auto scale = options.scale) {
+    require(std::isfinite(*scale), "scale must be finite, but is {}", *scale);
+    require(std::abs(*scale) <= std::numeric_limits<float>::max(), "scale must be within f32's range, but is {}",
+            *scale);
+  }
   const auto check_bound = [](std::string_view side, std::int64_t bound) {
     require(bound >= 0, "window's {} bound must be 0 or more, but is {}; for no bound, leave it out (None in Python)",
             side, bound);

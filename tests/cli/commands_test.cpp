@@ -94,7 +94,8 @@ class Commands : public testing::Test {
 TEST_F(Commands, AttentionHonorsItsOptions) {
   const std::vector<std::pair<std::string, AttentionOptions>> cases{
       {"", {}},
-      {"--causal --layout bhsd --scale -0.5", {.layout = TensorLayout::bhsd, .scale = -0.5, .causal = true}},
+      {"--causal --layout bhsd --scale -0.5 --deterministic",
+       {.layout = TensorLayout::bhsd, .scale = -0.5, .causal = true}},
       {"--causal --q-offset -1 --align top_left", {.causal = true, .q_offset = -1}},
   };
   for (auto [flags, options] : cases) {
@@ -171,6 +172,7 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln attention q.npy k.npy v.npy -o ./k.npy", "must not be the input"},
       {"warpkiln attention in.safetensors -o absent/out.npy", "cannot write absent/out.npy"},
       {attend + "--return-lse", "needs a .safetensors output"},
+      {attend + "--scale 1e39", "scale must be within f32's range"},
       {attend + "--scale nan", "scale must be finite"},
       {attend + "--scale ''", "--scale"},
       {attend + "--q-offset 1.5", "--q-offset"},
@@ -196,7 +198,7 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln fmha-fwd -mode=1 -s=9 -s_kpad=8", "only 8 rows"},
       {"warpkiln bench --options colour=3", "an option must be"},
       {"warpkiln tune --most 0", "--most must be"},
-      {attend + "--deterministic", "--deterministic is not supported"},
+      {attend + "--batch-invariant", "--batch-invariant is not supported"},
       {"warpkiln compile attention", "--target"},
       {"warpkiln compile attention --target sm_10", "sm_90a"},
       {"warpkiln compile attention --target cpu --dim 4294967360", "from 1 to 576"},
