@@ -14,6 +14,7 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 # A command and its package. Later versions lay some lines out differently.
 CLANG_FORMAT ?= clang-format-14
+CLANG_TIDY ?= clang-tidy-14
 
 # The library finds NVRTC in the packages of the first python3 on the path.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -70,13 +71,13 @@ fuzz: build-packages
 	done
 
 lint: configure-tests
-	@scripts/install-packages $(CLANG_FORMAT) clang-tidy
+	@scripts/install-packages $(CLANG_FORMAT) $(CLANG_TIDY)
 	@scripts/install-python $(VENV) -r scripts/lint-requirements.txt
 	@$(CLANG_FORMAT) --dry-run --Werror $(cpp_files)
 	ruff check .
 	ruff format --check .
 	mypy
-	@python scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(filter %.cpp,$(cpp_files))
+	@python scripts/tidy.py --program $(CLANG_TIDY) --build $(BUILD) --jobs $(JOBS) $(filter %.cpp,$(cpp_files))
 
 format:
 	@scripts/install-packages $(CLANG_FORMAT)

@@ -65,8 +65,8 @@ void ArrayFlags::declare(Flags& flags) {
 void ArrayFlags::read_from(const files::Safetensors& input) {
   const std::vector<std::string> names = input.names();
   for (auto& [option, source] : sources_) {
-    const std::string name = source.text.value_or(option);
-    if (std::find(names.begin(), names.end(), name) != names.end()) source.array = input.read(name);
+    if (source.text && std::find(names.begin(), names.end(), *source.text) != names.end())
+      source.array = input.read(*source.text);
   }
 }
 

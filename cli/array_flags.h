@@ -9,7 +9,7 @@
 namespace warpkiln::cli {
 
 /// The options of attention that are arrays, or may be. Each flag takes an .npy file, the name of a tensor in the input
-/// file, or numbers with commas between. With no flag, a tensor that has the option's name serves.
+/// file, or numbers with commas between.
 class ArrayFlags {
  public:
   void declare(Flags& flags);

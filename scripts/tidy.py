@@ -43,8 +43,8 @@ def stamp_of(source: Path, version: bytes) -> Path:
     return PASSED / digest.hexdigest()
 
 
-def passes(source: Path, stamp: Path, build: Path) -> bool:
-    command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
+def passes(source: Path, stamp: Path, build: Path, program: str) -> bool:
+    command = [program, "--quiet", "-p", str(build), str(source)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -57,16 +57,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Run clang-tidy on the files that have changed since they passed.")
     parser.add_argument("sources", nargs="+", type=lambda name: Path(name).resolve())
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder of compile_commands.json")
+    parser.add_argument("--program", default="clang-tidy")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
 
     PASSED.mkdir(parents=True, exist_ok=True)
-    version = subprocess.run(["clang-tidy", "--version"], capture_output=True, check=True).stdout
+    version = subprocess.run([arguments.program, "--version"], capture_output=True, check=True).stdout
     stamps = {source: stamp_of(source, version) for source in arguments.sources}
     changed = [source for source, stamp in stamps.items() if not stamp.exists()]
     print(f"clang-tidy: checking {len(changed)} of {len(stamps)} files", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda source: passes(source, stamps[source], arguments.build), changed))
+        results = list(
+            pool.map(lambda source: passes(source, stamps[source], arguments.build, arguments.program), changed)
+        )
     print(f"clang-tidy: {results.count(False)} failed")
     return 0 if all(results) else 1
 

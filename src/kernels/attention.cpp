@@ -5,6 +5,7 @@
 #include "kernels/attention_scores.h"
 #include "kernels/softmax.h"
 #include "lang/skew.h"
+#include "support/error.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -146,6 +147,8 @@ class Attention : AttentionArguments {
 }  // namespace
 
 ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  require(schedule.keys % schedule.sum_columns == 0,
+          "schedule's keys must be a multiple of its sum_columns, {}, but is {}", schedule.sum_columns, schedule.keys);
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   return lang::build_kernel("attention", team, [&] { Attention(problem, schedule).run(); });
 }

@@ -87,7 +87,7 @@ std::int64_t elements(const TensorArgument& map) { return map.sizes[0] * map.str
 std::int64_t last_heads(const AttentionProblem& problem, const AttentionOperands& operands, std::int64_t tiles,
                         int blocks) {
   if (!problem.causal && !problem.needs_block_map() && !problem.ragged()) return 1;
-  static const int tiles_for_each_block = getenv("WK_K") ? atoi(getenv("WK_K")) : 4;
+  constexpr int tiles_for_each_block = 4;         // The mean tile is half the longest, so 2 would only just do.
   constexpr std::int64_t cache_bytes = 32 << 20;  // Of an H100's 50 MB of L2, what keys and values can count on.
   const std::int64_t head_bytes = operands.k.sizes[2] * (problem.dim + problem.dim_v) * numeric::bytes(problem.dtype);
   const std::int64_t fit = std::max<std::int64_t>(cache_bytes / std::max<std::int64_t>(head_bytes, 1), 1);

@@ -123,7 +123,7 @@ TEST_F(Commands, AttentionTakesArraysFromItsInputFromFilesAndFromFlags) {
   output_of(
       "warpkiln attention packed.safetensors -o out.npy --cu-seqlens-q 0,3,8 --cu-seqlens-k 0,4,7 --bias bias.npy "
       "--window 1 none --sink-tokens 1 --softcap 2 --dropout 0.25 --seed 7 --q-offset 1,0 --alibi-slopes 1,.5,.25,0 "
-      "--sink-logits 0,1,2,3 --device sim:sm_80 --check");
+      "--sink-logits 0,1,2,3 --mask mask --device sim:sm_80 --check");
 
   const std::array<std::int32_t, 8> integers{0, 3, 8, 0, 4, 7, 1, 0};
   const std::array<float, 8> reals{1, 0.5, 0.25, 0, 0, 1, 2, 3};
