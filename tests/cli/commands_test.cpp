@@ -227,7 +227,7 @@ TEST_F(Commands, FailuresExitWithOne) {
   EXPECT_EQ(read("out.npy"), old);
 
   // These scores are finite in fp64 alone.
-  const Outcome outcome = run("warpkiln attention in.safetensors --scale 1e300 --check");
+  const Outcome outcome = run("warpkiln attention in.safetensors --scale 3e38 --check");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, HasSubstr("OUT OF BOUNDS"));
 }
