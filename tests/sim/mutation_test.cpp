@@ -110,6 +110,10 @@ Case attention(std::string name, std::string target, kernels::AttentionProblem p
     // Over two blocks of keys, nothing but a ring's own barriers holds the producer back.
     subject.launches.push_back(launch_attention(problem, schedule, 2 * schedule.keys - 1, 2 * schedule.keys, 2));
     subject.launches.push_back(launch_attention(problem, schedule, 4 * schedule.keys - 1, 4 * schedule.keys, 0));
+    // With no calm head the second round has three tiles, which is what a ring of two queries needs to come round.
+    if (schedule.q_depth > 1) {
+      subject.launches.push_back(launch_attention(problem, schedule, 2 * schedule.keys - 1, 2 * schedule.keys, -1));
+    }
     // A diagonal through the middle of the blocks has several masked ones, and then a clear one.
     if (problem.causal) {
       subject.launches.push_back(launch_attention(problem, schedule, 8 * schedule.keys, 2 * schedule.keys - 2, 0));
