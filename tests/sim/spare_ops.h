@@ -102,6 +102,26 @@ class SpareOp {
         [&](const ir::Op& op) { return kind(op) && std::count(op.operands.begin(), op.operands.end(), buffer) > 0; });
   }
 
+  /// Threads fill one ring and then another, and nobody reads between the waits for the two.
+  [[nodiscard]] std::string_view of_covered_fill() const {
+    Ops signals = Paths::after(site_, is_one_of({}));
+    std::erase_if(signals, [](const ir::Op* op) { return !is_one_of({fence_proxy, sync_warp, barrier_arrive})(*op); });
+    const auto own =
+        std::find_if(signals.begin(), signals.end(), [](const ir::Op* op) { return op->code == barrier_arrive; });
+    if (signals.end() - own < 4 || own[1]->code != fence_proxy || own[2]->code != sync_warp ||
+        own[3]->code != barrier_arrive || own[3]->operands[0] == own[0]->operands[0]) {
+      return "";
+    }
+    bool between = false;
+    bool read_between = false;
+    ir::walk(site_.kernel->body, [&](const ir::Op& op) {
+      if (op.code == barrier_wait && op.operands[0] == own[0]->operands[0]) between = true;
+      if (op.code == barrier_wait && op.operands[0] == own[3]->operands[0]) between = false;
+      read_between |= between && (op.code == wgmma || op.code == load_matrix || (op.code == read && shared_buffer(op)));
+    });
+    return read_between ? "" : "the next fill's fence and arrival cover this one too, and come before any read";
+  }
+
   [[nodiscard]] std::string_view of_sync_warp() const {
     const OpTest meets = is_one_of({sync_warp, shuffle, vote_any, sync_threads, arrive_threads, load_matrix,
                                     store_matrix, mma, wgmma_fence, wgmma, wgmma_commit, wgmma_wait});
@@ -110,7 +130,7 @@ class SpareOp {
     };
     if (!has(Paths::before(site_, meets), matters)) return "the lanes have just met in another op";
     if (!has(Paths::after(site_, meets), matters)) return "the lanes meet in another op before it matters";
-    return "";
+    return of_covered_fill();
   }
 
   [[nodiscard]] bool conflict(const ir::Op& earlier, const ir::Op& later) const {
@@ -150,7 +170,8 @@ class SpareOp {
              is_operand_of(shared_buffer(op), is_one_of({shared_address, tensor_load, tensor_store}));
     };
     const Ops before = Paths::before(site_, is_one_of({fence_proxy}));
-    return has(before, seen_by_engines) ? "" : "neither TMA nor wgmma uses the buffers touched since the last fence";
+    return has(before, seen_by_engines) ? of_covered_fill()
+                                        : "neither TMA nor wgmma uses the buffers touched since the last fence";
   }
 
   [[nodiscard]] std::string_view of_copy_group() const {
