@@ -156,7 +156,7 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   kernels::AttentionProblem& problem = task.problem;
   problem.aligned = is_aligned(queries) && is_aligned(keys) && is_aligned(output);
   if (problem.aligned && !is_aligned(values)) {
-    problem.v_column_major = !problem.left_window && !problem.ragged() && is_aligned(transposed(values));
+    problem.v_column_major = problem.blocks_are_aligned() && is_aligned(transposed(values));
     problem.aligned = problem.v_column_major;
   }
   return task;

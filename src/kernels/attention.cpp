@@ -51,7 +51,7 @@ class Attention : AttentionArguments {
   /// If `joined`, this finishes the job that `progress` held before, and leaves its own last step to the next.
   void attend(const Job& job, Progress& progress, bool joined) const {
     const int dim = tile_width(problem.dim);
-    Value queries = load(q.tensor, q.at(jobs_.queries(job), job.head, job.row, 0), schedule.queries, dim, q_ring_);
+    Value queries = load(q, jobs_.in_q(job), schedule.queries, dim, q_ring_);
     if (schedule.q_in_registers) queries = in_registers(queries);
 
     AttentionMask mask(*this, jobs_, job);
@@ -59,8 +59,7 @@ class Attention : AttentionArguments {
     const BlockFunction prepare = weight_steps(*this, job);
     const lang::Skew skew(schedule.skew, [&] { add_values(progress); });
     const auto scores_of = [&](const KeyBlock& block) {
-      return dot(queries, transpose(load(k.tensor, k.at(keys_of(job, block), job.kv_head, block.key, 0), schedule.keys,
-                                         dim, k_ring_)));
+      return dot(queries, transpose(load(k, jobs_.in_k(job, block), schedule.keys, dim, k_ring_)));
     };
     const auto hide_in = [&](const KeyBlock& block) -> Softmax::Hide {
       return [&](const Value& scores) { return mask.hide(scores, block); };
@@ -92,38 +91,25 @@ class Attention : AttentionArguments {
   }
 
   void add_values(Progress& progress) const {
-    const Job& job = progress.job;
-    const Rows keys = keys_of(job, progress.block);
-    const Value column = column_of(job);
-    const Value values =
-        problem.v_column_major
-            ? transpose(
-                  load(v.tensor, v.at(keys, job.kv_head, column, progress.block.key), columns_, schedule.keys, v_ring_))
-            : load(v.tensor, v.at(keys, job.kv_head, progress.block.key, column), schedule.keys, columns_, v_ring_);
+    const Jobs::Place place = jobs_.in_v(progress.job, progress.block);
+    const Value values = problem.v_column_major ? transpose(load(v, place, columns_, schedule.keys, v_ring_))
+                                                : load(v, place, schedule.keys, columns_, v_ring_);
     progress.weighted = dot(progress.weights, values, progress.weighted);
   }
 
   void write_out(const Progress& progress) const {
     const Job& job = progress.job;
-    const Rows rows = jobs_.queries(job);
     const Value sink = problem.sink_logits ? convert(element_of(sink_logits, {job.head}), DType::f32) : Value();
     const Softmax::Result result = progress.softmax.finish(progress.weighted, sink, dropout_gain);
     if (result.doubtful.defined()) {
-      const Value real = lang::row_numbers(schedule.queries) < rows.length - job.row;
+      const Value real = lang::row_numbers(schedule.queries) < jobs_.seq_q(job) - job.row;
       if_any(result.doubtful & real, [&] { tickets_.put_aside(job.ticket); });
     }
     const lang::Route route = schedule.staged_output ? lang::Route::staged : lang::Route::direct;
-    store(out.tensor, out.at(rows, job.head, job.row, column_of(job)), result.out, route);
+    store(out, jobs_.in_out(job), result.out, route);
     // The LSE has one column, so of the tiles that share a row only the first writes it.
-    store(lse.tensor, lse.at(rows, job.head, job.row, column_of(job)), result.log_sum_exp);
+    store(lse, jobs_.in_out(job), result.log_sum_exp);
   }
-
-  [[nodiscard]] Rows keys_of(const Job& job, const KeyBlock& block) const {
-    const Rows all = jobs_.keys(job);
-    return problem.sink_tokens ? Rows{all.batch, all.end - all.length + block.end, block.end} : all;
-  }
-
-  [[nodiscard]] Value column_of(const Job& job) const { return value_splits(problem, schedule) > 1 ? job.column : 0; }
 
   /// What the first job joins.
   [[nodiscard]] Progress idle(Pace pace) const {
@@ -132,7 +118,7 @@ class Attention : AttentionArguments {
                                schedule.queries),
             .weighted = lang::full(schedule.queries, columns_, 0),
             .weights = lang::full(schedule.queries, schedule.keys, 0, problem.dtype),
-            .block = {0, 0}};
+            .block = {0, 0, 0}};
   }
 
   int columns_ = value_columns(problem, schedule);

@@ -21,35 +21,25 @@ using lang::Value;
 
 static_assert(attention_counters == Tickets::counters);
 
-/// Sink tokens end where the keys that nobody may read begin.
-bool keys_by_end(const AttentionProblem& problem) { return problem.ragged() || problem.sink_tokens; }
-
 int alignment(DType dtype, bool aligned) { return aligned ? 16 / numeric::bytes(dtype) : 0; }
 
 ir::Shape any_shape(int rank) { return ir::Shape(rank, ir::any_size); }
 
-HeadsTensor heads_argument(DType dtype, int dim, bool aligned, bool by_end) {
-  ir::Shape shape = any_shape(by_end ? 5 : 4);
-  shape.back() = dim;
-  return {tensor_argument(dtype, shape, alignment(dtype, aligned)), by_end};
+lang::Tensor heads_argument(DType dtype, int dim, bool aligned) {
+  return tensor_argument(dtype, {ir::any_size, ir::any_size, ir::any_size, dim}, alignment(dtype, aligned));
 }
 
-/// See `HeadsTensor`.
-TensorArgument view(const TensorArgument& tensor, bool by_end) {
-  if (!by_end) return tensor;
-  const auto [batch, heads, rows, dim, unused] = tensor.sizes;
-  const std::int64_t step = tensor.strides[2];
-  return {tensor.data,
-          {batch, rows, heads, rows, dim},
-          {tensor.strides[0], step, tensor.strides[1], step, tensor.strides[3]}};
+/// See `AttentionArguments`. The views reach past the tensor, where nothing is touched.
+TensorArgument views_from_each_row(TensorArgument tensor) {
+  tensor.sizes[0] = tensor.sizes[2];
+  tensor.strides[0] = tensor.strides[2];
+  return tensor;
 }
 
-/// The view's first element lies before the tensor's, and is never touched.
-TensorArgument shifted_view(const TensorArgument& tensor, DType dtype, bool by_end) {
-  TensorArgument viewed = view(tensor, by_end);
-  const std::int64_t shift = by_end ? (viewed.sizes[3] - 1) * viewed.strides[3] * numeric::bytes(dtype) : 0;
-  viewed.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(viewed.data) - shift);
-  return viewed;
+TensorArgument views_up_to_each_row(TensorArgument tensor, DType dtype) {
+  const std::int64_t shift = (tensor.sizes[2] - 1) * tensor.strides[2] * numeric::bytes(dtype);
+  tensor.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(tensor.data) - shift);
+  return views_from_each_row(tensor);
 }
 
 TensorArgument transposed(TensorArgument tensor) {
@@ -99,12 +89,11 @@ std::int64_t last_heads(const AttentionProblem& problem, const AttentionOperands
 
 AttentionArguments::AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule)
     : problem(problem), schedule(schedule) {
-  q = heads_argument(problem.dtype, problem.dim, problem.aligned, problem.ragged());
-  k = heads_argument(problem.dtype, problem.dim, problem.aligned, keys_by_end(problem));
-  v = heads_argument(problem.dtype, problem.v_column_major ? ir::any_size : problem.dim_v, problem.aligned,
-                     keys_by_end(problem));
-  out = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned, problem.ragged());
-  lse = heads_argument(DType::f32, ir::any_size, false, problem.ragged());
+  q = heads_argument(problem.dtype, problem.dim, problem.aligned);
+  k = heads_argument(problem.dtype, problem.dim, problem.aligned);
+  v = heads_argument(problem.dtype, problem.v_column_major ? ir::any_size : problem.dim_v, problem.aligned);
+  out = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned);
+  lse = heads_argument(DType::f32, ir::any_size, false);
   counters = tensor_argument(DType::i32, {Tickets::counters});
   scale = scalar_argument(DType::f32);
   last_heads = scalar_argument(DType::i32);
@@ -119,7 +108,7 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   if (problem.alibi_slopes) alibi_slopes = tensor_argument(*problem.alibi_slopes, any_shape(2));
   if (problem.sink_logits) sink_logits = tensor_argument(*problem.sink_logits, any_shape(1));
   const auto score_tensor = [&](const ScoreTensor& kind) {
-    return tensor_argument(kind.dtype, any_shape(4), alignment(kind.dtype, kind.aligned && !problem.left_window));
+    return tensor_argument(kind.dtype, any_shape(4), alignment(kind.dtype, kind.aligned && problem.blocks_are_aligned()));
   };
   if (problem.bias) bias = score_tensor(*problem.bias);
   if (problem.mask) mask = score_tensor(*problem.mask);
@@ -140,12 +129,17 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   AttentionLaunch launch{.blocks = Tickets::blocks_for(operands.q.sizes[0] * operands.q.sizes[1] * tiles,
                                                        cores * schedule.resident_blocks)};
   ArgumentList& list = launch.arguments;
-  list.add(shifted_view(operands.q, problem.dtype, problem.ragged()));
-  list.add(shifted_view(operands.k, problem.dtype, keys_by_end(problem)));
-  list.add(problem.v_column_major ? transposed(operands.v)
-                                  : shifted_view(operands.v, problem.dtype, keys_by_end(problem)));
-  list.add(shifted_view(operands.out, problem.out_dtype, problem.ragged()));
-  list.add(shifted_view(operands.lse, DType::f32, problem.ragged()));
+  list.add(operands.q);
+  list.add(operands.k);
+  if (problem.ragged()) {
+    list.add(views_from_each_row(operands.v));
+    list.add(views_up_to_each_row(operands.out, problem.out_dtype));
+    list.add(views_up_to_each_row(operands.lse, DType::f32));
+  } else {
+    list.add(problem.v_column_major ? transposed(operands.v) : operands.v);
+    list.add(operands.out);
+    list.add(operands.lse);
+  }
   list.add(TensorArgument{operands.counters, {attention_counters}, {1}});
   list.add(operands.scale);
   list.add(last_heads(problem, operands, tiles, launch.blocks));
@@ -182,13 +176,6 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
 std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                      const AttentionOperands& operands) {
   return problem.needs_block_map() ? 4 * elements(block_map(problem, schedule, operands)) : 0;
-}
-
-std::vector<Value> HeadsTensor::at(const Rows& sequence, const Value& head, const Value& row,
-                                   const Value& column) const {
-  if (!by_end) return {sequence.batch, head, row, column};
-  // A sequence that ends at 0 has no rows, so any last row will do, but a staged store takes no negative coordinate.
-  return {sequence.batch, maximum(sequence.end - 1, 0), head, rows() - sequence.length + row, column};
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {

@@ -6,38 +6,23 @@
 
 namespace warpkiln::kernels {
 
-/// The rows of one sequence in a tensor: the `length` before `end`.
-struct Rows {
-  lang::Value batch, end, length;
-};
-
-/// q, k, v, out or the LSE.
-///
-/// Loads and stores stop only at a tensor's own edges, yet in a packed tensor the rows past a sequence's end are
-/// another's. So such a tensor is viewed with one more axis, [batch, last, head, row, dim], whose rows are those up
-/// to row `last`. Then every sequence ends at the edge.
-struct HeadsTensor {
-  lang::Tensor tensor;
-  bool by_end = false;
-
-  [[nodiscard]] lang::Value heads() const { return tensor.size(by_end ? 2 : 1); }
-  [[nodiscard]] lang::Value rows() const { return tensor.size(by_end ? 3 : 2); }
-  [[nodiscard]] std::vector<lang::Value> at(const Rows& sequence, const lang::Value& head, const lang::Value& row,
-                                            const lang::Value& column) const;
-};
-
 /// Each word of a block map covers this many blocks: a bit each for those partly hidden, then one for those wholly
 /// seen.
 inline constexpr int blocks_in_word = 16;
 
 /// The kernels' side of `AttentionOperands`. Constructing it declares the arguments; what the problem lacks stays
 /// undefined.
+///
+/// Loads and stores stop only at a tensor's own edges, yet in a ragged batch the rows around a sequence are others'.
+/// So where they would do harm, the batch axis picks a view that has an edge at the sequence: view `n` of v starts at
+/// row `n`, and view `n` of out or the LSE ends with it. The two differ because TMA stores take no negative row, and
+/// TMA loads touch the first element of view 0, which must therefore exist.
 struct AttentionArguments {
   AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
   const AttentionProblem& problem;
   const AttentionSchedule& schedule;
-  HeadsTensor q, k, v, out, lse;
+  lang::Tensor q, k, v, out, lse;
   lang::Tensor counters;
   lang::Value scale, last_heads;
   lang::Value diagonal, from_the_end, left, right, sink_tokens;

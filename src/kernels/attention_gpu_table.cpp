@@ -14,8 +14,7 @@ int columns_of(const AttentionProblem& problem) { return tile_width(std::min(pro
 
 /// Whether the softmax has work beside it that takes registers.
 bool is_busy(const AttentionProblem& problem) {
-  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || problem.ragged() ||
-         !problem.aligned;
+  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned;
 }
 
 ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
@@ -31,7 +30,7 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
     return {schedule, "a wide accumulator leaves registers for 64 keys"};
   }
   schedule.staged_output = true;
-  if (problem.bias && problem.bias->aligned && problem.bias->per_query && !problem.left_window) {
+  if (problem.bias && problem.bias->aligned && problem.bias->per_query && problem.blocks_are_aligned()) {
     schedule.bias_depth = 2;
     return {schedule, "the bias is as large as the keys and values, so it has a ring too"};
   }

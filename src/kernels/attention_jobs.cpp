@@ -6,8 +6,8 @@ namespace {
 using lang::Value;
 
 /// Starts come from the device unchecked, so they are held within the tensor.
-Value start_of(const lang::Tensor& starts, const Value& sequence, const Value& least, const HeadsTensor& tensor) {
-  return convert(clamp(element_of(starts, {sequence}), least, tensor.rows()), DType::i32);
+Value start_of(const lang::Tensor& starts, const Value& sequence, const Value& least, const lang::Tensor& tensor) {
+  return convert(clamp(element_of(starts, {sequence}), least, tensor.size(2)), DType::i32);
 }
 
 }  // namespace
@@ -15,9 +15,9 @@ Value start_of(const lang::Tensor& starts, const Value& sequence, const Value& l
 Jobs::Jobs(const AttentionArguments& arguments)
     : arguments_(arguments),
       splits_(value_splits(arguments.problem, arguments.schedule)),
-      all_heads_(arguments.q.tensor.size(0) * arguments.q.heads()),
-      tiles_(arguments.problem.ragged() ? arguments.q.rows() / arguments.schedule.queries + arguments.q_starts.size(0)
-                                        : (arguments.q.rows() - 1) / arguments.schedule.queries + 1) {}
+      all_heads_(arguments.q.size(0) * arguments.q.size(1)),
+      tiles_(arguments.problem.ragged() ? arguments.q.size(2) / arguments.schedule.queries + arguments.q_starts.size(0)
+                                        : (arguments.q.size(2) - 1) / arguments.schedule.queries + 1) {}
 
 /// Heads go one at a time, so that their keys and values stay in the cache and long and short tiles mix. The last few
 /// go together, so that the call ends on short tiles. The last rows go first: under a causal mask they take longest.
@@ -28,7 +28,7 @@ Job Jobs::locate(const Tickets::Ticket& ticket) const {
   const Value width = where(first == early_heads, arguments_.last_heads, 1);
   const Value rest = number - first * tiles_;
   const Value place = first + rest % width;
-  Job job = at(place / arguments_.q.heads(), place % arguments_.q.heads(), tiles_ - 1 - rest / width);
+  Job job = at(place / arguments_.q.size(1), place % arguments_.q.size(1), tiles_ - 1 - rest / width);
   job.ticket = ticket;
   job.column = ticket.number % splits_ * value_columns(arguments_.problem, arguments_.schedule);
   return job;
@@ -37,7 +37,7 @@ Job Jobs::locate(const Tickets::Ticket& ticket) const {
 Job Jobs::at(const Value& batch, const Value& head, const Value& tile) const {
   Job job{.batch = batch,
           .head = head,
-          .kv_head = head / (arguments_.q.heads() / arguments_.k.heads()),
+          .kv_head = head / (arguments_.q.size(1) / arguments_.k.size(1)),
           .tile = tile,
           .row = tile * arguments_.schedule.queries};
   if (arguments_.problem.ragged()) find_sequence(job);
@@ -59,34 +59,49 @@ void Jobs::find_sequence(Job& job) const {
   };
   lang::while_loop([&] { return low < high; }, halve);
 
-  const Value k_start = start_of(with.k_starts, low, 0, with.k);
   job.batch = low;
   job.row = maximum(job.tile - q_start(low) / queries - low, 0) * queries;
-  job.q_end = where(low == last, with.q.rows(), start_of(with.q_starts, low + 1, q_start(low), with.q));
+  job.q_end = where(low == last, with.q.size(2), start_of(with.q_starts, low + 1, q_start(low), with.q));
   job.seq_q = job.q_end - q_start(low);
-  job.k_end = start_of(with.k_starts, low + 1, k_start, with.k);
-  job.seq_k = job.k_end - k_start;
+  job.k_start = start_of(with.k_starts, low, 0, with.k);
+  job.seq_k = start_of(with.k_starts, low + 1, job.k_start, with.k) - job.k_start;
 }
 
-Job Jobs::idle() const { return {.batch = arguments_.problem.ragged() ? Value(0) : arguments_.q.tensor.size(0)}; }
+Job Jobs::idle() const { return {.batch = arguments_.problem.ragged() ? Value(0) : arguments_.q.size(0)}; }
 
-Rows Jobs::queries(const Job& job) const {
-  if (arguments_.problem.ragged()) return {0, job.q_end, job.seq_q};
-  return {job.batch, arguments_.q.rows(), arguments_.q.rows()};
-}
+Value Jobs::seq_q(const Job& job) const { return arguments_.problem.ragged() ? job.seq_q : arguments_.q.size(2); }
 
-Rows Jobs::keys(const Job& job) const {
-  if (arguments_.problem.ragged()) return {0, job.k_end, job.seq_k};
-  return {job.batch, arguments_.k.rows(), arguments_.k.rows()};
-}
+Value Jobs::seq_k(const Job& job) const { return arguments_.problem.ragged() ? job.seq_k : arguments_.k.size(2); }
 
 Value Jobs::first_position(const Job& job) const {
-  Value position = arguments_.diagonal + arguments_.from_the_end * (keys(job).length - queries(job).length);
+  Value position = arguments_.diagonal + arguments_.from_the_end * (seq_k(job) - seq_q(job));
   if (arguments_.problem.q_offsets) {
     const Value far = convert(Value(1), DType::i64) << 40;  // Beyond every key, and short of overflow.
     position += clamp(element_of(arguments_.q_offsets, {job.batch}), -far, far);
   }
   return position;
+}
+
+Jobs::Place Jobs::in_q(const Job& job) const {
+  if (arguments_.problem.ragged()) return {0, job.head, job.q_end - job.seq_q + job.row, 0};
+  return {job.batch, job.head, job.row, 0};
+}
+
+Jobs::Place Jobs::in_k(const Job& job, const KeyBlock& block) const {
+  if (arguments_.problem.ragged()) return {0, job.kv_head, job.k_start + block.key, 0};
+  return {job.batch, job.kv_head, block.key, 0};
+}
+
+Jobs::Place Jobs::in_v(const Job& job, const KeyBlock& block) const {
+  if (arguments_.problem.ragged()) return {job.k_start + block.begin, job.kv_head, block.key - block.begin, column(job)};
+  if (arguments_.problem.v_column_major) return {job.batch, job.kv_head, column(job), block.key};
+  return {job.batch, job.kv_head, block.key, column(job)};
+}
+
+Jobs::Place Jobs::in_out(const Job& job) const {
+  if (!arguments_.problem.ragged()) return {job.batch, job.head, job.row, column(job)};
+  // A sequence that ends at 0 has no rows, so any view will do, but a staged store takes no negative coordinate.
+  return {maximum(job.q_end - 1, 0), job.head, arguments_.q.size(2) - job.seq_q + job.row, column(job)};
 }
 
 }  // namespace warpkiln::kernels

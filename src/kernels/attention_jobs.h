@@ -11,10 +11,15 @@ struct Job {
   lang::Value batch = 0, head = 0, kv_head = 0;
   lang::Value tile = 0;  ///< Among the head's.
   lang::Value row = 0, column = 0;
-  lang::Value q_end = 0, seq_q = 0, k_end = 0, seq_k = 0;  ///< Set only in a ragged batch.
+  lang::Value q_end = 0, seq_q = 0, k_start = 0, seq_k = 0;  ///< Set only in a ragged batch.
 };
 
-/// Numbers the jobs of a call.
+/// The keys of one step: those from `key` on, but for any before `begin` or from `end` on.
+struct KeyBlock {
+  lang::Value key, begin, end;
+};
+
+/// Numbers the jobs of a call, and says where their tiles lie.
 ///
 /// In a ragged batch, sequence b has the tiles from `start(b) / queries + b` on. That leaves room for all of them
 /// without a running sum, and some tiles have no rows. The tokens past the last sequence are one more, with no keys.
@@ -25,16 +30,25 @@ class Jobs {
   [[nodiscard]] lang::Value count() const { return all_heads_ * tiles_ * splits_; }
   [[nodiscard]] Job locate(const Tickets::Ticket& ticket) const;
   [[nodiscard]] Job at(const lang::Value& batch, const lang::Value& head, const lang::Value& tile) const;
-  /// A job whose loads give zeros and whose stores are dropped.
+  /// A job whose stores are dropped.
   [[nodiscard]] Job idle() const;
 
-  [[nodiscard]] Rows queries(const Job& job) const;
-  [[nodiscard]] Rows keys(const Job& job) const;
+  [[nodiscard]] lang::Value seq_q(const Job& job) const;
+  [[nodiscard]] lang::Value seq_k(const Job& job) const;
   /// The position of the sequence's first query, an i64.
   [[nodiscard]] lang::Value first_position(const Job& job) const;
 
+  // Coordinates. Only the values are sure to be 0 outside the block: a hidden key's weight is 0, but 0 * NaN is not.
+  using Place = std::vector<lang::Value>;
+  [[nodiscard]] Place in_q(const Job& job) const;
+  [[nodiscard]] Place in_k(const Job& job, const KeyBlock& block) const;
+  [[nodiscard]] Place in_v(const Job& job, const KeyBlock& block) const;
+  /// In out or the LSE.
+  [[nodiscard]] Place in_out(const Job& job) const;
+
  private:
   void find_sequence(Job& job) const;
+  [[nodiscard]] lang::Value column(const Job& job) const { return splits_ > 1 ? job.column : 0; }
 
   const AttentionArguments& arguments_;
   int splits_;

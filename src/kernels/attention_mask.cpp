@@ -14,6 +14,9 @@ constexpr int word_mask = (1 << blocks_in_word) - 1;
 /// Of a number from 1 to 2^16.
 Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
 
+/// Where a key lies in a block, if not past its end.
+Value column_in(const KeyBlock& block, const Value& key) { return minimum(key, block.end) - block.key; }
+
 }  // namespace
 
 AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job)
@@ -21,8 +24,8 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
       job_(job),
       queries_(arguments.schedule.queries),
       keys_(arguments.schedule.keys),
-      seq_q_(jobs.queries(job).length),
-      seq_k_(jobs.keys(job).length) {
+      seq_q_(jobs.seq_q(job)),
+      seq_k_(jobs.seq_k(job)) {
   const AttentionProblem& problem = arguments.problem;
   const auto near = [&](const Value& key) { return convert(clamp(key, -seq_q_, seq_k_), DType::i32); };
   const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
@@ -70,10 +73,15 @@ Value AttentionMask::reach(const Value& row_end) const {
 
 KeyBlock AttentionMask::block(const Value& number) const {
   const Value in_window = window_start_ + (number - sink_blocks_) * keys_;
-  if (!with_.problem.sink_tokens) return {in_window, seq_k_};
+  const Value key = with_.problem.ragged() ? minimum(in_window, seq_k_ - keys_) : in_window;
+  if (!with_.problem.sink_tokens) return {key, in_window, seq_k_};
   const Value sink = number < sink_blocks_;
-  return {where(sink, number * keys_, in_window), where(sink, minimum(sinks_, window_start_), seq_k_)};
+  const Value sinks_end = minimum(sinks_, window_start_);
+  return {where(sink, minimum(number * keys_, sinks_end - keys_), key), where(sink, number * keys_, in_window),
+          where(sink, sinks_end, seq_k_)};
 }
+
+bool AttentionMask::blocks_may_start_early() const { return with_.problem.ragged() || with_.problem.sink_tokens; }
 
 void AttentionMask::for_each_masked(const Visit& visit) const {
   if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
@@ -113,17 +121,20 @@ void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
 /// Whether the rules may hide some of the block from each row.
 Value AttentionMask::cut_rows(const KeyBlock& block) const {
   const Value rows = job_.row + lang::row_numbers(queries_);
-  const Value cut = minimum(reach(rows + 1), block.end) - block.key < keys_;
-  return broadcast(with_.problem.left_window ? cut | (start(rows) > block.key) : cut, queries_, 1);
+  Value cut = column_in(block, reach(rows + 1)) < keys_;
+  if (with_.problem.left_window) cut = cut | (start(rows) > block.key);
+  if (blocks_may_start_early()) cut = cut | (block.begin > block.key);
+  return broadcast(cut, queries_, 1);
 }
 
 Value AttentionMask::seen_by_rule(const KeyBlock& block) const {
   const Value rows = job_.row + lang::row_numbers(queries_);
   const Value columns = lang::column_numbers(keys_);
-  const Value reached = columns < minimum(reach(rows + 1), block.end) - block.key;
+  Value reached = columns < column_in(block, reach(rows + 1));
+  if (blocks_may_start_early()) reached = reached & (columns >= block.begin - block.key);
   if (!with_.problem.left_window) return reached;
-  const Value near = columns >= start(rows) - block.key;
-  return reached & (with_.problem.sink_tokens ? near | (columns < sinks_ - block.key) : near);
+  const Value near = columns >= column_in(block, start(rows));
+  return reached & (with_.problem.sink_tokens ? near | (columns < column_in(block, sinks_)) : near);
 }
 
 Value AttentionMask::seen_by_user(const KeyBlock& block) const {

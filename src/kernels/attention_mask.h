@@ -6,16 +6,12 @@
 
 namespace warpkiln::kernels {
 
-/// The keys from `key` on, as far as one step takes them. Those from `end` on count as absent.
-struct KeyBlock {
-  lang::Value key, end;
-};
-
 /// Which keys the queries of one job see, and so which blocks it visits.
 ///
 /// The blocks are numbered: first those of the sink tokens, then from the first key in the window of the job's first
-/// query on. No key between the two is ever loaded. Two rules, `start` and `reach`, give both the mask within a block
-/// and the blocks that need none. A user's mask narrows these by way of the block map.
+/// query on. A block that would run past the sinks, or past its sequence in a ragged batch, starts early instead, so
+/// that no value beyond them is loaded. Two rules, `start` and `reach`, give both the mask within a block and the
+/// blocks that need none. A user's mask narrows these by way of the block map.
 class AttentionMask {
  public:
   using Visit = std::function<void(const KeyBlock&)>;
@@ -37,6 +33,7 @@ class AttentionMask {
   [[nodiscard]] lang::Value start(const lang::Value& row) const;
   [[nodiscard]] lang::Value reach(const lang::Value& row_end) const;
   [[nodiscard]] KeyBlock block(const lang::Value& number) const;
+  [[nodiscard]] bool blocks_may_start_early() const;
   [[nodiscard]] lang::Value cut_rows(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_rule(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_user(const KeyBlock& block) const;

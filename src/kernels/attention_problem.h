@@ -28,7 +28,7 @@ struct AttentionProblem {
   /// No tensor is empty, and each row of q, k, v and out is contiguous, starts at a multiple of 16 bytes and has a
   /// multiple of 16 bytes. Axes longer than 1 have positive strides, below 2^40 bytes.
   bool aligned = true;
-  /// For v, `aligned` speaks of columns. Not with `left_window` or `ragged`, whose blocks start at any key.
+  /// For v, `aligned` speaks of columns. Only if `blocks_are_aligned`.
   bool v_column_major = false;
 
   bool left_window = false;
@@ -42,6 +42,8 @@ struct AttentionProblem {
   const Formula* mask_mod = nullptr;
 
   [[nodiscard]] bool ragged() const { return q_starts.has_value(); }
+  /// Whether every block of keys starts at a multiple of its length.
+  [[nodiscard]] bool blocks_are_aligned() const { return !left_window && !ragged(); }
   /// Whether a kernel must first work out which blocks can be skipped.
   [[nodiscard]] bool needs_block_map() const { return mask || mask_mod != nullptr; }
   [[nodiscard]] bool changes_scores() const { return softcap || bias || alibi_slopes || score_mod != nullptr; }

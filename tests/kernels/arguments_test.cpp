@@ -11,7 +11,7 @@
 namespace warpkiln::kernels {
 namespace {
 
-// Sink tokens add an axis to the keys, and on a GPU each size must fit an i32.
+// The block of sink tokens starts before key 0, which is more than an i32 away from the last key.
 TEST(AttentionArguments, HoldTheLongestSequence) {
   constexpr int dim = 16;
   const AttentionProblem problem{.dtype = DType::f32,
@@ -46,6 +46,21 @@ TEST(AttentionArguments, HoldTheLongestSequence) {
   const AttentionLaunch launch = attention_launch(problem, schedule, operands, 1);
   sim::simulate(kernel, launch.blocks, launch.arguments);
   EXPECT_THAT(out, testing::Each(1));
+}
+
+// To fill in zeros, TMA reads a tensor's first element. An H100 faults if that lies outside its memory.
+TEST(AttentionArguments, StartEveryLoadedTensorAtItsOwnFirstElement) {
+  std::array<float, 1> data{};
+  const ir::TensorArgument tensor{data.data(), {1, 2, 300, 64}, {0, 64, 128, 1}};
+  const AttentionOperands operands{.q = tensor, .k = tensor, .v = tensor, .out = tensor, .q_starts = {nullptr, {3}}};
+  for (const auto starts : {std::optional<DType>(), std::optional(DType::i32)}) {
+    const AttentionProblem problem{
+        .dim = 64, .dim_v = 64, .left_window = true, .sink_tokens = true, .q_starts = starts, .k_starts = starts};
+    const AttentionLaunch launch = attention_launch(problem, {}, operands, 1);
+    for (const ir::Argument& argument : std::span<const ir::Argument>(launch.arguments).first(3)) {
+      EXPECT_EQ(std::get<ir::TensorArgument>(argument).data, data.data());
+    }
+  }
 }
 
 }  // namespace
