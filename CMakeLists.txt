@@ -12,6 +12,7 @@ option(WARPKILN_TESTS "Build the tests" ${standalone})
 option(WARPKILN_PYTHON "Build the Python module" OFF)
 option(WARPKILN_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(WARPKILN_SANITIZE "Build under AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(WARPKILN_UNITY "Compile each folder as one unit, which is quicker from scratch" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +24,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(WARPKILN_SANITIZE OR WARPKILN_FUZZ)
@@ -32,6 +34,7 @@ endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(warpkiln STATIC ${library_sources})
+warpkiln_compile_by_folder(warpkiln)
 add_library(warpkiln::warpkiln ALIAS warpkiln)
 target_compile_features(warpkiln PUBLIC cxx_std_20)
 target_include_directories(warpkiln PUBLIC include PRIVATE src)

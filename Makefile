@@ -14,7 +14,7 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 # A command and its package. Later versions lay some lines out differently.
 CLANG_FORMAT ?= clang-format-14
-CLANG_TIDY ?= clang-tidy-14
+CLANG_TIDY ?= clang-tidy-22
 
 # The library finds NVRTC in the packages of the first python3 on the path.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -29,7 +29,7 @@ configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 run_ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout $(if $(WARPKILN_TEST_FULL),3600,600)
 # These simulate or compile whole kernels by the dozen, which under the sanitizers would take many minutes.
-whole_kernel_tests := (^|/)(Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(More)?Variants)[.]|^Commands[.]The(Demo|MatrixSample)
+whole_kernel_tests := (^|/)(Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(More)?Variants|[A-Za-z]*Kernels)[.]|^Commands[.]The(Demo|MatrixSample)
 cpp_files = $(shell find include src cli python tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: build demo test test-full test-sanitized fuzz lint format clean configure-tests build-packages test-packages

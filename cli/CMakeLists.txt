@@ -1,5 +1,6 @@
 file(GLOB file_sources CONFIGURE_DEPENDS files/*.cpp)
 add_library(warpkiln_files STATIC ${file_sources})
+warpkiln_compile_by_folder(warpkiln_files)
 target_include_directories(warpkiln_files PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(warpkiln_files PUBLIC warpkiln_internal PRIVATE nlohmann_json::nlohmann_json)
 
@@ -12,6 +13,7 @@ file(CONFIGURE OUTPUT generated/attention_cases.inc CONTENT "R\"csv(@cases_text@
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM command_sources ${file_sources})
 add_executable(warpkiln_cli ${command_sources})
+warpkiln_compile_by_folder(warpkiln_cli)
 set_target_properties(warpkiln_cli PROPERTIES OUTPUT_NAME warpkiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(warpkiln_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(warpkiln_cli PRIVATE warpkiln_files CLI11::CLI11)

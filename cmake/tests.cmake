@@ -9,6 +9,7 @@ foreach(folder ${test_folders})
     continue()
   endif()
   add_executable(${folder}_tests ${test_sources})
+  warpkiln_compile_by_folder(${folder}_tests)
   target_include_directories(${folder}_tests PRIVATE tests)
   # The tests' own code takes far longer to optimize than to run.
   target_compile_options(${folder}_tests PRIVATE $<$<CONFIG:Release>:-O0>)

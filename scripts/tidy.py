@@ -1,10 +1,12 @@
 """Run clang-tidy on each file that has not passed it before in its present state.
 
 A file's state is its text, that of every project header that it includes, and clang-tidy's version and settings.
+Files that the build compiles as one unit are checked as one.
 """
 
 import argparse
 import hashlib
+import json
 import os
 import re
 import subprocess
@@ -36,15 +38,22 @@ def with_includes(source: Path) -> set[Path]:
     return found
 
 
+def units_of(sources: list[Path], build: Path) -> list[Path]:
+    commands = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
+    compiled = [Path(command["file"]) for command in commands]
+    unit_of = {member: unit for unit in compiled for member in direct_includes(unit) if member.suffix == ".cpp"}
+    return sorted({unit_of.get(source, source) for source in sources})
+
+
 def stamp_of(source: Path, version: bytes) -> Path:
     digest = hashlib.sha256(version)
     for path in sorted(with_includes(source) | {ROOT / ".clang-tidy"}):
-        digest.update(bytes(path.relative_to(ROOT)) + b"\0" + path.read_bytes() + b"\0")
+        digest.update(os.fsencode(os.path.relpath(path, ROOT)) + b"\0" + path.read_bytes() + b"\0")
     return PASSED / digest.hexdigest()
 
 
 def passes(source: Path, stamp: Path, build: Path, program: str) -> bool:
-    command = [program, "--quiet", "-p", str(build), str(source)]
+    command = [program, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build), str(source)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -63,7 +72,7 @@ def main() -> int:
 
     PASSED.mkdir(parents=True, exist_ok=True)
     version = subprocess.run([arguments.program, "--version"], capture_output=True, check=True).stdout
-    stamps = {source: stamp_of(source, version) for source in arguments.sources}
+    stamps = {source: stamp_of(source, version) for source in units_of(arguments.sources, arguments.build)}
     changed = [source for source, stamp in stamps.items() if not stamp.exists()]
     print(f"clang-tidy: checking {len(changed)} of {len(stamps)} files", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
