@@ -11,6 +11,8 @@ namespace warpkiln::files {
 
 using Shape = std::vector<std::int64_t>;
 
+inline constexpr std::uint64_t header_limit_bytes = 100'000'000;
+
 /// A tensor that owns its elements: dense, aligned and in the host's byte order, however its file had them.
 struct Array {
   DType dtype = DType::f32;

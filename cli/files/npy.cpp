@@ -16,7 +16,6 @@ namespace warpkiln::files {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::uint64_t header_limit_bytes = 100'000'000;
 
 /// A `descr` without its byte order.
 constexpr std::array<std::pair<std::string_view, DType>, 8> named_types{{

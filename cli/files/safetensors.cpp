@@ -18,7 +18,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
-constexpr std::uint64_t header_limit_bytes = 100'000'000;
 
 struct Format {
   std::string_view name;

@@ -30,14 +30,14 @@ std::optional<kernels::AttentionSchedule> parse(const std::string& choice) {
 }
 
 /// Never destroyed, so that threads may call while the process exits.
-struct Memory {
+struct Remembered {
   runtime::OnceTable<const std::vector<Tuned>> file;
   runtime::OnceTable<const Tuned*> answers;
   std::atomic<bool> is_empty = false;  ///< Spares the usual call a search of `file`.
 };
 
-Memory& memory() {
-  static auto* const kept = new Memory;
+Remembered& memory() {
+  static auto* const kept = new Remembered;
   return *kept;
 }
 

@@ -108,7 +108,8 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   if (problem.alibi_slopes) alibi_slopes = tensor_argument(*problem.alibi_slopes, any_shape(2));
   if (problem.sink_logits) sink_logits = tensor_argument(*problem.sink_logits, any_shape(1));
   const auto score_tensor = [&](const ScoreTensor& kind) {
-    return tensor_argument(kind.dtype, any_shape(4), alignment(kind.dtype, kind.aligned && problem.blocks_are_aligned()));
+    return tensor_argument(kind.dtype, any_shape(4),
+                           alignment(kind.dtype, kind.aligned && problem.blocks_are_aligned()));
   };
   if (problem.bias) bias = score_tensor(*problem.bias);
   if (problem.mask) mask = score_tensor(*problem.mask);

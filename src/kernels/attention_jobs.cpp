@@ -93,7 +93,8 @@ Jobs::Place Jobs::in_k(const Job& job, const KeyBlock& block) const {
 }
 
 Jobs::Place Jobs::in_v(const Job& job, const KeyBlock& block) const {
-  if (arguments_.problem.ragged()) return {job.k_start + block.begin, job.kv_head, block.key - block.begin, column(job)};
+  if (arguments_.problem.ragged())
+    return {job.k_start + block.begin, job.kv_head, block.key - block.begin, column(job)};
   if (arguments_.problem.v_column_major) return {job.batch, job.kv_head, column(job), block.key};
   return {job.batch, job.kv_head, block.key, column(job)};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -19,8 +20,6 @@ void keep_trailing(Values& values, const std::vector<bool>& kept) {
   }
   values.resize(next);
 }
-
-bool is_loop(const Op& op) { return op.code == Opcode::for_range || op.code == Opcode::while_loop; }
 
 class Liveness {
  public:

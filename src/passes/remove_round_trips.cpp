@@ -9,6 +9,7 @@
 
 #include "ir/builder.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -19,8 +20,6 @@ using namespace ir;
 bool only_moves(const Op& op) {
   return op.code == Opcode::transpose || op.code == Opcode::broadcast || op.code == Opcode::in_registers;
 }
-
-bool is_loop(const Op& op) { return op.code == Opcode::for_range || op.code == Opcode::while_loop; }
 
 bool narrows(const Kernel& kernel, const Op& op) {
   return op.code == Opcode::convert && kernel.type(op.operands[0]).element == DType::f32 &&

@@ -14,8 +14,6 @@
 namespace warpkiln::reference {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// q, k, v or out, as sequences of heads of rows.
 class Heads {
  public:
@@ -109,7 +107,7 @@ Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tens
       if (!rules.sees(j)) continue;
       const Real product = std::inner_product(scaled.begin(), scaled.end(), keys.begin() + j * k.dim(), Real{0});
       const double score = rules.adjust(keep(product), j, keep);
-      if (score == -infinity) continue;
+      if (score == -std::numeric_limits<double>::infinity()) continue;
       seen.push_back(j);
       weights.push_back(static_cast<Real>(score));
     }

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::size_t most_tunings = 4096;
 constexpr std::int64_t most_bytes = 16 << 20;
-constexpr int patience_seconds = 10;
 
 std::string line_of(const Tuning& tuning) {
   const std::string fields =
@@ -50,7 +49,7 @@ void store_tuning(const Tuning& tuning) {
   const std::string path = tuning_path();
   if (path.empty()) fail<DeviceError>("there is no cache to keep the schedule in; set WARPKILN_CACHE_DIR");
   make_folder(parent_folder(path));
-  const FileLock lock(path + ".lock", patience_seconds);
+  const FileLock lock(path + ".lock", /*patience_seconds=*/10);
   std::vector<Tuning> others = read_tunings();
   std::erase_if(others,
                 [&](const Tuning& old) { return old.device == tuning.device && old.subject == tuning.subject; });

@@ -80,7 +80,6 @@ TEST(Arguments, NumbersMustBeInRange) {
   const auto refused = [](const std::string& message, const AttentionOptions& options) {
     expect_refusal(message, [&](Call& call) { call.options = options; });
   };
-  constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
   refused("window's left bound must be 0 or more, but is -3; for no bound", {.window = {.left = -3}});
   refused("window's right bound must be 0 or more, but is -1", {.causal = true, .window = {.right = -1}});
   refused("sink_tokens must be 0 or more, but is -1", {.sink_tokens = -1});

@@ -20,8 +20,6 @@ using testing::Each;
 using testing::IsNan;
 using testing::Not;
 
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
 class Attention : public OnEveryDevice {
  protected:
   static testing::AssertionResult runs_right(Problem& problem) {

@@ -19,8 +19,6 @@ using testing::DoubleNear;
 using testing::Each;
 using testing::ElementsAre;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 class KnownFaults : public OnEveryDevice {
  protected:
   /// With q = 0 all scores are equal, and the output is the mean of the visible values.

@@ -22,9 +22,6 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::Pointwise;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
 double wave(std::int64_t index) { return std::sin(static_cast<double>(index * index % 1009)); }
 
 testing::AssertionResult runs_right_on(const std::string& device, Problem& problem) {

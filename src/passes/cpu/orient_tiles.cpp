@@ -13,6 +13,7 @@
 #include "ir/builder.h"
 #include "passes/cpu/vectorise/dot.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -115,7 +116,7 @@ class Orientation {
         uses_.push_back({&op, operand, to, trips});
         if (to && !(op.code == Opcode::dot && operand < 2)) join(op.operands[operand], to);
       }
-      const bool loops = op.code == Opcode::for_range || op.code == Opcode::while_loop;
+      const bool loops = is_loop(op);
       if (loops) survey_carried(op, trips * usual_trips);
       for (const ir::Block& region : op.regions) survey(region, &op, loops ? trips * usual_trips : trips);
     }

@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -20,9 +21,8 @@ class Homes {
   explicit Homes(const Kernel& kernel) : parent_(kernel.types.size()) {
     std::iota(parent_.begin(), parent_.end(), 0);
     walk(kernel.body, [&](const Op& op) {
-      const bool loop = op.code == Opcode::for_range || op.code == Opcode::while_loop;
-      if (loop) join_trailing(op.operands, op.results);
-      if (loop) join_trailing(op.regions[0].arguments, op.results);
+      if (is_loop(op)) join_trailing(op.operands, op.results);
+      if (is_loop(op)) join_trailing(op.regions[0].arguments, op.results);
       for (const Block& region : op.regions) {
         if (info(op.code).effect == Effect::regions) join_trailing(region.ops.back().operands, op.results);
       }
@@ -46,11 +46,6 @@ class Homes {
 };
 
 bool is_matrix_dot(const Op& op) { return op.code == Opcode::dot && op.attributes.count_or("matrix_unit", 0) != 0; }
-
-bool uses(const Op& op, Value value) {
-  return any_within(
-      op, [&](const Op& at) { return std::find(at.operands.begin(), at.operands.end(), value) != at.operands.end(); });
-}
 
 class Awaiter {
  public:

@@ -18,6 +18,7 @@
 #include "ir/builder.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -141,11 +142,7 @@ class Rotation {
 /// How far up among `earlier` an op may go: not past what it uses. A fill also keeps its place among fills, and stays
 /// below the first meeting after its ring's last release.
 int highest_place(const std::vector<Op>& earlier, const Op& op, Value ring) {
-  const auto is_used = [&](Value result) {
-    return any_within(op, [&](const Op& at) {
-      return std::find(at.operands.begin(), at.operands.end(), result) != at.operands.end();
-    });
-  };
+  const auto is_used = [&](Value result) { return uses(op, result); };
   int highest = 0;
   int after_meeting = length(earlier);
   for (int place = length(earlier); place > 0; --place) {

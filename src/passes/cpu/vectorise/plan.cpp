@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/cpu/vectorise/dot.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::cpu {
@@ -20,8 +21,6 @@ struct Use {
   int operand;
   const ir::Block* block;
 };
-
-bool is_loop(const Op& op) { return op.code == Opcode::for_range || op.code == Opcode::while_loop; }
 
 /// Whether the op asks for each vector of its operands once, in a loop that has room for more work.
 bool streams(const Op& op) {
