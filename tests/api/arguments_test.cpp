@@ -24,7 +24,7 @@ struct Call {
 template <typename Exception = ArgumentError>
 void expect_refusal(const std::string& message, const std::function<void(Call&)>& spoil) {
   const Problem problem({.batch = 2, .heads = 6, .kv_heads = 3, .seq_q = 4, .seq_k = 5, .dim = 16, .dim_v = 8});
-  const Problem before = problem;
+  const Problem before = problem;  // NOLINT(performance-unnecessary-copy-initialization): its views are writable
   Call call{problem.q.view(), problem.k.view(), problem.v.view(), problem.out.view(), {.lse = problem.lse_view()}};
   spoil(call);
   EXPECT_THAT([&] { attention(call.q, call.k, call.v, call.out, call.options); },
