@@ -1,67 +1,30 @@
-// CUDA's dialect. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several times as long
-// over arrays and unrolled loops. 16-bit elements lie two to a register.
+// CUDA's dialect.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <string>
-#include <string_view>
 
-#include "emit/printer.h"
+#include "emit/gpu_printer.h"
 
 namespace warpkiln::emit {
 
-class CudaPrinter : public Printer {
+class CudaPrinter : public GpuPrinter {
  public:
-  using Printer::Printer;
+  using GpuPrinter::GpuPrinter;
 
  private:
   // cuda.cpp: the language.
   void open_kernel() override;
-  void print_op(const ir::Op& op) override;
-  [[nodiscard]] std::string declaration(const ir::Type& type, std::string_view variable) const override;
-  [[nodiscard]] std::string float_literal(double number, DType element) const override;
-  void assign(std::string_view variable, ir::Value value) override;
-  void before_loop() override { write("#pragma unroll 1"); }
-
-  void print_elementwise(const ir::Op& op);
-  void print_conversion(const ir::Op& op);
-  void print_pick(const ir::Op& op);
-  void print_bitcast(const ir::Op& op);
-  void print_constant(const ir::Op& op);
-  void print_broadcast(const ir::Op& op);
-  void print_allocate(const ir::Op& op);
-  void print_read(const ir::Op& op);
-  void print_write(const ir::Op& op);
-  std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands);
-
-  using Words = std::vector<std::string>;
-  /// The names of a value's registers. A scalar has one.
-  Words words(ir::Value value);
-  /// Defines each register from the expression for its number.
-  void define(ir::Value value, const std::function<std::string(int)>& expression, bool constant = true);
-  void define(ir::Value scalar, const std::string& expression);
-  void declare(ir::Value value) { line("{};", declaration(type(value), name(value))); }
-  /// Lets a value stand for other registers or literals, with no statement.
-  void alias(ir::Value value, Words words);
-  /// The op's result is made of its operands' registers.
-  void rename(const ir::Op& op, Words words);
-  /// Writes a long list over several lines.
-  void write_list(std::string_view head, const Words& items, std::string_view separator);
-  std::string pointer(ir::Value memory, ir::Value index);
+  void print_instruction(const ir::Op& op) override;
+  [[nodiscard]] std::string shared_pointer(int offset) const override;
 
   // ptx.cpp: the instructions.
-  void print_instruction(const ir::Op& op);
+  void print_ptx(const ir::Op& op);
   void print_tensor_copy(const ir::Op& op);
   void print_matrix_move(const ir::Op& op);
   void print_wgmma(const ir::Op& op);
   void print_pins(const ir::Op& op);
   void continue_in(ir::Value result, ir::Value accumulator);
   std::string shared_address(ir::Value buffer, ir::Value index);
-
-  std::map<ir::Value, Words> aliases_;
-  std::vector<const ir::Op*> definitions_ = ir::definitions(kernel());
-  std::map<ir::Value, int> offsets_;  ///< Of the shared buffers, in bytes.
 };
 
 }  // namespace warpkiln::emit

@@ -65,11 +65,11 @@ std::string plain_instruction(const Op& op) {
 }  // namespace
 
 std::string CudaPrinter::shared_address(Value buffer, Value index) {
-  return fmt::format("shared_base + {} + u32({}) * {}", offsets_.at(buffer), name(index),
+  return fmt::format("shared_base + {} + u32({}) * {}", definition(buffer)->attributes.count("offset"), name(index),
                      numeric::bytes(type(buffer).element));
 }
 
-void CudaPrinter::print_instruction(const Op& op) {
+void CudaPrinter::print_ptx(const Op& op) {
   Assembly assembly;
   const Values& operands = op.operands;
   const auto place = [&] { return assembly.input(shared_address(operands[0], operands[1])); };
@@ -204,7 +204,7 @@ void CudaPrinter::print_pins(const Op& op) {
 /// Gives `result` variables that hold `accumulator`, for an instruction to update. One in flight has no other reader,
 /// so it hands on its own.
 void CudaPrinter::continue_in(Value result, Value accumulator) {
-  const Op* source = definitions_[accumulator.id];
+  const Op* source = definition(accumulator);
   if (source != nullptr && (source->code == Opcode::wgmma || source->code == Opcode::wgmma_fence)) {
     return alias(result, words(accumulator));
   }

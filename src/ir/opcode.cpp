@@ -71,7 +71,9 @@ constexpr std::array table{
     Entry{Opcode::start_dot, {"start_dot", async, Effect::writes}},
     Entry{Opcode::await, {"await", async, Effect::writes}},
     Entry{Opcode::fill, {"fill", async, Effect::writes}},
+    Entry{Opcode::deposit, {"deposit", async, Effect::writes}},
     Entry{Opcode::receive, {"receive", async, Effect::writes}},
+    Entry{Opcode::preread, {"preread", async, Effect::writes}},
     Entry{Opcode::release, {"release", async, Effect::writes}},
     Entry{Opcode::post, {"post", async, Effect::writes}},
     Entry{Opcode::collect, {"collect", async, Effect::writes}},
@@ -110,6 +112,12 @@ constexpr std::array table{
     Entry{Opcode::wgmma, {"wgmma", lane, Effect::writes}},
     Entry{Opcode::wgmma_commit, {"wgmma_commit", lane, Effect::writes}},
     Entry{Opcode::wgmma_wait, {"wgmma_wait", lane, Effect::writes}},
+    Entry{Opcode::exchange, {"exchange", lane, Effect::reads}},
+    Entry{Opcode::wave_mma, {"wave_mma", lane, Effect::reads}},
+    Entry{Opcode::load_transposed, {"load_transposed", lane, Effect::reads}},
+    Entry{Opcode::mover_load, {"mover_load", lane, Effect::writes}},
+    Entry{Opcode::mover_wait, {"mover_wait", async | lane, Effect::writes}},
+    Entry{Opcode::keep_order, {"keep_order", lane, Effect::writes}},
 };
 
 constexpr bool in_order_of_opcodes() {

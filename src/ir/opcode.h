@@ -135,8 +135,12 @@ enum class Opcode : std::uint8_t {
   await,
   /// (tensor, an i32 for each axis, ring): waits for the ring's next slot to be free, and starts a load into it.
   fill,
+  /// (ring): where a fill waits in registers, writes it to its slot.
+  deposit,
   /// (ring) -> shared: waits for the ring's next slot to be full.
   receive,
+  /// (shared): starts to read the first slice of a later dot's second operand.
+  preread,
   /// (ring, shared): this warp has done with the slot.
   release,
   /// (ring) [yields scalars...]: one thread runs the region and puts the results in the ring's next slot.
@@ -225,6 +229,23 @@ enum class Opcode : std::uint8_t {
   wgmma_commit,
   /// (vectors in flight...) {in_flight} -> the same vectors, readable if the wait covers them.
   wgmma_wait,
+
+  // Lane IR on AMD GPUs, whose kernels name their `chip`. Every lane of the wave runs each of these.
+
+  /// (a 32-bit scalar or a vector of them) {distance} -> the value of the lane whose number differs by that xor.
+  exchange,
+  /// (a, b, c) -> a x b + c over 16 x 16 sums: the chip's WMMA or MFMA. `a` and `b` are 4, 8 or 16 f16 or bf16, and `c`
+  /// is 4 or 8 f32.
+  wave_mma,
+  /// (shared buffer, index) -> 8 16-bit elements: ds_load_tr16_b128. Each 8 lanes read 8 x 8 and get its transpose.
+  load_transposed,
+  /// (shared buffer, index, tensor, index, rows, columns, row stride) {box = [rows, columns], pad_every_bytes,
+  /// pad_bytes}: the tensor data mover copies a box, with zeros past the given rows and columns. One copy a wave.
+  mover_load,
+  /// {in_flight}: waits for all the wave's `mover_load`s but the newest `in_flight`.
+  mover_wait,
+  /// A hint: the assembler moves no matrix instruction and no memory access across it.
+  keep_order,
 };
 
 enum class Effect : std::uint8_t {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "ir/verify_op.h"
 #include "support/error.h"
@@ -116,6 +117,40 @@ void check_wgmma(const CheckedOp& checked) {
   expect(checked.operand_count() == 2 || checked.operand(2) == result, "the accumulator must have the result's type");
 }
 
+void expect_moved_words(const CheckedOp& checked) {
+  expect(checked.operand(0).kind == Kind::value && numeric::bits(checked.operand(0).element) == 32,
+         "the op is for 32-bit elements");
+  expect(checked.result() == checked.operand(0), "the result must have the operand's type");
+}
+
+void check_wave_mma(const CheckedOp& checked) {
+  checked.expect_counts(3, 1);
+  const Type& a = checked.operand(0);
+  expect(a.is_vector() && is_half(a.element) && (a.count() == 4 || a.count() == 8 || a.count() == 16) &&
+             checked.operand(1) == a,
+         "`a` and `b` must be alike: 4, 8 or 16 elements of f16 or bf16");
+  expect(
+      checked.operand(2) == vector_type(DType::f32, a.count() == 4 ? 4 : 8) && checked.result() == checked.operand(2),
+      "the accumulator and the result must be 8 f32, or 4 beside operands of 4");
+}
+
+void check_mover_load(const CheckedOp& checked) {
+  checked.expect_counts(7, 0);
+  expect_shared_place(checked, 0);
+  checked.expect_kind(2, Kind::tensor);
+  expect(checked.operand(2).element == checked.operand(0).element, "the buffer must have the tensor's element type");
+  checked.expect_index(3);
+  checked.expect_scalar(4, DType::i32);
+  checked.expect_scalar(5, DType::i32);
+  checked.expect_scalar(6, DType::i64);
+  const Integers& box = checked.integers("box");
+  expect(box.size() == 2 && std::min(box[0], box[1]) >= 1 && std::max(box[0], box[1]) <= 65535,
+         "`box` must be two extents from 1 to 65535");
+  const int interval = expect_count(checked.op.attributes, "pad_every_bytes", 8, 1024);
+  expect(std::has_single_bit(static_cast<unsigned>(interval)), "`pad_every_bytes` must be a power of two");
+  expect(expect_count(checked.op.attributes, "pad_bytes", 0, 512) % 4 == 0, "`pad_bytes` must be a multiple of 4");
+}
+
 void expect_same_vectors(const CheckedOp& checked) {
   checked.expect_counts(checked.operand_count(), checked.operand_count());
   for (int index = 0; index < checked.operand_count(); ++index) {
@@ -142,9 +177,7 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::shuffle:
       checked.expect_counts(2, 1);
       checked.expect_scalar(1, DType::i32);
-      expect(checked.operand(0).kind == Kind::value && numeric::bits(checked.operand(0).element) == 32,
-             "the op is for 32-bit elements");
-      return expect(checked.result() == checked.operand(0), "the result must have the operand's type");
+      return expect_moved_words(checked);
     case Opcode::vote_any:
       checked.expect_counts(1, 1);
       checked.expect_scalar(0, DType::boolean);
@@ -156,6 +189,7 @@ void check_lane_op(const CheckedOp& checked) {
       checked.expect_scalar(0, DType::i32);
       return expect(expect_count(attributes, "threads", 32, 1024) % 32 == 0, "`threads` must be whole warps");
     case Opcode::sync_warp:
+    case Opcode::keep_order:
     case Opcode::fence_proxy:
     case Opcode::tensor_store_commit:
     case Opcode::copy_commit:
@@ -187,6 +221,7 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::tensor_store: return check_tensor_copy(checked, 3);
     case Opcode::tensor_store_wait:
     case Opcode::copy_wait:
+    case Opcode::mover_wait:
       expect_count(attributes, "in_flight", 0, 63);
       expect_optional_count(attributes, "reads_only", 0, 1);
       return checked.expect_bare();
@@ -210,6 +245,19 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::wgmma_fence: return expect_same_vectors(checked);
     case Opcode::wgmma: return check_wgmma(checked);
     case Opcode::wgmma_wait: expect_count(attributes, "in_flight", 0, 63); return expect_same_vectors(checked);
+
+    case Opcode::exchange:
+      checked.expect_counts(1, 1);
+      expect_count(attributes, "distance", 1, 63);
+      return expect_moved_words(checked);
+    case Opcode::wave_mma: return check_wave_mma(checked);
+    case Opcode::load_transposed:
+      checked.expect_counts(2, 1);
+      expect_shared_place(checked, 0);
+      return expect(numeric::bits(checked.operand(0).element) == 16 &&
+                        checked.result() == vector_type(checked.operand(0).element, 8),
+                    "the result must be 8 of the buffer's 16-bit elements");
+    case Opcode::mover_load: return check_mover_load(checked);
     default: fail<InternalError>("the verifier has no rules for `{}`", info(checked.op.code).name);
   }
 }

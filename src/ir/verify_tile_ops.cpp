@@ -379,6 +379,8 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::fill:
       checked.expect_counts(check_position(checked) + 1, 0);
       return checked.expect_kind(checked.operand_count() - 1, Kind::ring);
+    case Opcode::deposit: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::ring);
+    case Opcode::preread: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::shared);
     case Opcode::receive:
       checked.expect_counts(1, 1);
       checked.expect_kind(0, Kind::ring);

@@ -33,12 +33,30 @@ Target nvidia(const char* name, MatrixUnit matrix_unit, CopyEngine copy_engine, 
           .vector_bytes = 16};
 }
 
+/// `registers` counts those of the four SIMDs that a block may spread over.
+Target amd(const char* name, int lanes, CopyEngine copy_engine, int shared_kibibytes, int registers,
+           WaveInstruction wave) {
+  return {.name = name,
+          .language = Language::hip,
+          .matrix_unit = MatrixUnit::wave,
+          .copy_engine = copy_engine,
+          .lanes = lanes,
+          .shared_bytes = shared_kibibytes * 1024,
+          .registers = registers,
+          .vector_bytes = 16,
+          .wave = wave};
+}
+
 const std::vector<Target>& all() {
   static const std::vector<Target> targets{
       host(),
       nvidia("sm_90a", MatrixUnit::warpgroup, CopyEngine::tensor, 227),
       nvidia("sm_80", MatrixUnit::warp, CopyEngine::threads, 163),
       nvidia("sm_86", MatrixUnit::warp, CopyEngine::threads, 99),
+      amd("gfx1100", 32, CopyEngine::registers, 64, 196608, {.replicated = true}),
+      amd("gfx1201", 32, CopyEngine::registers, 64, 196608, {}),
+      amd("gfx942", 64, CopyEngine::registers, 64, 131072, {}),
+      amd("gfx1250", 32, CopyEngine::mover, 320, 131072, {.depth = 32, .transposed_reads = true}),
   };
   return targets;
 }
@@ -54,7 +72,9 @@ const Target& named(std::string_view name) {
 
 std::vector<std::string> names() {
   std::vector<std::string> found;
-  for (const Target& target : all()) found.push_back(target.name);
+  for (const Target& target : all()) {
+    if (target.language != Language::hip) found.push_back(target.name);  // Their passes are not built yet.
+  }
   return found;
 }
 

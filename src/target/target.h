@@ -9,20 +9,31 @@
 
 namespace warpkiln::target {
 
-enum class Language : std::uint8_t { cpp, cuda };
+enum class Language : std::uint8_t { cpp, cuda, hip };
 
 /// What multiplies tiles.
 enum class MatrixUnit : std::uint8_t {
   vectors,    ///< Plain multiply-adds.
   warp,       ///< Each warp, from registers, in order: mma.sync.
   warpgroup,  ///< Four warps together, from shared memory, in the background: wgmma.
+  wave,       ///< Each warp, from registers, in order: WMMA or MFMA.
 };
 
 /// What moves tiles from global to shared memory when their addresses allow.
 enum class CopyEngine : std::uint8_t {
   none,
-  threads,  ///< Each thread starts 16 bytes: cp.async.
-  tensor,   ///< One thread starts a whole box: TMA.
+  threads,    ///< Each thread starts 16 bytes: cp.async.
+  tensor,     ///< One thread starts a whole box: TMA.
+  registers,  ///< Each thread reads 16 bytes early, and writes them when they are needed.
+  mover,      ///< Each warp starts a box of padded rows: the tensor data mover.
+};
+
+/// The instruction of a `MatrixUnit::wave`, which gives 16 x 16 sums.
+struct WaveInstruction {
+  int depth = 16;  ///< Of the contraction.
+  /// Both halves of the warp hold all of each operand, and the rows of the sums alternate between them.
+  bool replicated = false;
+  bool transposed_reads = false;  ///< Shared memory can transpose an operand on its way out.
 };
 
 struct Target {
@@ -36,6 +47,7 @@ struct Target {
   int vector_bytes = 0;  ///< The widest access of one thread.
   /// Whether `multiply_add` is one instruction.
   bool fused_multiply_add = true;
+  WaveInstruction wave{};
 
   [[nodiscard]] bool is_gpu() const { return language != Language::cpp; }
 };

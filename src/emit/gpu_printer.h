@@ -1,0 +1,67 @@
+// What CUDA and HIP share. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several times as
+// long over arrays and unrolled loops. 16-bit elements lie two to a register. Each dialect's prelude defines the same
+// types and small functions.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "emit/printer.h"
+
+namespace warpkiln::emit {
+
+class GpuPrinter : public Printer {
+ public:
+  using Printer::Printer;
+
+ protected:
+  /// Any op that has to do with the launch, other threads or the chip.
+  virtual void print_instruction(const ir::Op& op) = 0;
+  /// An untyped pointer to this byte of shared memory.
+  [[nodiscard]] virtual std::string shared_pointer(int offset) const = 0;
+
+  using Words = std::vector<std::string>;
+  /// The names of a value's registers. A scalar has one.
+  Words words(ir::Value value);
+  /// Defines each register from the expression for its number.
+  void define(ir::Value value, const std::function<std::string(int)>& expression, bool constant = true);
+  void define(ir::Value scalar, const std::string& expression);
+  void declare(ir::Value value) { line("{};", declaration(type(value), name(value))); }
+  /// Lets a value stand for other registers or literals, with no statement.
+  void alias(ir::Value value, Words words);
+  /// The op's result is made of its operands' registers.
+  void rename(const ir::Op& op, Words words);
+  /// Writes a long list over several lines.
+  void write_list(std::string_view head, const Words& items, std::string_view separator);
+  std::string pointer(ir::Value memory, ir::Value index);
+  /// The declarations of the kernel's arguments.
+  Words parameters();
+  /// Null for an argument.
+  [[nodiscard]] const ir::Op* definition(ir::Value value) const { return definitions_[value.id]; }
+
+ private:
+  void print_op(const ir::Op& op) override;
+  [[nodiscard]] std::string declaration(const ir::Type& type, std::string_view variable) const override;
+  [[nodiscard]] std::string float_literal(double number, DType element) const override;
+  void assign(std::string_view variable, ir::Value value) override;
+  void before_loop() override { write("#pragma unroll 1"); }
+
+  void print_elementwise(const ir::Op& op);
+  void print_conversion(const ir::Op& op);
+  void print_pick(const ir::Op& op);
+  void print_bitcast(const ir::Op& op);
+  void print_constant(const ir::Op& op);
+  void print_broadcast(const ir::Op& op);
+  void print_allocate(const ir::Op& op);
+  void print_read(const ir::Op& op);
+  void print_write(const ir::Op& op);
+  std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands);
+
+  std::map<ir::Value, Words> aliases_;
+  std::vector<const ir::Op*> definitions_ = ir::definitions(kernel());
+};
+
+}  // namespace warpkiln::emit
