@@ -9,7 +9,7 @@
 
 namespace warpkiln::target {
 
-enum class Language : std::uint8_t { cpp, cuda, hip };
+enum class Language : std::uint8_t { cpp, cuda, hip, glsl };
 
 /// What multiplies tiles.
 enum class MatrixUnit : std::uint8_t {
@@ -36,6 +36,8 @@ struct WaveInstruction {
   bool transposed_reads = false;  ///< Shared memory can transpose an operand on its way out.
 };
 
+struct VulkanAbilities;
+
 struct Target {
   std::string name;
   Language language = Language::cpp;
@@ -48,6 +50,7 @@ struct Target {
   /// Whether `multiply_add` is one instruction.
   bool fused_multiply_add = true;
   WaveInstruction wave{};
+  const VulkanAbilities* vulkan = nullptr;  ///< Only with Language::glsl.
 
   [[nodiscard]] bool is_gpu() const { return language != Language::cpp; }
 };
