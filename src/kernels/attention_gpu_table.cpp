@@ -34,6 +34,10 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
     schedule.bias_depth = 2;
     return {schedule, "the bias is as large as the keys and values, so it has a ring too"};
   }
+  if (columns > 64 && ((problem.bias && problem.bias->per_query) || (problem.mask && problem.mask->per_query))) {
+    schedule.keys = 96;
+    return {schedule, "a bias or mask that comes through registers leaves room for 96 keys"};
+  }
   if (is_busy(problem) || width > 128)
     return {schedule, "the queries stay in shared memory, to leave registers for the rest"};
   if (width <= 64 && seq_q > 128) {

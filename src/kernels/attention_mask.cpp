@@ -14,9 +14,6 @@ constexpr int word_mask = (1 << blocks_in_word) - 1;
 /// Of a number from 1 to 2^16.
 Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
 
-/// Where a key lies in a block, if not past its end.
-Value column_in(const KeyBlock& block, const Value& key) { return minimum(key, block.end) - block.key; }
-
 }  // namespace
 
 AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job)
@@ -31,11 +28,11 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
   const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
   left_edge_ = near(jobs.first_position(job) - arguments.left);
   right_edge_ = near(jobs.first_position(job) + arguments.right);
-  sinks_ = near(arguments.sink_tokens);
 
   const Value row_end = job.row + minimum(queries_, seq_q_ - job.row);
-  window_start_ = start(job.row);
-  sink_blocks_ = problem.sink_tokens ? blocks_for(minimum(sinks_, window_start_)) : 0;
+  sinks_ = problem.sink_tokens ? clamp(reach(row_end), 0, near(arguments.sink_tokens)) : 0;
+  sink_blocks_ = problem.sink_tokens ? blocks_for(sinks_) : 0;
+  window_start_ = problem.sink_tokens ? maximum(start(job.row), sinks_) : start(job.row);
   blocks_ = sink_blocks_ + (maximum(reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
   opening_ = blocks_ - 1;
   clear_begin_ =
@@ -76,12 +73,9 @@ KeyBlock AttentionMask::block(const Value& number) const {
   const Value key = with_.problem.ragged() ? minimum(in_window, seq_k_ - keys_) : in_window;
   if (!with_.problem.sink_tokens) return {key, in_window, seq_k_};
   const Value sink = number < sink_blocks_;
-  const Value sinks_end = minimum(sinks_, window_start_);
-  return {where(sink, minimum(number * keys_, sinks_end - keys_), key), where(sink, number * keys_, in_window),
-          where(sink, sinks_end, seq_k_)};
+  return {where(sink, minimum(number * keys_, sinks_ - keys_), key), where(sink, number * keys_, in_window),
+          where(sink, sinks_, seq_k_)};
 }
-
-bool AttentionMask::blocks_may_start_early() const { return with_.problem.ragged() || with_.problem.sink_tokens; }
 
 void AttentionMask::for_each_masked(const Visit& visit) const {
   if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
@@ -118,23 +112,26 @@ void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
   });
 }
 
+AttentionMask::Columns AttentionMask::columns_seen(const KeyBlock& block) const {
+  const AttentionProblem& problem = with_.problem;
+  const Value rows = job_.row + lang::row_numbers(queries_);
+  const auto column_of = [&](const Value& key) { return minimum(key, block.end) - block.key; };
+  const Value end = column_of(reach(rows + 1));
+  if (problem.blocks_are_aligned()) return {Value(), end};
+  const Value first = problem.sink_tokens ? where(block.begin < sinks_, 0, start(rows)) : start(rows);
+  return {column_of(maximum(first, block.begin)), end};
+}
+
 /// Whether the rules may hide some of the block from each row.
 Value AttentionMask::cut_rows(const KeyBlock& block) const {
-  const Value rows = job_.row + lang::row_numbers(queries_);
-  Value cut = column_in(block, reach(rows + 1)) < keys_;
-  if (with_.problem.left_window) cut = cut | (start(rows) > block.key);
-  if (blocks_may_start_early()) cut = cut | (block.begin > block.key);
-  return broadcast(cut, queries_, 1);
+  const auto [begin, end] = columns_seen(block);
+  return broadcast(begin.defined() ? (end < keys_) | (begin > 0) : end < keys_, queries_, 1);
 }
 
 Value AttentionMask::seen_by_rule(const KeyBlock& block) const {
-  const Value rows = job_.row + lang::row_numbers(queries_);
+  const auto [begin, end] = columns_seen(block);
   const Value columns = lang::column_numbers(keys_);
-  Value reached = columns < column_in(block, reach(rows + 1));
-  if (blocks_may_start_early()) reached = reached & (columns >= block.begin - block.key);
-  if (!with_.problem.left_window) return reached;
-  const Value near = columns >= column_in(block, start(rows));
-  return reached & (with_.problem.sink_tokens ? near | (columns < column_in(block, sinks_)) : near);
+  return begin.defined() ? (columns < end) & (columns >= begin) : columns < end;
 }
 
 Value AttentionMask::seen_by_user(const KeyBlock& block) const {

@@ -8,9 +8,9 @@ namespace warpkiln::kernels {
 
 /// Which keys the queries of one job see, and so which blocks it visits.
 ///
-/// The blocks are numbered: first those of the sink tokens, then from the first key in the window of the job's first
-/// query on. A block that would run past the sinks, or past its sequence in a ragged batch, starts early instead, so
-/// that no value beyond them is loaded. Two rules, `start` and `reach`, give both the mask within a block and the
+/// The blocks are numbered: first those of the sink tokens, then from the first other key in the window of the job's
+/// first query on. A block that would run past the sinks, or past its sequence in a ragged batch, starts early instead,
+/// so that no value beyond them is loaded. Two rules, `start` and `reach`, give both the mask within a block and the
 /// blocks that need none. A user's mask narrows these by way of the block map.
 class AttentionMask {
  public:
@@ -30,10 +30,15 @@ class AttentionMask {
   [[nodiscard]] lang::Value map_word(const lang::Value& word) const;
 
  private:
+  /// Of a block, those that each row sees by the rules. `begin` is undefined if it is sure to be 0.
+  struct Columns {
+    lang::Value begin, end;
+  };
+
   [[nodiscard]] lang::Value start(const lang::Value& row) const;
   [[nodiscard]] lang::Value reach(const lang::Value& row_end) const;
   [[nodiscard]] KeyBlock block(const lang::Value& number) const;
-  [[nodiscard]] bool blocks_may_start_early() const;
+  [[nodiscard]] Columns columns_seen(const KeyBlock& block) const;
   [[nodiscard]] lang::Value cut_rows(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_rule(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_user(const KeyBlock& block) const;
@@ -44,7 +49,7 @@ class AttentionMask {
   const Job& job_;
   int queries_, keys_;  ///< The extents of a block of scores.
   lang::Value seq_q_, seq_k_;
-  lang::Value left_edge_, right_edge_, sinks_;  ///< Query 0's first and last key, and the number of sink tokens.
+  lang::Value left_edge_, right_edge_, sinks_;  ///< Query 0's first and last key, and the sink tokens in reach.
   lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_, last_clear_;
 };
 
