@@ -23,11 +23,11 @@ using ir::Opcode;
 using ir::Type;
 using ir::Value;
 
-bool is_half(DType element) { return element == DType::f16 || element == DType::bf16; }
+/// Whether elements are kept as their bits, and converted by the prelude's functions.
+bool is_coded(DType element) { return numeric::is_narrow_float(element); }
 
 std::string_view element_name(DType element) {
-  require(!numeric::is_float(element) || numeric::bits(element) >= 16, "the CPU cannot compute with {}",
-          numeric::name(element));
+  require(element != DType::e2m1 && element != DType::e8m0, "the CPU cannot compute with {}", numeric::name(element));
   return numeric::name(element);
 }
 
@@ -73,10 +73,10 @@ std::string as_boolean(const std::string& comparison, const Type& compared) {
   return fits ? comparison : vector_cast(comparison, "i32", compared.count());
 }
 
-/// Booleans become 0 and 1, and halves f32.
+/// Booleans become 0 and 1, and narrow floats f32.
 Expression as_number(const Expression& from) {
   const auto& [text, type] = from;
-  if (is_half(type.element))
+  if (is_coded(type.element))
     return {call(fmt::format("from_{}", numeric::name(type.element)), {from}), type.with(DType::f32)};
   if (type.element != DType::boolean) return from;
   return {fmt::format(fmt::runtime(type.is_scalar() ? "i32({})" : "(-{})"), text), type.with(DType::i32)};
@@ -88,7 +88,7 @@ std::string convert(const Expression& from, DType element) {
   const auto& [text, type] = number;
   if (type.element == element) return text;
   if (element == DType::boolean) return as_boolean(fmt::format("({}) != 0", text), type);
-  if (is_half(element)) {
+  if (is_coded(element)) {
     return call(fmt::format("to_{}", numeric::name(element)), {{convert(number, DType::f32), type.with(DType::f32)}});
   }
   if (numeric::is_float(type.element) && !numeric::is_float(element)) {
@@ -160,7 +160,7 @@ class CppPrinter final : public Printer {
   }
 
   [[nodiscard]] std::string float_literal(double number, DType element) const override {
-    if (is_half(element)) return fmt::format("u16({:#x})", numeric::encode(number, element));
+    if (is_coded(element)) return fmt::format("u{}({:#x})", numeric::bits(element), numeric::encode(number, element));
     const double rounded = numeric::round_to(number, element);
     const std::string_view suffix = element == DType::f32 ? "f" : "";
     if (std::isnan(rounded)) return fmt::format("__builtin_nan{}(\"\")", suffix);

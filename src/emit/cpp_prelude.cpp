@@ -11,6 +11,8 @@ std::string_view cpp_prelude() {
                using i64 = long long;
                using f16 = u16;
                using bf16 = u16;
+               using e4m3 = u8;
+               using e5m2 = u8;
                using f32 = float;
                using f64 = double;
 
@@ -236,6 +238,38 @@ std::string_view cpp_prelude() {
                  const Bits beyond = x == x ? Bits{} + 0x7C00 : Bits{} + 0x7E00;
                  const Bits code = size < 0x38800000 ? subnormal : size < 0x477FF000 ? normal : beyond;
                  return __builtin_convertvector(code | ((Bits)x ^ size) >> 16, Vector<u16, n>);
+               }
+
+               template <int n>
+               INLINE Vector<f32, n> from_e5m2(Vector<u8, n> x) {
+                 return from_f16<n>(__builtin_convertvector(x, Vector<u16, n>) << 8);
+               }
+
+               // In f16's fields the same bits are worth 2^8 times less. Only NaN carries out of them when 1 is added.
+               template <int n>
+               INLINE Vector<f32, n> from_e4m3(Vector<u8, n> x) {
+                 const auto bits = __builtin_convertvector(x, Vector<u16, n>), size = bits & 0x7F;
+                 return from_f16<n>((bits ^ size) << 8 | (size | ((size + 1) & 0x80)) << 7) * 256.0f;
+               }
+
+               // Saturates. Floats from `coarse` up are as far apart as the subnormals, so the addition rounds those.
+               template <int n, int fraction_bits, int bias, u32 largest>
+               INLINE Vector<u8, n> to_fp8(Vector<f32, n> x) {
+                 using Bits = Vector<u32, n>;
+                 constexpr u32 dropped = 23 - fraction_bits, coarse = (128 - bias + dropped) << 23;
+                 const Bits size = (Bits)x & 0x7FFFFFFF;
+                 const Bits subnormal = (Bits)((Vector<f32, n>)size + bitcast<f32>(coarse)) - coarse;
+                 const Bits normal = (size - ((127 - bias) << 23) + ((1 << (dropped - 1)) - 1) + (size >> dropped & 1)) >> dropped;
+                 const Bits code = size < (128 - bias) << 23 ? subnormal : normal < largest ? normal : Bits{} + largest;
+                 return __builtin_convertvector((x == x ? code : Bits{} + 0x7F) | ((Bits)x ^ size) >> 24, Vector<u8, n>);
+               }
+               template <int n>
+               INLINE Vector<u8, n> to_e4m3(Vector<f32, n> x) {
+                 return to_fp8<n, 3, 7, 0x7E>(x);
+               }
+               template <int n>
+               INLINE Vector<u8, n> to_e5m2(Vector<f32, n> x) {
+                 return to_fp8<n, 2, 15, 0x7B>(x);
                }
   )cpp";
 }

@@ -43,6 +43,7 @@ std::string cuda_source(const Kernel& kernel, const target::Target& /*target*/) 
 
 void CudaPrinter::open_kernel() {
   write(prelude);
+  write_fp8_conversions();
   Words all = parameters();
   for (const Op& op : kernel().body.ops) {
     if (op.code == Opcode::tensor_map)

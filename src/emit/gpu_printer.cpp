@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "numeric/element.h"
+#include "numeric/fp8.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -16,14 +18,17 @@ namespace {
 
 using namespace ir;
 
-bool is_packed(DType element) { return numeric::bits(element) == 16; }
+bool is_packed(DType element) { return numeric::is_narrow_float(element); }
+int in_register(DType element) { return is_packed(element) ? 32 / numeric::bits(element) : 1; }
 
-/// In registers, where a lone 16-bit element is the low half of a word.
+/// In registers, where a lone narrow float is the low part of a word, and the rest may be anything.
 std::string_view register_type(DType element) {
   switch (element) {
     case DType::f32: return "float";
     case DType::f16:
-    case DType::bf16: return "u32";
+    case DType::bf16:
+    case DType::e4m3:
+    case DType::e5m2: return "u32";
     case DType::f64: return "double";
     case DType::u8: return "u8";
     case DType::i32: return "int";
@@ -35,12 +40,13 @@ std::string_view register_type(DType element) {
 
 std::string_view memory_type(DType element) {
   if (element == DType::boolean) return "u8";  // Any byte but 0 is true.
-  return is_packed(element) ? "u16" : register_type(element);
+  if (is_packed(element)) return numeric::bits(element) == 8 ? "u8" : "u16";
+  return register_type(element);
 }
 
 std::vector<std::string> register_names(const Type& type, std::string_view variable) {
   if (type.is_scalar()) return {std::string(variable)};
-  std::vector<std::string> names(is_packed(type.element) ? divide_up(type.count(), 2) : type.count());
+  std::vector<std::string> names(divide_up(type.count(), in_register(type.element)));
   for (int index = 0; index < length(names); ++index) names[index] = fmt::format("{}_{}", variable, index);
   return names;
 }
@@ -49,10 +55,37 @@ bool is_one(const Op* op) { return op != nullptr && op->code == Opcode::constant
 
 /// The language's own type for this many registers, whose fields are x, y, z and w.
 std::string wide_type(DType element, int words) {
-  if (numeric::bits(element) == 8) return fmt::format("uchar{}", words);
+  if (numeric::bits(element) == 8 && !is_packed(element)) return fmt::format("uchar{}", words);
   const std::string_view base =
       is_packed(element) ? "uint" : (element == DType::i64 ? "longlong" : register_type(element));
   return fmt::format("{}{}", base, words);
+}
+
+/// Whether the vector is two fp8 elements, which take half a register.
+bool is_half_word(const Type& type) { return numeric::is_fp8(type.element) && type.count() == 2; }
+
+/// A register, and which byte of it.
+using Byte = std::pair<std::string, int>;
+
+/// A word made of these four bytes. One instruction picks from two registers.
+std::string gather_bytes(std::array<Byte, 4> bytes) {
+  const std::string low = bytes[0].first;
+  const auto* other = std::find_if(bytes.begin(), bytes.end(), [&](const Byte& byte) { return byte.first != low; });
+  const std::string high = other == bytes.end() ? low : other->first;
+  int selector = 0;
+  for (int at = 0; at < 4; ++at) {
+    if (bytes[at].first != low && bytes[at].first != high) continue;
+    selector |= (bytes[at].second + (at >= 2 && low == high ? 4 : (bytes[at].first == low ? 0 : 4))) << 4 * at;
+  }
+  const auto in_either = [&](const Byte& byte) { return byte.first == low || byte.first == high; };
+  const bool complete = std::all_of(bytes.begin(), bytes.end(), in_either);
+  if (complete && low == high && selector == 0x7610) return low;
+  std::string merged = fmt::format("__byte_perm({}, {}, {:#x})", low, high, selector);
+  if (complete) return merged;
+  for (int at = 0; at < 4; ++at) {
+    if (in_either(bytes[at])) bytes[at] = {merged, at};
+  }
+  return gather_bytes(bytes);
 }
 
 }  // namespace
@@ -76,7 +109,7 @@ std::string GpuPrinter::float_literal(double number, DType element) const {
   if (is_packed(element)) {
     std::uint16_t bits = 0;
     numeric::store(&bits, 0, element, number);
-    return fmt::format("{:#x}u", bits * 0x10001U);
+    return fmt::format("{:#x}u", bits * (numeric::bits(element) == 8 ? 0x1010101U : 0x10001U));
   }
   const auto single = static_cast<float>(number);
   if (!std::isfinite(single)) return fmt::format("__uint_as_float({:#x}u)", std::bit_cast<std::uint32_t>(single));
@@ -156,8 +189,10 @@ void GpuPrinter::print_constant(const Op& op) {
 
 void GpuPrinter::print_broadcast(const Op& op) {
   const std::string& scalar = name(op.operands[0]);
+  const DType element = type(op.result()).element;
   const std::string word =
-      is_packed(type(op.result()).element) ? fmt::format("__byte_perm({}, 0, 0x1010)", scalar) : scalar;
+      is_packed(element) ? fmt::format("__byte_perm({}, 0, {})", scalar, numeric::bits(element) == 8 ? "0" : "0x1010")
+                         : scalar;
   rename(op, Words(words(op.result()).size(), word));
 }
 
@@ -170,7 +205,7 @@ void GpuPrinter::rename(const Op& op, Words words) {
 }
 
 void GpuPrinter::print_elementwise(const Op& op) {
-  ensure(!is_packed(type(op.operands.back()).element), "{} of 16-bit elements should have been widened",
+  ensure(!is_packed(type(op.operands.back()).element), "{} of narrow floats should have been widened",
          info(op.code).name);
   std::vector<Words> by_register(type(op.result()).count());
   for (const Value operand : op.operands) {
@@ -228,32 +263,37 @@ void GpuPrinter::print_conversion(const Op& op) {
   const Words source = words(op.operands[0]);
   const auto element = [&](int index) {
     if (!is_packed(from.element)) return source[index];
-    return fmt::format("widen_{}({}{})", numeric::name(from.element), source[index / 2],
-                       index % 2 == 0 ? "" : " >> 16");
+    const int shift = index * numeric::bits(from.element) % 32;
+    return fmt::format("widen_{}({}{})", numeric::name(from.element), source[index / in_register(from.element)],
+                       shift == 0 ? "" : fmt::format(" >> {}", shift));
   };
   define(op.result(), [&](int index) {
     if (!is_packed(to)) return fmt::format("{}({})", register_type(to), element(index));
-    return fmt::format("pack_{}({}, {})", numeric::name(to), element(2 * index),
-                       element(std::min(2 * index + 1, from.count() - 1)));
+    Words parts(in_register(to));
+    for (int at = 0; at < length(parts); ++at)
+      parts[at] = element(std::min(length(parts) * index + at, from.count() - 1));
+    return fmt::format("pack_{}({})", numeric::name(to), fmt::join(parts, ", "));
   });
 }
 
 void GpuPrinter::print_pick(const Op& op) {
-  const bool packed = is_packed(type(op.result()).element);
-  std::vector<std::pair<std::string, int>> elements;  // A register, and which half of it.
+  const int per_register = in_register(type(op.result()).element);
+  const int bytes_each = 4 / per_register;
+  std::vector<Byte> elements;  // Where each starts.
   for (const Value operand : op.operands) {
     const Words own = words(operand);
     for (int index = 0; index < type(operand).count(); ++index)
-      elements.emplace_back(own[packed ? index / 2 : index], index % 2);
+      elements.emplace_back(own[index / per_register], index % per_register * bytes_each);
   }
   const Integers& indices = op.attributes.integers("indices");
   Words picked;
-  for (int at = 0; at < length(indices); at += packed ? 2 : 1) {
-    const auto& [low, low_half] = elements[indices[at]];
-    const auto& [high, high_half] = elements[indices[std::min(at + 1, length(indices) - 1)]];
-    const int selector = (0x10 + low_half * 0x22) | (0x54 + high_half * 0x22) << 8;
-    const bool whole = !packed || (low == high && low_half == 0 && high_half == 1);
-    picked.push_back(whole ? low : fmt::format("__byte_perm({}, {}, {:#x})", low, high, selector));
+  for (int first = 0; first < length(indices); first += per_register) {
+    std::array<Byte, 4> bytes;
+    for (int at = 0; at < 4; ++at) {
+      bytes[at] = elements[indices[std::min(first + at / bytes_each, length(indices) - 1)]];
+      bytes[at].second += at % bytes_each;
+    }
+    picked.push_back(gather_bytes(bytes));
   }
   rename(op, picked);
 }
@@ -284,6 +324,7 @@ void GpuPrinter::print_read(const Op& op) {
   const Value result = op.result();
   const std::string place = pointer(op.operands[0], op.operands[1]);
   if (type(result).count() == 1) return define(result, fmt::format("*({})", place));
+  if (is_half_word(type(result))) return define(result, fmt::format("*reinterpret_cast<const u16*>({})", place));
   line("const auto {} = *reinterpret_cast<const {}*>({});", name(result),
        wide_type(type(result).element, length(words(result))), place);
   define(result, [&](int index) { return fmt::format("{}.{}", name(result), "xyzw"[index]); });
@@ -294,6 +335,7 @@ void GpuPrinter::print_write(const Op& op) {
   const Words fields = words(value);
   const std::string place = pointer(op.operands[0], op.operands[1]);
   if (type(value).count() == 1) return line("*({}) = {};", place, fields[0]);
+  if (is_half_word(type(value))) return line("*reinterpret_cast<u16*>({}) = {};", place, fields[0]);
   line("*reinterpret_cast<{}*>({}) = {{{}}};", wide_type(type(value).element, length(fields)), place,
        fmt::join(fields, ", "));
 }

@@ -1,6 +1,6 @@
 // What CUDA and HIP share. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several times as
-// long over arrays and unrolled loops. 16-bit elements lie two to a register. Each dialect's prelude defines the same
-// types and small functions.
+// long over arrays and unrolled loops. Narrow floats lie two or four to a register. Each dialect's prelude defines the
+// same types and small functions.
 #pragma once
 
 #include <functional>
@@ -37,6 +37,8 @@ class GpuPrinter : public Printer {
   /// Writes a long list over several lines.
   void write_list(std::string_view head, const Words& items, std::string_view separator);
   std::string pointer(ir::Value memory, ir::Value index);
+  /// Follows the dialect's prelude. Writes nothing if the kernel has no fp8.
+  void write_fp8_conversions();
   /// The declarations of the kernel's arguments.
   Words parameters();
   /// Null for an argument.

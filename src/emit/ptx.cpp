@@ -177,11 +177,16 @@ void CudaPrinter::print_wgmma(const Op& op) {
   const std::array operands{assembly.list(accumulates ? "+f" : "=f", words(result)),
                             shared_a ? descriptor(op.operands[0], "a_high") : assembly.list("r", words(op.operands[0])),
                             descriptor(op.operands[1], "b_high")};
-  const std::string a_transposed = shared_a ? fmt::format("{}, ", op.attributes.count("a_transposed")) : "";
-  write(assembly.statement(fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, 1, 1, {4}{5};",
-                                       2 * type(result).count(), op.attributes.text("type"), fmt::join(operands, ", "),
-                                       accumulates ? 1 : 0, a_transposed, op.attributes.count("b_transposed")),
-                           false));
+  const std::string& a_type = op.attributes.text("type");
+  const bool halves = a_type == "f16" || a_type == "bf16";
+  std::string transposes;
+  if (halves && shared_a) transposes += fmt::format(", {}", op.attributes.count("a_transposed"));
+  if (halves) transposes += fmt::format(", {}", op.attributes.count("b_transposed"));
+  write(assembly.statement(
+      fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {}, {}, 1, 1{};", 2 * type(result).count(),
+                  halves ? 16 : 32, a_type, op.attributes.has("b_type") ? op.attributes.text("b_type") : a_type,
+                  fmt::join(operands, ", "), accumulates ? 1 : 0, transposes),
+      false));
 }
 
 /// The compiler cannot see that a fence or a wait concerns these registers. An empty `asm` that names them keeps their

@@ -15,7 +15,10 @@ bool remove_dead_code(ir::Kernel& kernel, const target::Target& target);
 
 // Tile IR.
 
-/// Makes every dot sum in f32 and convert back, and gives it operands of one type: f32, if they differ.
+/// Where a GPU cannot multiply fp8 tiles as they are, converts each to the other operand's type, or both to f16.
+bool widen_fp8_operands(ir::Kernel& kernel, const target::Target& target);
+/// Makes every dot sum in f32 and convert back, and gives it operands of one type: f32, if they differ. The two fp8
+/// types mix.
 bool widen_dots(ir::Kernel& kernel, const target::Target& target);
 /// Does the arithmetic of narrow floats in f32. Afterwards they are only moved, multiplied by dots, and converted to
 /// and from f32.
@@ -43,6 +46,9 @@ bool assign_layouts(ir::Kernel& kernel, const target::Target& target);
 /// Puts the loads of rings, and the operands that a dot reads from there, in shared memory. Notes on each load whether
 /// the copy engine can do it, and on each dot whether the matrix unit can.
 bool stage_operands(ir::Kernel& kernel, const target::Target& target);
+/// Gives the operands of each fp8 dot the layouts that the matrix unit asks for, under one order of the contraction: if
+/// `b` must be laid out anew in any case, the order in which `a` needs no shuffles.
+bool order_contractions(ir::Kernel& kernel, const target::Target& target);
 /// Makes an `if_any` always run if one warp could not run it alone.
 bool settle_votes(ir::Kernel& kernel, const target::Target& target);
 /// Where the matrix unit works in the background, starts each dot in place and awaits it as late as possible: before

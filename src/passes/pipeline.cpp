@@ -14,6 +14,7 @@ constexpr ir::Level tile = ir::Level::tile, async = ir::Level::async, lane = ir:
 
 std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
   std::vector<Pass> passes{
+      {"widen_fp8_operands", tile, tile, widen_fp8_operands},
       {"widen_dots", tile, tile, widen_dots},
       {"widen_arithmetic", tile, tile, widen_arithmetic},
       {"remove_round_trips", tile, tile, remove_round_trips},  // Those two leave a narrowing after each op.
@@ -36,6 +37,7 @@ std::vector<Pass> gpu_passes() {
   return after_tile_passes({
       {"assign_layouts", tile, async, assign_layouts},
       {"stage_operands", async, async, stage_operands},
+      {"order_contractions", async, async, order_contractions},
       {"settle_votes", async, async, settle_votes},  // Once it is known which ops go through shared memory.
       {"simplify", async, async, simplify},
       {"await_dots", async, async, await_dots},

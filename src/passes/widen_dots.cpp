@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "ir/builder.h"
+#include "numeric/fp8.h"
 #include "passes/passes.h"
 #include "support/error.h"
 
@@ -16,7 +17,8 @@ bool widen_dots(ir::Kernel& kernel, const target::Target& target) {
 
     // No type narrower than f32 holds both f16 and bf16.
     const DType a = kernel.type(op.operands[0]).element;
-    const bool widens_operands = a != kernel.type(op.operands[1]).element || a == DType::f64;
+    const DType b = kernel.type(op.operands[1]).element;
+    const bool widens_operands = (a != b && !(numeric::is_fp8(a) && numeric::is_fp8(b))) || a == DType::f64;
     for (std::size_t index = widens_operands ? 0 : 2; index < op.operands.size(); ++index) {
       op.operands[index] = builder.convert(op.operands[index], DType::f32);
     }

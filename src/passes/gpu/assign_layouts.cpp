@@ -63,7 +63,7 @@ void lay_out_values(Kernel& kernel, const Values& values, int warps, bool fetche
     Type& type = kernel.type(value);
     if (!type.is_tile()) continue;
     const bool only_fetched = type.element == DType::u8 || type.element == DType::f64;
-    require(only_fetched ? fetched : type.element == DType::boolean || numeric::bits(type.element) >= 16,
+    require(only_fetched ? fetched : type.element != DType::e2m1 && type.element != DType::e8m0,
             "tiles of {} are not built yet on GPUs", numeric::name(type.element));
     type = type.with(target::register_layout(type.extents(), warps));
   }

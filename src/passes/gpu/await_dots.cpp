@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <numeric>
 #include <utility>
 
 #include "ir/builder.h"
+#include "passes/gpu/homes.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
@@ -14,36 +14,6 @@ namespace warpkiln::passes {
 namespace {
 
 using namespace ir;
-
-/// Values that loops and branches carry into one another, and that therefore live in the same registers.
-class Homes {
- public:
-  explicit Homes(const Kernel& kernel) : parent_(kernel.types.size()) {
-    std::iota(parent_.begin(), parent_.end(), 0);
-    walk(kernel.body, [&](const Op& op) {
-      if (is_loop(op)) join_trailing(op.operands, op.results);
-      if (is_loop(op)) join_trailing(op.regions[0].arguments, op.results);
-      for (const Block& region : op.regions) {
-        if (info(op.code).effect == Effect::regions) join_trailing(region.ops.back().operands, op.results);
-      }
-    });
-  }
-
-  [[nodiscard]] bool same(Value first, Value second) const {
-    return first.id < length(parent_) && second.id < length(parent_) && root(first.id) == root(second.id);
-  }
-
- private:
-  [[nodiscard]] int root(int id) const { return parent_[id] == id ? id : root(parent_[id]); }
-
-  void join_trailing(const Values& values, const Values& results) {
-    const int first = length(values) - length(results);
-    for (int index = 0; index < length(results); ++index)
-      parent_[root(values[first + index].id)] = root(results[index].id);
-  }
-
-  std::vector<int> parent_;
-};
 
 bool is_matrix_dot(const Op& op) { return op.code == Opcode::dot && op.attributes.count_or("matrix_unit", 0) != 0; }
 

@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "target/fp8_operands.h"
 #include "target/fragments.h"
 
 namespace warpkiln::passes {
@@ -66,8 +67,11 @@ class Stager {
   }
 
   void stage_dot(Builder& builder, Op dot) {
-    const bool matrix_unit = target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]),
-                                                      kernel_.type(dot.operands[1]), kernel_.attributes.count("warps"));
+    const Type& a = kernel_.type(dot.operands[0]);
+    const Type& b = kernel_.type(dot.operands[1]);
+    const int warps = kernel_.attributes.count("warps");
+    const bool matrix_unit =
+        target::fits_matrix_unit(target_, a, b, warps) || target::multiplies_fp8(target_, a, b, warps);
     dot.attributes.set("matrix_unit", matrix_unit ? 1 : 0);
     if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
       dot.operands[0] = in_shared(builder, dot.operands[0]);

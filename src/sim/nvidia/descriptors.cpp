@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "numeric/dtype.h"
 #include "sim/nvidia/hardware.h"
-#include "sim/nvidia/matrices.h"
 #include "sim/violation.h"
 
 namespace warpkiln::sim::nvidia {
@@ -26,6 +26,7 @@ SharedOperand::SharedOperand(const Launch& launch, std::uint32_t low, std::uint3
   if ((low & 0xC000C000) != 0 || (high & 0x3FFFC000) != 0) {
     violate(0, "bad descriptor: {:#010x}{:08x} has a base offset, or bits outside its fields", high, low);
   }
+  if (transposed && numeric::bits(type) != 16) violate(0, "bad operand: only 16-bit operands can be transposed");
   // Without a base offset, the start must lie in the first 128 bytes of the swizzle's pattern.
   if (swizzled(start_, swizzle_bytes_) != start_) {
     violate(0, "bad descriptor: address {} is not at the start of a {}-byte swizzle's pattern", start_, swizzle_bytes_);
@@ -42,7 +43,7 @@ SharedOperand::SharedOperand(const Launch& launch, std::uint32_t low, std::uint3
   if (buffer_end_ == 0) violate(0, "out of bounds: a descriptor starts at address {}, in no shared buffer", start_);
 }
 
-/// Where k = 8 x `half` to 8 x `half` + 7 of one row or column lie, before the swizzle.
+/// Where the first or second 16 bytes of one row or column lie, before the swizzle.
 Address SharedOperand::along_k(int index, int half) const {
   const Address group = start_ + index / 8 * stride_bytes_;
   if (swizzle_bytes_ == 0) return group + (index % 8) * chunk_bytes + half * leading_bytes_;
@@ -59,8 +60,8 @@ Address SharedOperand::across_k(int first, int k) const {
          (k % 8) * swizzle_bytes_;
 }
 
-std::array<std::array<float, 8>, 16> SharedOperand::read(const Warp& warp, const Event& event, int first) const {
-  std::array<std::array<float, 8>, 16> values;
+RightMatrix SharedOperand::read(const Warp& warp, const Event& event, int first) const {
+  RightMatrix values;
   for (int chunk = 0; chunk < 16; ++chunk) {
     const Address address =
         swizzled(transposed_ ? across_k(first, chunk) : along_k(first + chunk / 2, chunk % 2), swizzle_bytes_);
@@ -70,6 +71,11 @@ std::array<std::array<float, 8>, 16> SharedOperand::read(const Warp& warp, const
     }
     std::array<std::uint16_t, 8> codes{};
     std::memcpy(&codes, read_shared(warp, event, warp.all(), address - shared_base, chunk_bytes), chunk_bytes);
+    if (numeric::bits(type_) == 8) {
+      for (int at = 0; at < 16; ++at)
+        values[16 * (chunk % 2) + at][chunk / 2] = widen(codes[at / 2] >> at % 2 * 8, type_);
+      continue;
+    }
     for (int at = 0; at < 8; ++at) {
       (transposed_ ? values[chunk][at] : values[8 * (chunk % 2) + at][chunk / 2]) = widen(codes[at], type_);
     }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "sim/machine.h"
 #include "sim/memory.h"
+#include "sim/nvidia/matrices.h"
 
 namespace warpkiln::sim::nvidia {
 
@@ -15,7 +15,7 @@ class SharedOperand {
   SharedOperand(const Launch& launch, std::uint32_t low, std::uint32_t high, bool transposed, DType type);
 
   /// Rows `first` to `first + 7` of A, or those columns of B: by k, and then by row or column.
-  [[nodiscard]] std::array<std::array<float, 8>, 16> read(const Warp& warp, const Event& event, int first) const;
+  [[nodiscard]] RightMatrix read(const Warp& warp, const Event& event, int first) const;
 
  private:
   [[nodiscard]] Address along_k(int index, int half) const;

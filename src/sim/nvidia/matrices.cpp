@@ -1,9 +1,12 @@
 // Every fragment is made of 8 x 8 matrices, of which lane l holds row l / 4, columns 2 (l % 4) and 2 (l % 4) + 1.
 #include "sim/nvidia/matrices.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
+#include "numeric/element.h"
 #include "numeric/half.h"
 #include "sim/memory.h"
 #include "sim/nvidia/hardware.h"
@@ -30,9 +33,45 @@ std::array<Address, warp_lanes> locate_rows(Warp& warp, const ir::Op& op, int ma
   return addresses;
 }
 
+/// Eight sums of `before` and 32 products.
+std::array<float, 8> short_sums(const std::array<float, contraction_bytes>& a, const RightMatrix& b,
+                                std::array<float, 8> before) {
+  constexpr std::uint32_t exponent_bits = 0x7F800000;
+  constexpr std::uint32_t kept_bits = ~0U << 10;
+  constexpr float units_in_leading_bit = 0x1p13F;
+  for (int column = 0; column < 8; ++column) {
+    std::array<float, contraction_bytes + 1> terms{before[column]};
+    float plain = before[column];
+    std::uint32_t top = std::bit_cast<std::uint32_t>(plain) & exponent_bits;
+    for (int k = 0; k < contraction_bytes; ++k) {
+      plain += terms[k + 1] = a[k] * b[k][column];
+      top = std::max(top, std::bit_cast<std::uint32_t>(terms[k + 1]) & exponent_bits);
+    }
+    if (top != 0 && std::isfinite(plain)) {
+      const double unit = double{std::bit_cast<float>(top)} / units_in_leading_bit;
+      int units = 0;
+      for (const float term : terms) units += static_cast<int>(term * (1 / unit));
+      plain = static_cast<float>(units * unit);
+    }
+    before[column] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(plain) & kept_bits);
+  }
+  return before;
+}
+
 }  // namespace
 
 float widen(Element element, DType type) {
+  if (numeric::bits(type) == 8) {
+    static const auto tables = [] {
+      std::array<std::array<float, 256>, 2> values{};
+      for (int code = 0; code < 256; ++code) {
+        values[0][code] = static_cast<float>(numeric::decode(code, DType::e4m3));
+        values[1][code] = static_cast<float>(numeric::decode(code, DType::e5m2));
+      }
+      return values;
+    }();
+    return tables[type == DType::e5m2 ? 1 : 0][element & 0xFF];
+  }
   const auto code = static_cast<std::uint16_t>(element);
   return type == DType::bf16 ? numeric::from_bf16(code) : numeric::from_f16(code);
 }
@@ -40,10 +79,13 @@ float widen(Element element, DType type) {
 LeftMatrix gather_left(Registers& registers, ir::Value fragment) {
   const DType type = registers.element_type(fragment);
   LeftMatrix a;
-  for (int element = 0; element < 8; ++element) {
+  const int in_word = 32 / numeric::bits(type);
+  for (int element = 0; element < 4 * in_word; ++element) {
     const Element* lanes = &registers.at(fragment, 0, element);
+    const int word = element / in_word;
     for (int lane = 0; lane < warp_lanes; ++lane) {
-      a[row_of(lane) + 8 * (element / 2 % 2)][column_of(lane, element) + 8 * (element / 4)] = widen(lanes[lane], type);
+      const int k = in_word * (4 * (word / 2) + lane % 4) + element % in_word;
+      a[row_of(lane) + 8 * (word % 2)][k] = widen(lanes[lane], type);
     }
   }
   return a;
@@ -69,6 +111,23 @@ void multiply(Registers& registers, const LeftMatrix& a, std::span<const RightMa
         const float sum = before + product[row_of(lane) + 8 * (element / 2)][column_of(lane, element)];
         sums[lane] = std::bit_cast<std::uint32_t>(sum);
       }
+    }
+  }
+}
+
+void multiply_with_short_sums(Registers& registers, const LeftMatrix& a, std::span<const RightMatrix> b,
+                              ir::Value accumulator, ir::Value result) {
+  for (int panel = 0; panel < length(b); ++panel) {
+    for (int row = 0; row < matrix_side; ++row) {
+      const auto place = [&](ir::Value sums, int column) -> Element& {
+        return registers.at(sums, 4 * (row % 8) + column / 2, 4 * panel + 2 * (row / 8) + column % 2);
+      };
+      std::array<float, 8> sums{};
+      for (int column = 0; accumulator && column < 8; ++column) {
+        sums[column] = std::bit_cast<float>(static_cast<std::uint32_t>(place(accumulator, column)));
+      }
+      sums = short_sums(a[row], b[panel], sums);
+      for (int column = 0; column < 8; ++column) place(result, column) = std::bit_cast<std::uint32_t>(sums[column]);
     }
   }
 }

@@ -33,11 +33,11 @@ SharedOperand shared_operand(Warp& warp, const ir::Op& op, int operand, DType ty
 }
 
 /// Each warp of the four takes 16 of the 64 rows.
-LeftMatrix read_left(const Warp& warp, const SharedOperand& operand, const Event& event) {
+LeftMatrix read_left(const Warp& warp, const SharedOperand& operand, const Event& event, int depth) {
   LeftMatrix a;
   for (int half = 0; half < 2; ++half) {
     const auto rows = operand.read(warp, event, matrix_side * (warp.index % warpgroup_warps) + 8 * half);
-    for (int k = 0; k < matrix_side; ++k) {
+    for (int k = 0; k < depth; ++k) {
       for (int row = 0; row < 8; ++row) a[8 * half + row][k] = rows[k][row];
     }
   }
@@ -108,9 +108,13 @@ void Wgmmas::claim_registers(const Warp& warp, const ir::Op& op) {
 
 void Wgmmas::issue(Warp& warp, const ir::Op& op) {
   const DType type = numeric::dtype_named(op.attributes.text("type")).value_or(DType::boolean);
-  if ((type != DType::f16 && type != DType::bf16) ||
+  const DType b_type =
+      op.attributes.has("b_type") ? numeric::dtype_named(op.attributes.text("b_type")).value_or(DType::boolean) : type;
+  const auto is_byte = [](DType of) { return of == DType::e4m3 || of == DType::e5m2; };
+  const bool halves = type == b_type && (type == DType::f16 || type == DType::bf16);
+  if ((!halves && !(is_byte(type) && is_byte(b_type))) ||
       (has_register_a(warp, op) && warp.registers.element_type(op.operands[0]) != type)) {
-    violate(0, "bad operand: a wgmma's operands are both f16 or both bf16");
+    violate(0, "bad operand: a wgmma's operands are both f16, both bf16 or both fp8");
   }
   const int columns = 2 * warp.registers.count(op.result());
   if (columns % 8 != 0 || columns > most_columns) violate(0, "bad operand: a wgmma cannot have N = {}", columns);
@@ -118,12 +122,13 @@ void Wgmmas::issue(Warp& warp, const ir::Op& op) {
   Event& event = warp.open_event(op, Proxy::async);
   groups_.add(event);
   const LeftMatrix a = has_register_a(warp, op) ? gather_left(warp.registers, op.operands[0])
-                                                : read_left(warp, shared_operand(warp, op, 0, type), event);
-  const SharedOperand right = shared_operand(warp, op, 1, type);
+                                                : read_left(warp, shared_operand(warp, op, 0, type), event,
+                                                            contraction_bytes / numeric::bytes(type));
+  const SharedOperand right = shared_operand(warp, op, 1, b_type);
   std::vector<RightMatrix> b;
   b.reserve(columns / 8);
   for (int column = 0; column < columns; column += 8) b.push_back(right.read(warp, event, column));
-  multiply(warp.registers, a, b, accumulator_of(op), op.result());
+  (halves ? multiply : multiply_with_short_sums)(warp.registers, a, b, accumulator_of(op), op.result());
 }
 
 void Wgmmas::wait(Warp& warp, const ir::Op& op) {

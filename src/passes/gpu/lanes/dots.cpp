@@ -41,6 +41,13 @@ class Fragments {
     return found;
   }
 
+  /// The registers of one instruction's first operand, which lie together.
+  [[nodiscard]] std::vector<int> operand_at(Point first, int count) const {
+    std::vector<int> found(count);
+    std::iota(found.begin(), found.end(), registers_.at(first));
+    return found;
+  }
+
  private:
   std::map<Point, int> registers_;
 };
@@ -142,13 +149,15 @@ class Descriptor {
  public:
   /// `first_row` is a multiple of 64.
   Descriptor(Lowering& lowering, const SharedTile& tile, Index first_row)
-      : layout_(*tile.layout), transposed_(layout::offset_of(layout_, {0, 1}) != 1) {
+      : layout_(*tile.layout),
+        transposed_(layout_.offsets.at(1)[0] != 0),
+        elements_in_unit_(16 / numeric::bytes(lowering.type(tile.buffer).element)) {
     const int rows = layout::shape(layout_)[0];
     panel_elements_ = layout::atom_shape(layout_)[transposed_ ? 0 : 1];
     const int to_next_panel = transposed_ && rows > panel_elements_ ? units({panel_elements_, 0}) : 1;
     const Value address =
         lowering.value(Opcode::shared_address, scalar_type(DType::i32), {tile.buffer, lowering.integer(0)});
-    low_ = ((lowering.index(address) & 0x3ffff) >> 4) + (to_next_panel << 16) + tile.start / elements_in_unit;
+    low_ = ((lowering.index(address) & 0x3ffff) >> 4) + (to_next_panel << 16) + tile.start / elements_in_unit_;
     if (rows > 64) low_ = low_ + first_row / 64 * units({64, 0});
   }
 
@@ -157,16 +166,17 @@ class Descriptor {
 
   /// The distance from 8 rows to the next 8, and the swizzle: 1, 2 or 3 for panels of 128, 64 or 32 bytes.
   [[nodiscard]] std::int64_t high() const {
-    const std::int64_t swizzle = panel_elements_ == 64 ? 1 : (panel_elements_ == 32 ? 2 : 3);
-    return 8 * panel_elements_ / elements_in_unit | swizzle << 30;
+    const int panel_units = panel_elements_ / elements_in_unit_;
+    const std::int64_t swizzle = panel_units == 8 ? 1 : (panel_units == 4 ? 2 : 3);
+    return 8 * panel_units | swizzle << 30;
   }
 
  private:
-  static constexpr int elements_in_unit = 8;  // A descriptor counts in 16 bytes.
-  [[nodiscard]] int units(Point element) const { return layout::offset_of(layout_, element) / elements_in_unit; }
+  [[nodiscard]] int units(Point element) const { return layout::offset_of(layout_, element) / elements_in_unit_; }
 
   Layout layout_;
   bool transposed_;
+  int elements_in_unit_;  ///< A descriptor counts in 16 bytes.
   int panel_elements_ = 0;
   Index low_;
 };
@@ -212,11 +222,14 @@ void StartedDots::start(const Op& op) {
   const Descriptor b(lowering, transposed(lowering.shared_tiles.at(op.operands[1]), b_layout), lowering.index(0));
   Attributes attributes{
       {"type", std::string(numeric::name(a.element))}, {"b_high", b.high()}, {"b_transposed", b.transposed()}};
+  const DType b_element = lowering.source.type(op.operands[1]).element;
+  if (b_element != a.element) attributes.set("b_type", std::string(numeric::name(b_element)));
+  const int depth = 32 / numeric::bytes(a.element);
   std::function<Value(Point)> a_operand;
   if (a.is_tile()) {
     dot.operands.push_back(fenced.back());
     a_operand = [&, a_at = Fragments(*a.layout)](Point first) {
-      return lowering.pick({fenced.back()}, a_at.at(first, step));
+      return lowering.pick({fenced.back()}, a_at.operand_at(first, depth / 2));
     };
   } else {
     const Index warp_row = lowering.thread_point({.warps = result.layout->warps}).at[0];
@@ -226,7 +239,7 @@ void StartedDots::start(const Op& op) {
     a_operand = [descriptor](Point first) { return descriptor.low(first); };
   }
 
-  for (int k = 0; k < a.shape[1]; k += step) {
+  for (int k = 0; k < a.shape[1]; k += depth) {
     for (int piece = 0; piece < length(firsts); ++piece) {
       Values operands{a_operand({firsts[piece][0], k}), b.low({firsts[piece][1], k})};
       if (dot.pieces[piece]) operands.push_back(dot.pieces[piece]);

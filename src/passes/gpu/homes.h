@@ -1,0 +1,43 @@
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "ir/ir.h"
+#include "passes/queries.h"
+#include "support/integers.h"
+
+namespace warpkiln::passes {
+
+/// Values that loops and branches carry into one another, and that therefore live in the same registers.
+class Homes {
+ public:
+  explicit Homes(const ir::Kernel& kernel) : parent_(kernel.types.size()) {
+    std::iota(parent_.begin(), parent_.end(), 0);
+    walk(kernel.body, [&](const ir::Op& op) {
+      if (is_loop(op)) join_trailing(op.operands, op.results);
+      if (is_loop(op)) join_trailing(op.regions[0].arguments, op.results);
+      for (const ir::Block& region : op.regions) {
+        if (info(op.code).effect == ir::Effect::regions) join_trailing(region.ops.back().operands, op.results);
+      }
+    });
+  }
+
+  /// One value of those that share a home, the same for all. A value made since has its own.
+  [[nodiscard]] ir::Value of(ir::Value value) const {
+    while (value.id < length(parent_) && parent_[value.id] != value.id) value.id = parent_[value.id];
+    return value;
+  }
+
+  [[nodiscard]] bool same(ir::Value first, ir::Value second) const { return of(first) == of(second); }
+
+ private:
+  void join_trailing(const ir::Values& values, const ir::Values& results) {
+    const int first = length(values) - length(results);
+    for (int index = 0; index < length(results); ++index) parent_[of(values[first + index]).id] = of(results[index]).id;
+  }
+
+  std::vector<int> parent_;
+};
+
+}  // namespace warpkiln::passes
