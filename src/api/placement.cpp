@@ -14,11 +14,11 @@
 namespace warpkiln::api {
 namespace {
 
-constexpr std::string_view cuda_prefix = "cuda:";
-
 runtime::Device& gpu_at(Location location) {
   std::array<char, 24> name{};
-  char* const digits = std::copy(cuda_prefix.begin(), cuda_prefix.end(), name.data());
+  const std::string_view kind = kind_of_gpu(location.memory);
+  char* digits = std::copy(kind.begin(), kind.end(), name.data());
+  *digits++ = ':';
   const char* const end = std::to_chars(digits, name.data() + name.size(), location.index).ptr;
   return runtime::device_named(std::string_view(name.data(), end - name.data()));
 }
@@ -32,14 +32,16 @@ Tensor dense_like(const Tensor& tensor, const void* data, Location location = {}
 runtime::Device& device_for(Location data, std::string_view name) {
   if (data.memory == Memory::host) return runtime::device_named(name.empty() ? "cpu" : name);
   runtime::Device& device = gpu_at(data);
-  require(name.empty() || name == "cuda" || name == device.name(),
+  require(name.empty() || name == kind_of_gpu(data.memory) || name == device.name(),
           "device must be where the tensors are, {}, but is \"{}\"", device.name(), name);
   return device;
 }
 
 Location location_of(const runtime::Device& device) {
   if (device.uses_host_memory()) return {};
-  return {.memory = Memory::cuda, .index = std::stoi(device.name().substr(cuda_prefix.size()))};
+  const std::string& name = device.name();
+  return {.memory = name.starts_with(kind_of_gpu(Memory::hip)) ? Memory::hip : Memory::cuda,
+          .index = std::stoi(name.substr(name.find(':') + 1))};
 }
 
 bool is_within_reach(const runtime::Device& device, std::string_view name, const Tensor& tensor) {

@@ -121,7 +121,8 @@ const Tensor& of_rank(std::string_view name, const Tensor& tensor, int rank, std
 std::string shape_text(const Tensor& tensor) { return list_text(tensor.shape, tensor.rank); }
 
 std::string location_text(Location location) {
-  return location.memory == Memory::host ? "host memory" : fmt::format("cuda:{}", location.index);
+  return location.memory == Memory::host ? "host memory"
+                                         : fmt::format("{}:{}", kind_of_gpu(location.memory), location.index);
 }
 
 bool is_empty(const Tensor& tensor) {

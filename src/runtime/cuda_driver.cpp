@@ -9,7 +9,6 @@ namespace {
 
 constexpr Result not_initialized = 3;
 constexpr Result stub_library = 34;
-constexpr Result no_device = 100;
 
 SharedLibrary open_library(const std::string& path) {
   try {
@@ -67,7 +66,7 @@ std::unique_ptr<Driver> start_driver() {
   const Result started = initialize(0);
   if (started == stub_library)
     fail<DeviceError>("no NVIDIA driver: {} is the CUDA toolkit's stub, made only for linking", path);
-  if (started != no_device) {
+  if (started != gpu::no_device) {
     driver->check(started, "start the NVIDIA driver");
     driver->check(get_count(&driver->device_count), "count the GPUs");
   }
@@ -86,32 +85,24 @@ std::unique_ptr<Driver> start_driver() {
 
 }  // namespace
 
-void Driver::report(Result result, std::string_view what) const {
+Result Driver::enter(Context context, Context* previous) const {
+  const Result result = current_context(previous);
+  return result != 0 || *previous == context ? result : push_context(context);
+}
+
+std::string Driver::explain(Result result) const {
   const char* name = nullptr;
   const char* meaning = nullptr;
-  if (error_name(result, &name) != 0 || error_string(result, &meaning) != 0) {
-    fail<DeviceError>("could not {}: CUDA error {}", what, result);
-  }
-  fail<DeviceError>("could not {}: {} ({}){}", what, meaning, name,
-                    result == not_initialized ? ". CUDA does not work after a fork of a process that has used it" : "");
+  if (error_name(result, &name) != 0 || error_string(result, &meaning) != 0)
+    return fmt::format("CUDA error {}", result);
+  return fmt::format(
+      "{} ({}){}", meaning, name,
+      result == not_initialized ? ". CUDA does not work after a fork of a process that has used it" : "");
 }
 
 const Driver& driver() {
   static auto* const drivers = new OnceTable<Driver>;
   return drivers->get(Key("cuda"), start_driver);
-}
-
-ContextScope::ContextScope(const Gpu& gpu) : driver_(gpu.driver) {
-  Context current = nullptr;
-  driver_->check(driver_->current_context(&current), "read the thread's CUDA context");
-  if (current == gpu.context) return;
-  driver_->check(driver_->push_context(gpu.context), "enter the GPU's context");
-  pushed_ = true;
-}
-
-ContextScope::~ContextScope() {
-  Context popped = nullptr;
-  if (pushed_) driver_->pop_context(&popped);
 }
 
 }  // namespace warpkiln::runtime::cuda

@@ -64,44 +64,40 @@ void encode_tensor_map(const Driver& driver, const Signature::TensorMap& wanted,
 
 class CudaExecutable final : public Executable {
  public:
-  CudaExecutable(const Gpu& gpu, const Program& program, const std::string& name)
-      : gpu_(gpu), signature_(program.signature) {
-    const Driver& driver = *gpu_.driver;
-    const ContextScope scope(gpu_);
-    const OutsideCapture outside(driver);
-    // The module is never unloaded: a graph may hold its kernel.
-    Module module = nullptr;
-    driver.check(driver.load_module(&module, program.binary.data()), "load the kernel " + name);
-    driver.check(driver.module_function(&function_, module, name.c_str()), "find the kernel " + name);
-    driver.check(
-        driver.set_function_attribute(function_, FunctionAttribute::most_dynamic_shared_bytes, signature_.shared_bytes),
-        fmt::format("give the kernel {} its {} bytes of shared memory", name, signature_.shared_bytes));
+  CudaExecutable(const gpu::Gpu& gpu, const Program& program, const std::string& name)
+      : gpu_(gpu), signature_(program.signature), function_(gpu::load_function(gpu, program.binary, name)) {
+    const gpu::ContextScope scope(gpu_);
+    const gpu::OutsideCapture outside(driver_);
+    driver_.check(driver_.set_function_attribute(function_, FunctionAttribute::most_dynamic_shared_bytes,
+                                                 signature_.shared_bytes),
+                  fmt::format("give the kernel {} its {} bytes of shared memory", name, signature_.shared_bytes));
   }
 
   void launch(int blocks, std::span<const ir::Argument> arguments, Stream stream) const override {
     if (blocks <= 0) return;
-    const Driver& driver = *gpu_.driver;
     PackedArguments packed(signature_, arguments);
-    const ContextScope scope(gpu_);
+    const gpu::ContextScope scope(gpu_);
     for (int i = 0; i < signature_.tensor_map_count; ++i) {
       const Signature::TensorMap& map = signature_.tensor_maps[i];
-      encode_tensor_map(driver, map, signature_.parameters[map.parameter],
+      encode_tensor_map(driver_, map, signature_.parameters[map.parameter],
                         std::get<ir::TensorArgument>(arguments[map.parameter]), packed.tensor_map(i));
     }
-    driver.check(driver.launch(function_, blocks, 1, 1, signature_.threads, 1, 1, signature_.shared_bytes, stream,
-                               packed.pointers(), nullptr),
-                 "launch the kernel");
+    driver_.check(driver_.launch(function_, blocks, 1, 1, signature_.threads, 1, 1, signature_.shared_bytes, stream,
+                                 packed.pointers(), nullptr),
+                  "launch the kernel");
   }
 
  private:
-  Gpu gpu_;
+  const Driver& driver_ = cuda::driver();
+  gpu::Gpu gpu_;
   Signature signature_;
-  Function function_ = nullptr;
+  Function function_;
 };
 
 }  // namespace
 
-std::unique_ptr<const Executable> load_executable(const Gpu& gpu, const Program& program, const std::string& name) {
+std::unique_ptr<const Executable> load_executable(const gpu::Gpu& gpu, const Program& program,
+                                                  const std::string& name) {
   return std::make_unique<CudaExecutable>(gpu, program, name);
 }
 

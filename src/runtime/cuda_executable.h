@@ -9,6 +9,6 @@
 namespace warpkiln::runtime::cuda {
 
 /// `name` is the cubin's entry point.
-std::unique_ptr<const Executable> load_executable(const Gpu& gpu, const Program& program, const std::string& name);
+std::unique_ptr<const Executable> load_executable(const gpu::Gpu& gpu, const Program& program, const std::string& name);
 
 }  // namespace warpkiln::runtime::cuda

@@ -120,9 +120,9 @@ class Cuda : public Nvrtc {
     return runtime::cuda::load_executable(first_gpu(), {runtime::signature_of(kernel), cubin}, kernel.name);
   }
 
-  static runtime::cuda::Gpu first_gpu() {
-    runtime::cuda::Gpu gpu{&runtime::cuda::driver()};
-    gpu.driver->retain_primary_context(&gpu.context, 0);
+  static runtime::gpu::Gpu first_gpu() {
+    runtime::gpu::Gpu gpu{&runtime::cuda::driver()};
+    gpu.driver->open(&gpu.context, 0);
     return gpu;
   }
 
@@ -244,7 +244,7 @@ TEST_F(Cuda, RunsOnItsOwnDeviceFromAnyThreadAndSharesTheDiskCache) {
   marking_executable(*first, 1);
   const std::array<ir::Argument, 2> arguments{ir::TensorArgument{}, std::int64_t{1}};
   in_threads(1, [&](int) {
-    const runtime::cuda::ContextScope other(first_gpu());
+    const runtime::gpu::ContextScope other(first_gpu());
     marking_executable(*second, 1).launch(3, arguments, &stream);
   });
   EXPECT_EQ(driver->launch.device, 1);
@@ -254,7 +254,7 @@ TEST_F(Cuda, RunsOnItsOwnDeviceFromAnyThreadAndSharesTheDiskCache) {
 }
 
 TEST_F(Cuda, AWarmCallNeitherAllocatesNorPushesNorWaits) {
-  const runtime::cuda::ContextScope current(first_gpu());
+  const runtime::gpu::ContextScope current(first_gpu());
   const std::array<ir::Argument, 2> arguments{ir::TensorArgument{}, std::int64_t{1}};
   const auto call = [&] {
     runtime::Device& device = runtime::device_named("cuda:0");
@@ -270,7 +270,7 @@ TEST_F(Cuda, AWarmCallNeitherAllocatesNorPushesNorWaits) {
 TEST_F(Cuda, EachStreamHasItsOwnCounters) {
   const auto device = make_cuda_device(0);
   StandInStream other{.id = 11};
-  auto* const per_thread = reinterpret_cast<runtime::Stream>(runtime::cuda::per_thread_stream);
+  auto* const per_thread = reinterpret_cast<runtime::Stream>(runtime::gpu::per_thread_stream);
   std::set<void*> sets;
   for (int time = 0; time < 2; ++time) {
     for (const runtime::Stream each : std::array<runtime::Stream, 4>{nullptr, &stream, &other, per_thread}) {

@@ -1,11 +1,11 @@
-#include "runtime/cuda_scratch.h"
+#include "runtime/gpu_scratch.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "runtime/cuda_counters.h"
+#include "runtime/gpu_counters.h"
 
-namespace warpkiln::runtime::cuda {
+namespace warpkiln::runtime::gpu {
 
 void ScratchPool::lend(std::size_t bytes, Stream stream, const std::function<void(void*)>& work) {
   constexpr std::size_t least_bytes = std::size_t{1} << 16U;
@@ -33,4 +33,4 @@ void* ScratchPool::allocate(std::size_t bytes) const {
   return address;
 }
 
-}  // namespace warpkiln::runtime::cuda
+}  // namespace warpkiln::runtime::gpu

@@ -1,9 +1,9 @@
-#include "runtime/cuda_counters.h"
+#include "runtime/gpu_counters.h"
 
 #include <atomic>
 #include <utility>
 
-namespace warpkiln::runtime::cuda {
+namespace warpkiln::runtime::gpu {
 namespace {
 
 constexpr std::size_t set_bytes = counter_count * sizeof(std::int32_t);
@@ -18,7 +18,7 @@ Key stream_key(const Driver& driver, Stream stream) {
     return Key("thread", thread);
   }
   std::uint64_t id = 0;
-  driver.check(driver.stream_id(stream, &id), "identify the stream");
+  driver.check(driver.identify(stream, &id), "identify the stream");
   return Key("stream", id);
 }
 
@@ -53,4 +53,4 @@ void CounterPool::refill() {
   end_ = next_ + chunk_bytes;
 }
 
-}  // namespace warpkiln::runtime::cuda
+}  // namespace warpkiln::runtime::gpu

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <mutex>
 
-#include "runtime/cuda_driver.h"
+#include "runtime/gpu_driver.h"
 #include "runtime/once_table.h"
 
-namespace warpkiln::runtime::cuda {
+namespace warpkiln::runtime::gpu {
 
 /// A handle will not do: a new stream may get the handle of one whose work is still running, and one handle stands for
 /// every thread's own default stream.
@@ -32,4 +32,4 @@ class CounterPool {
   std::byte* end_ = nullptr;
 };
 
-}  // namespace warpkiln::runtime::cuda
+}  // namespace warpkiln::runtime::gpu

@@ -4,10 +4,10 @@
 #include <functional>
 #include <mutex>
 
-#include "runtime/cuda_driver.h"
+#include "runtime/gpu_driver.h"
 #include "runtime/once_table.h"
 
-namespace warpkiln::runtime::cuda {
+namespace warpkiln::runtime::gpu {
 
 /// Scratch memory on one GPU, shared as `CounterPool` shares counters: a stream has one piece, and a captured launch
 /// keeps its own for good.
@@ -30,4 +30,4 @@ class ScratchPool {
   OnceTable<Piece> by_stream_;
 };
 
-}  // namespace warpkiln::runtime::cuda
+}  // namespace warpkiln::runtime::gpu
