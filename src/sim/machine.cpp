@@ -52,17 +52,21 @@ void watch_written_tensors(Launch& launch) {
 
 }  // namespace
 
-Launch::Launch(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, int lanes)
-    : kernel(&kernel),
+Launch::Launch(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, Architecture chip)
+    : architecture(std::move(chip)), kernel(&kernel),
       arguments(arguments),
       blocks(blocks),
-      lanes(lanes),
+      lanes(architecture.lanes),
       warps(kernel.attributes.count("threads") / lanes),
       shared_bytes(kernel.attributes.count_or("shared_bytes", 0)),
       registers(kernel, lanes) {
   const int threads = kernel.attributes.count("threads");
   if (threads < lanes || threads > most_threads || threads % lanes != 0) {
     fail<Fault>("bad launch: a block is whole warps and at most {} threads, not {}", most_threads, threads);
+  }
+  if (shared_bytes > architecture.most_shared_bytes) {
+    fail<Fault>("bad launch: a block has at most {} bytes of shared memory, not {}", architecture.most_shared_bytes,
+                shared_bytes);
   }
   add_tensors(*this);
   ir::walk(kernel.body, [&](const ir::Op& op) {
@@ -77,7 +81,7 @@ ThreadBlock::ThreadBlock(Launch& launch, int index)
       index(index),
       shared(launch.shared_bytes, std::byte{0xFF}),
       ordering(index, launch.warps, launch.lanes),
-      named_barriers(named_barrier_count) {
+      named_barriers(named_barrier_count), instructions(launch.architecture.make_instructions(launch)) {
   for (NamedBarrier& barrier : named_barriers) barrier.signal = ordering.make_signal();
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,9 +23,24 @@
 
 namespace warpkiln::sim {
 
-struct Launch {
-  Launch(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, int lanes);
+class InstructionSet;
+struct Launch;
 
+/// What a vendor, or one of its chips, decides.
+struct Architecture {
+  int lanes;
+  int most_shared_bytes;
+  int banks;
+  /// Whether `shuffle` and `vote_any` order the accesses of a warp's lanes, as `sync_warp` does.
+  bool shuffles_order_lanes;
+  /// For one block.
+  std::function<std::unique_ptr<InstructionSet>(const Launch&)> make_instructions;
+};
+
+struct Launch {
+  Launch(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, Architecture chip);
+
+  Architecture architecture;
   const ir::Kernel* kernel;
   std::span<const ir::Argument> arguments;
   int blocks;
@@ -55,9 +71,9 @@ class InstructionSet {
   /// An op that is blocked is run again when the block has made progress.
   virtual Step run(Warp& warp, const ir::Op& op) = 0;
   /// Sees each op but those of control, before it runs.
-  virtual void observe(Warp& warp, const ir::Op& op) = 0;
+  virtual void observe(Warp& /*warp*/, const ir::Op& /*op*/) {}
   /// Control flow has given a value a new name.
-  virtual void renamed(Warp& warp, ir::Value from, ir::Value to) = 0;
+  virtual void renamed(Warp& /*warp*/, ir::Value /*from*/, ir::Value /*to*/) {}
   /// The warp has come to its end. `last` says that it ends the block.
   virtual void finish(Warp& warp, bool last) = 0;
 };

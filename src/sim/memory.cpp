@@ -14,7 +14,7 @@ namespace warpkiln::sim {
 namespace {
 
 constexpr int widest_access_bytes = 16;
-constexpr int banks = 32;
+constexpr int most_banks = 64;
 constexpr int bank_bytes = 4;
 
 std::byte* host_pointer(const Warp& warp, const Buffer& buffer, Address address) {
@@ -104,13 +104,13 @@ void write_memory(const Warp& warp, const Buffer& buffer, const Event& event, La
   std::memcpy(place, data.data(), data.size());
 }
 
-// One pass serves 128 bytes' worth of neighbouring lanes, if no two of them want different words of one bank.
+// One pass serves as many neighbouring lanes as fill the banks, if no two of them want different words of one bank.
 void count_bank_conflicts(const Warp& warp, Lanes lanes, std::span<const Address> addresses, int bytes) {
   const int width = std::max(bytes, bank_bytes);
-  const int lanes_per_pass = banks * bank_bytes / width;
+  const int lanes_per_pass = warp.launch().architecture.banks * bank_bytes / width;
   for (int first = 0; first < length(addresses); first += lanes_per_pass) {
-    std::array<Address, banks> seen{};
-    std::array<int, banks> demands{};
+    std::array<Address, most_banks> seen{};
+    std::array<int, most_banks> demands{};
     int distinct = 0;
     int passes = 1;
     for (const int lane : lanes& Lanes{Lanes::first(lanes_per_pass).bits << first}) {

@@ -34,9 +34,8 @@ void arrive(Warp& warp, NamedBarrier& barrier, std::int64_t id, int threads) {
 
 }  // namespace
 
-Step run_named_barrier(Warp& warp, const ir::Op& op) {
+Step run_named_barrier(Warp& warp, const ir::Op& op, std::int64_t id) {
   warp.converge();
-  const std::int64_t id = warp.uniform(op.operands[0], "the barrier's id");
   if (id < 0 || id >= length(warp.block->named_barriers)) violate(0, "misused barrier: no named barrier has id {}", id);
   NamedBarrier& barrier = warp.block->named_barriers[id];
   const Time phase = warp.awaited_phase.value_or(barrier.phases);

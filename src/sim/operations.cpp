@@ -9,7 +9,6 @@
 #include "numeric/dtype.h"
 #include "sim/elementwise.h"
 #include "sim/memory.h"
-#include "sim/named_barriers.h"
 #include "support/integers.h"
 
 namespace warpkiln::sim {
@@ -71,8 +70,13 @@ void run_bitcast(Warp& warp, const ir::Op& op) {
   }
 }
 
+void meet_to_exchange(const Warp& warp) {
+  if (warp.launch().architecture.shuffles_order_lanes) return warp.converge();
+  warp.require_all_lanes();
+}
+
 void run_shuffle(Warp& warp, const ir::Op& op) {
-  warp.converge();
+  meet_to_exchange(warp);
   Registers& registers = warp.registers;
   for (const int lane : warp.all()) {
     // The hardware looks only at the low bits.
@@ -84,7 +88,7 @@ void run_shuffle(Warp& warp, const ir::Op& op) {
 }
 
 void run_vote_any(Warp& warp, const ir::Op& op) {
-  warp.converge();
+  meet_to_exchange(warp);
   const std::span<Element> votes = warp.registers.all(op.operands[0]);
   give(warp, op, std::count(votes.begin(), votes.end(), 1) > 0 ? 1 : 0);
 }
@@ -126,8 +130,6 @@ Step run_operation(Warp& warp, const ir::Op& op) {
     case Opcode::vote_any: run_vote_any(warp, op); break;
     case Opcode::elect: run_elect(warp, op); break;
     case Opcode::sync_warp: warp.converge(); break;
-    case Opcode::sync_threads:
-    case Opcode::arrive_threads: return run_named_barrier(warp, op);
     default: return warp.block->instructions->run(warp, op);
   }
   return Step::done;

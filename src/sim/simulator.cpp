@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/amd/instructions.h"
 #include "sim/control.h"
 #include "sim/machine.h"
 #include "sim/nvidia/instructions.h"
@@ -27,7 +28,6 @@ constexpr std::array<Policy, 4> policies{{{256, 0}, {4096, 8}, {16, 8}, {4, 0}}}
 
 struct Resident {
   Resident(Launch& launch, int index) : block(launch, index), unfinished(launch.warps) {
-    block.instructions = nvidia::make_instructions(block);
     for (int warp = 0; warp < launch.warps; ++warp) warps.emplace_back(block, warp);
   }
 
@@ -126,7 +126,7 @@ class Scheduler {
 Statistics simulate(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, std::uint64_t seed) {
   require(kernel.level == ir::Level::lane && kernel.attributes.has("threads"),
           "the simulator runs a GPU's Lane IR, and `{}` is not that", kernel.name);
-  Launch launch(kernel, blocks, arguments, nvidia::warp_lanes);
+  Launch launch(kernel, blocks, arguments, kernel.attributes.has("chip") ? amd::architecture(kernel.attributes.text("chip")) : nvidia::architecture());
   Scheduler(launch, seed).run();
   return launch.statistics;
 }

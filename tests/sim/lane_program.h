@@ -37,11 +37,14 @@ struct LaneProgram {
   };
 
   std::string body;
+  std::string chip;  ///< An AMD one, or empty for NVIDIA.
   int threads = 32;
   int blocks = 1;
   Matrix in;
   Matrix out;
   std::vector<double> input;  ///< As it lies in memory. If empty, each element is its index.
+
+  [[nodiscard]] int lanes() const { return chip == "gfx942" ? 64 : 32; }
 
   /// The same, with the first `old` of the body replaced.
   [[nodiscard]] LaneProgram with(std::string_view old, std::string_view replacement) const {
@@ -60,7 +63,7 @@ struct LaneProgram {
 };
 
 inline std::string LaneProgram::text() const {
-  std::set<int> numbers{0, 32};
+  std::set<int> numbers{0, lanes()};
   std::string ops;
   std::istringstream lines(body);
   for (std::string line; std::getline(lines, line);) {
@@ -73,15 +76,15 @@ inline std::string LaneProgram::text() const {
   }
   std::string constants;
   for (const int number : numbers) constants += fmt::format("%{0} = constant value={0} : i32\n", number);
-  return fmt::format(R"(lane kernel test(%in: tensor {}[?x?], %out: tensor {}[?x?]) shared_bytes=32768 threads={} {{
+  return fmt::format(R"(lane kernel test(%in: tensor {}[?x?], %out: tensor {}[?x?]) {}shared_bytes=32768 threads={} {{
     {}%thread = thread_index : i32
     %block = block_index : i32
-    %warp = divide %thread, %32 : i32
-    %lane = remainder %thread, %32 : i32
+    %warp = divide %thread, %{} : i32
+    %lane = remainder %thread, %{} : i32
     %first = equal %thread, %0 : bool
     %leader = equal %lane, %0 : bool
     {}}})",
-                     numeric::name(in.element), numeric::name(out.element), threads, constants, ops);
+                     numeric::name(in.element), numeric::name(out.element), chip.empty() ? "" : "chip=\"" + chip + "\" ", threads, constants, lanes(), lanes(), ops);
 }
 
 inline LaneProgram::Outcome LaneProgram::run(std::uint64_t seed) const {

@@ -1,6 +1,10 @@
 #include "sim/nvidia/instructions.h"
 
+#include <memory>
+
+#include "sim/named_barriers.h"
 #include "sim/nvidia/async_copies.h"
+#include "sim/nvidia/hardware.h"
 #include "sim/nvidia/matrices.h"
 #include "sim/nvidia/mbarriers.h"
 #include "sim/nvidia/tensor_copies.h"
@@ -12,8 +16,6 @@ namespace warpkiln::sim::nvidia {
 namespace {
 
 using ir::Opcode;
-
-constexpr int most_shared_bytes = 227 * 1024;
 
 void run_shared_address(Warp& warp, const ir::Op& op) {
   const Buffer& buffer = warp.buffer(op.operands[0]);
@@ -30,6 +32,8 @@ class Instructions final : public InstructionSet {
 
   Step run(Warp& warp, const ir::Op& op) override {
     switch (op.code) {
+      case Opcode::sync_threads:
+      case Opcode::arrive_threads: return run_named_barrier(warp, op, warp.uniform(op.operands[0], "the barrier's id"));
       case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
       case Opcode::barrier_init: barriers_.init(warp, op); break;
       case Opcode::barrier_arrive: barriers_.arrive(warp, op); break;
@@ -82,12 +86,12 @@ class Instructions final : public InstructionSet {
 
 }  // namespace
 
-std::unique_ptr<InstructionSet> make_instructions(ThreadBlock& block) {
-  if (block.launch->shared_bytes > most_shared_bytes) {
-    fail<Fault>("bad launch: a block has at most {} bytes of shared memory, not {}", most_shared_bytes,
-                block.launch->shared_bytes);
-  }
-  return std::make_unique<Instructions>(*block.launch);
+Architecture architecture() {
+  return {.lanes = warp_lanes,
+          .most_shared_bytes = 227 * 1024,
+          .banks = 32,
+          .shuffles_order_lanes = true,
+          .make_instructions = [](const Launch& launch) { return std::make_unique<Instructions>(launch); }};
 }
 
 }  // namespace warpkiln::sim::nvidia
