@@ -120,6 +120,7 @@ void define(nb::module_& module) {
     dtypes[name] = static_cast<int>(dtype);
   }
   module.attr("dtypes") = dtypes;
+  module.attr("first_hip_gpu") = first_hip_gpu;
   module.attr("version") = WARPKILN_PACKAGE_VERSION;
   define_call<attention>(module, "attention");
   define_call<workspace_bytes>(module, "workspace_bytes");

@@ -16,6 +16,14 @@ inline std::int64_t integer_at(nanobind::handle tuple, Py_ssize_t index) {
   return value;
 }
 
+/// A view numbers all GPUs in one row: NVIDIA's from 0, and AMD's from this.
+inline constexpr int first_hip_gpu = 1 << 16;
+
+inline Location location_of_gpu(int gpu) {
+  if (gpu < 0) return {};
+  return gpu < first_hip_gpu ? Location{Memory::cuda, gpu} : Location{Memory::hip, gpu - first_hip_gpu};
+}
+
 /// A view is the tuple (address, dtype, shape, strides in elements, GPU or -1).
 inline Tensor tensor_of(nanobind::handle view) {
   const auto items = nanobind::borrow<nanobind::tuple>(view);
@@ -25,7 +33,7 @@ inline Tensor tensor_of(nanobind::handle view) {
   Tensor tensor{.data = reinterpret_cast<void*>(integer_at(view, 0)),
                 .dtype = static_cast<DType>(integer_at(view, 1)),
                 .rank = static_cast<int>(nanobind::len(shape)),
-                .location = gpu < 0 ? Location{} : Location{Memory::cuda, gpu}};
+                .location = location_of_gpu(gpu)};
   // A rank past the limit is kept, so that the call refuses it by name.
   for (int axis = 0; axis < std::min(tensor.rank, Tensor::max_rank); ++axis) {
     tensor.shape[axis] = integer_at(shape, axis);

@@ -48,9 +48,9 @@ def library_of(name: str, array: object) -> Library:
 
 def _find_library(name: str, array: object) -> Library:
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
-        from ._torch_arrays import TorchLibrary
+        from ._torch_arrays import torch_library
 
-        return TorchLibrary()
+        return torch_library()
     if "numpy" in sys.modules and isinstance(array, sys.modules["numpy"].ndarray):
         from ._numpy_arrays import NumpyLibrary
 

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 _View: TypeAlias = tuple[int, int, tuple[int, ...], tuple[int, ...], int]
 
 dtypes: dict[str, int]
+first_hip_gpu: int
 version: str
 
 def attention(

@@ -26,7 +26,7 @@ def _gradient_error(name: str) -> ValueError:
 
 def _require_cpu(name: str, tensor: Tensor) -> None:
     if not tensor.is_cpu:
-        raise ValueError(f"{name} must be on the CPU or an NVIDIA GPU, but is on {tensor.device}")
+        raise ValueError(f"{name} must be on the CPU or an NVIDIA or AMD GPU, but is on {tensor.device}")
 
 
 class TorchLibrary:
@@ -35,7 +35,6 @@ class TorchLibrary:
     def __init__(self) -> None:
         # PyTorch's own compiler uses this one. The public way builds an object, and takes microseconds.
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
-        self._cuda_is_nvidia = torch.version.hip is None
 
     def read(self, name: str, array: Any, codes: dict[Any, int] = _FLOAT_CODES) -> tuple[View, Any]:
         if not isinstance(array, Tensor):
@@ -47,7 +46,7 @@ class TorchLibrary:
         code = codes.get(array.dtype)
         if code is None:
             raise dtype_error(name, array.dtype)
-        if not (array.is_cuda and self._cuda_is_nvidia):
+        if not array.is_cuda:
             _require_cpu(name, array)
         if array.is_neg():
             array = array.resolve_neg()
@@ -82,3 +81,27 @@ class TorchLibrary:
             array.copy_(owner)
         # If autograd saved the old contents, it must notice that they are gone.
         torch.autograd.graph.increment_version(array)
+
+
+def _on_amd(view: View, owner: Any) -> tuple[View, Any]:
+    address, code, shape, strides, gpu = view
+    return (address, code, shape, strides, gpu if gpu < 0 else gpu + _core.first_hip_gpu), owner
+
+
+class RocmTorchLibrary(TorchLibrary):
+    """PyTorch's build for ROCm calls AMD's GPUs "cuda"."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        stream = self.stream
+        self.stream = lambda gpu: stream(gpu - _core.first_hip_gpu)
+
+    def read(self, name: str, array: Any, codes: dict[Any, int] = _FLOAT_CODES) -> tuple[View, Any]:
+        return _on_amd(*super().read(name, array, codes))
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: Any) -> tuple[View, Any]:
+        return _on_amd(*super().allocate(like, shape, dtype))
+
+
+def torch_library() -> TorchLibrary:
+    return TorchLibrary() if torch.version.hip is None else RocmTorchLibrary()

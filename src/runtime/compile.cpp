@@ -10,7 +10,8 @@ namespace {
 
 std::unique_ptr<Compiler> find_compiler(const target::Target& target, std::string_view architecture) {
   if (target.language == target::Language::cpp) return find_host_compiler();
-  return find_nvrtc(architecture.empty() ? target.name : architecture);
+  if (architecture.empty()) architecture = target.name;
+  return target.language == target::Language::hip ? find_hip_compiler(architecture) : find_nvrtc(architecture);
 }
 
 }  // namespace
@@ -26,6 +27,10 @@ std::string missing_compiler(const target::Target& target) {
 
 Binary compile(const std::string& source, const target::Target& target, std::string_view architecture) {
   return find_compiler(target, architecture)->compile(source);
+}
+
+std::string amd_assembly(const std::string& source, const target::Target& target) {
+  return find_hip_compiler(target.name, HipOutput::assembly)->compile(source).bytes;
 }
 
 Binary compile(ir::Kernel kernel, const target::Target& target, std::string_view architecture) {

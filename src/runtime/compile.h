@@ -11,8 +11,8 @@
 namespace warpkiln::runtime {
 
 struct Binary {
-  std::string bytes;  ///< A cubin, or a shared library.
-  std::string log;    ///< What the compiler said. For CUDA, that includes the report of `ptxas -v`.
+  std::string bytes;  ///< A cubin, an AMD code object, or a shared library.
+  std::string log;    ///< What the compiler said. For a GPU, that includes its registers and spills.
 };
 
 /// Why `compile` cannot work for this target here; empty if it can.
@@ -21,6 +21,9 @@ std::string missing_compiler(const target::Target& target);
 /// `architecture` is a GPU's own, such as "sm_89", and by default the target's name. Throws `DeviceError`, with the
 /// log, if the compiler is missing or fails.
 Binary compile(const std::string& source, const target::Target& target, std::string_view architecture = {});
+
+/// The instructions that `compile` makes of HIP source, as text.
+std::string amd_assembly(const std::string& source, const target::Target& target);
 
 /// Lowers a kernel of any level, emits it and compiles it.
 Binary compile(ir::Kernel kernel, const target::Target& target, std::string_view architecture = {});

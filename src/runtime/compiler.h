@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,8 +19,11 @@ class Compiler {
   [[nodiscard]] virtual Binary compile(const std::string& source) const = 0;
 };
 
-/// Both throw `DeviceError` if there is none. An NVRTC no newer than `driver_major` is preferred.
+enum class HipOutput : std::uint8_t { code_object, assembly };
+
+/// These throw `DeviceError` if there is none. An NVRTC no newer than `driver_major` is preferred.
 std::unique_ptr<Compiler> find_host_compiler();
 std::unique_ptr<Compiler> find_nvrtc(std::string_view architecture, int driver_major = 99);
+std::unique_ptr<Compiler> find_hip_compiler(std::string_view architecture, HipOutput output = HipOutput::code_object);
 
 }  // namespace warpkiln::runtime

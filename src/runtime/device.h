@@ -24,7 +24,7 @@
 
 namespace warpkiln::runtime {
 
-/// A `CUstream`, where null is the legacy default stream. Devices that use host memory ignore it.
+/// A `CUstream` or a `hipStream_t`, where null is the legacy default stream. Devices that use host memory ignore it.
 using Stream = void*;
 
 /// A device's memory, at a multiple of 256 bytes.
@@ -94,7 +94,7 @@ class Device {
   OnceTable<const Executable> executables_;
 };
 
-/// "cpu", "cuda" (which is "cuda:0"), "cuda:N" or "sim:TARGET". The device lasts as long as the process. A name of
+/// "cpu", "cuda" (which is "cuda:0"), "cuda:N", "hip", "hip:N" or "sim:TARGET". The device lasts as long as the process. A name of
 /// another form is an `ArgumentError`; a device that this machine lacks is a `DeviceError` that says why.
 Device& device_named(std::string_view name);
 

@@ -12,5 +12,7 @@ std::unique_ptr<Device> make_simulated_device(const target::Target& target);
 
 /// Throws `DeviceError` if the driver, the GPU or NVRTC is missing. No context is made before the first use.
 std::unique_ptr<Device> make_cuda_device(int index);
+/// Throws `DeviceError` if the HIP runtime, the GPU or clang is missing.
+std::unique_ptr<Device> make_hip_device(int index);
 
 }  // namespace warpkiln::runtime

@@ -6,21 +6,30 @@
 #include "runtime/cuda_driver.h"
 #include "runtime/device.h"
 #include "runtime/device_kinds.h"
+#include "runtime/hip_driver.h"
 #include "support/error.h"
 
 namespace warpkiln::runtime {
 namespace {
 
-constexpr std::array<std::string_view, 2> unbuilt_kinds{"hip", "vulkan"};
+struct GpuKind {
+  const char* name;
+  int (*count)();  ///< Throws `DeviceError` if there is none.
+  std::unique_ptr<Device> (*make)(int index);
+};
+
+/// The best first.
+constexpr std::array gpu_kinds{
+    GpuKind{"cuda", [] { return cuda::driver().device_count; }, make_cuda_device},
+    GpuKind{"hip", [] { return hip::driver().device_count; }, make_hip_device},
+};
+
+constexpr std::array<std::string_view, 1> unbuilt_kinds{"vulkan"};
 
 /// Never destroyed, so that threads may still be at work when the process exits.
 OnceTable<Device>& devices() {
   static auto* const table = new OnceTable<Device>;
   return *table;
-}
-
-Device& cuda_device(int index) {
-  return devices().get(Key("cuda", index), [&] { return make_cuda_device(index); });
 }
 
 /// N for "KIND:N", and 0 for "KIND".
@@ -49,13 +58,13 @@ DeviceStatus status_of(const std::string& name) {
   }
 }
 
-std::vector<DeviceStatus> list_gpus() {
+std::vector<DeviceStatus> list_gpus(const GpuKind& kind) {
   std::vector<DeviceStatus> found;
   try {
-    const int count = cuda::driver().device_count;
-    for (int index = 0; index < count; ++index) found.push_back(status_of(fmt::format("cuda:{}", index)));
+    const int count = kind.count();
+    for (int index = 0; index < count; ++index) found.push_back(status_of(fmt::format("{}:{}", kind.name, index)));
   } catch (const DeviceError& error) {
-    found.push_back({"cuda", false, error.what()});
+    found.push_back({kind.name, false, error.what()});
   }
   return found;
 }
@@ -63,9 +72,14 @@ std::vector<DeviceStatus> list_gpus() {
 }  // namespace
 
 Device& device_named(std::string_view name) {
-  if (const std::optional<int> index = index_in(name, "cuda")) return cuda_device(*index);
+  for (const GpuKind& kind : gpu_kinds) {
+    if (const std::optional<int> index = index_in(name, kind.name)) {
+      return devices().get(Key(kind.name, *index), [&] { return kind.make(*index); });
+    }
+  }
   if (name == "cpu") return devices().get(Key("cpu"), make_cpu_device);
-  std::string known = "cpu, cuda, cuda:N";
+  std::string known = "cpu";
+  for (const GpuKind& kind : gpu_kinds) known += fmt::format(", {0}, {0}:N", kind.name);
   for (const std::string& simulator : simulator_names()) {
     if (name == simulator) {
       const target::Target& target = target::named(name.substr(name.find(':') + 1));
@@ -74,22 +88,26 @@ Device& device_named(std::string_view name) {
     }
     known += ", " + simulator;
   }
-  const bool planned = name.starts_with("sim:gfx") || std::any_of(unbuilt_kinds.begin(), unbuilt_kinds.end(),
+  const bool planned = std::any_of(unbuilt_kinds.begin(), unbuilt_kinds.end(),
                                                                   [&](auto kind) { return index_in(name, kind); });
   if (planned) fail<ArgumentError>("device \"{}\" is not built yet; use one of {}", name, known);
   fail<ArgumentError>("device must be one of {}, but is \"{}\"", known, name);
 }
 
 Device& best_device() {
-  for (const DeviceStatus& gpu : list_gpus()) {
-    if (gpu.available) return device_named(gpu.name);
+  for (const GpuKind& kind : gpu_kinds) {
+    for (const DeviceStatus& gpu : list_gpus(kind)) {
+      if (gpu.available) return device_named(gpu.name);
+    }
   }
   return device_named("cpu");
 }
 
 std::vector<DeviceStatus> list_devices() {
-  std::vector<DeviceStatus> all = list_gpus();
-  all.insert(all.begin(), status_of("cpu"));
+  std::vector<DeviceStatus> all{status_of("cpu")};
+  for (const GpuKind& kind : gpu_kinds) {
+    for (DeviceStatus& gpu : list_gpus(kind)) all.push_back(std::move(gpu));
+  }
   for (const std::string_view kind : unbuilt_kinds) all.push_back({std::string(kind), false, "not built yet"});
   for (const std::string& name : simulator_names()) all.push_back(status_of(name));
   return all;

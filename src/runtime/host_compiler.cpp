@@ -7,12 +7,10 @@
 #endif
 
 #include <array>
-#include <cerrno>
-#include <system_error>
-#include <vector>
+#include <optional>
 
-#include "runtime/cache_slot.h"
 #include "runtime/compiler.h"
+#include "runtime/compiler_program.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -42,8 +40,10 @@ constexpr std::array flags = {
     "-shared",
     // Reading the C++ library and the start files would be most of the link.
     "-nostdlib",
+    "-lgcc",
+    "-lm",
+    "-lc",
 };
-constexpr std::array libraries = {"-lgcc", "-lm", "-lc"};
 
 /// What "native" means here: machines may share a cache.
 std::string processor_identity() {
@@ -65,28 +65,6 @@ std::string processor_identity() {
 #endif
 }
 
-/// Runs `work` in a new temporary folder. That may be full, read-only or closed to code, so the cache's is tried next.
-template <typename Work>
-auto in_scratch_folder(const Work& work) {
-  try {
-    return work(TemporaryFolder().path());
-  } catch (const DeviceError& first) {
-    const std::string fallback = cache_folder();
-    if (!make_folder(fallback)) throw;
-    try {
-      return work(TemporaryFolder(fallback).path());
-    } catch (const DeviceError&) {
-      throw DeviceError(first.what());
-    }
-  }
-}
-
-std::string put_file(std::string path, std::string_view bytes) {
-  if (!publish_file(path, bytes))
-    fail<DeviceError>("cannot write {}: {}", path, std::generic_category().message(errno));
-  return path;
-}
-
 class HostCompiler final : public Compiler {
  public:
   explicit HostCompiler(std::string path) : path_(std::move(path)) {}
@@ -95,17 +73,7 @@ class HostCompiler final : public Compiler {
   [[nodiscard]] std::string identity() const override { return file_identity(path_) + "\n" + processor_identity(); }
 
   [[nodiscard]] Binary compile(const std::string& source) const override {
-    return in_scratch_folder([&](const std::string& folder) {
-      const std::string output = folder + "/kernel.so";
-      std::vector<std::string> command{path_, put_file(folder + "/kernel.cpp", source), "-o", output};
-      command.insert(command.end(), flags.begin(), flags.end());
-      command.insert(command.end(), libraries.begin(), libraries.end());
-      std::string failure = run_program(std::move(command), folder + "/log");
-      Binary binary{read_file(output).value_or(""), read_file(folder + "/log").value_or("")};
-      if (failure.empty() && binary.bytes.empty()) failure = "wrote nothing";
-      if (!failure.empty()) fail<DeviceError>("the C++ compiler {} {}\n{}", path_, failure, binary.log);
-      return binary;
-    });
+    return CompilerProgram{"C++", path_, "kernel.cpp"}.run(source, flags);
   }
 
  private:
@@ -126,10 +94,12 @@ std::unique_ptr<Compiler> find_host_compiler() {
 }
 
 SharedLibrary load_host_binary(const std::string& binary) {
-  return in_scratch_folder([&](const std::string& folder) {
+  std::optional<SharedLibrary> library;
+  in_scratch_folder([&](const std::string& folder) {
     // The loader hands back an earlier library of the same path, so the path tells the contents.
-    return SharedLibrary(put_file(fmt::format("{}/{}.so", folder, digest(binary)), binary));
+    library.emplace(put_file(fmt::format("{}/{}.so", folder, digest(binary)), binary));
   });
+  return *library;
 }
 
 }  // namespace warpkiln::runtime

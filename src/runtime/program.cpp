@@ -35,6 +35,14 @@ std::optional<Program> read_program(const CacheSlot& slot) {
   return program;
 }
 
+const char* source_ending(target::Language language) {
+  switch (language) {
+    case target::Language::cuda: return ".cu";
+    case target::Language::hip: return ".hip";
+    default: return ".cpp";
+  }
+}
+
 }  // namespace
 
 Program obtain_program(ir::Kernel kernel, const target::Target& target, const Compiler& compiler) {
@@ -49,7 +57,7 @@ Program obtain_program(ir::Kernel kernel, const target::Target& target, const Co
   const std::string source = emit::source(kernel, target);
   Program program{signature_of(kernel), compiler.compile(source).bytes};
   count_compile();
-  slot.write(flatten(program), source, target.language == target::Language::cuda ? ".cu" : ".cpp");
+  slot.write(flatten(program), source, source_ending(target.language));
   return program;
 }
 

@@ -11,6 +11,8 @@ SharedLibrary::SharedLibrary(std::string path)
   if (handle_ == nullptr) throw DeviceError(dlerror());
 }
 
+bool SharedLibrary::is_loaded(const std::string& name) { return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
+
 void* SharedLibrary::address(const char* name) const {
   void* found = dlsym(handle_, name);
   if (found == nullptr) fail<DeviceError>("{} has no function {}", path_, name);

@@ -10,6 +10,9 @@ class SharedLibrary {
   /// Throws `DeviceError`, with the loader's reason.
   explicit SharedLibrary(std::string path);
 
+  /// Whether the process holds a library of this name already.
+  static bool is_loaded(const std::string& name);
+
   /// Throws `DeviceError` if there is no such function.
   template <typename Function>
   void bind(Function*& function, const char* name) const {

@@ -1,0 +1,26 @@
+// A libamdhip64 that runs nothing. It is written against HIP's own header, and records each call in a line of text.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace warpkiln::testing {
+
+struct StandInHip {
+  // Set by the test.
+  int count_result = 0;
+  int version = 60342134;
+  std::string architecture = "gfx942:sramecc+:xnack-";
+  void* capturing = nullptr;  ///< The stream that is, if any.
+  int launch_result = 0;
+  std::vector<std::size_t> argument_bytes;
+
+  // Recorded.
+  std::vector<std::string> calls;  ///< As "hipMalloc on 1", with the current device. Queries are left out.
+  unsigned machine = 0;            ///< EF_AMDGPU_MACH, of the last code object.
+  std::vector<std::string> arguments;
+  void* stream = nullptr;  ///< Of the last launch.
+};
+
+}  // namespace warpkiln::testing
