@@ -22,7 +22,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 MAKEFLAGS += --no-print-directory
 
 build_packages := g++ cmake ninja-build ccache git libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev
-test_packages := $(build_packages) libgtest-dev libgmock-dev python3-dev
+test_packages := $(build_packages) libgtest-dev libgmock-dev python3-dev clang-22 lld-22 libamdhip64-dev
 
 configure = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=$(shell command -v ccache)
 configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \

@@ -94,8 +94,9 @@ class Device {
   OnceTable<const Executable> executables_;
 };
 
-/// "cpu", "cuda" (which is "cuda:0"), "cuda:N", "hip", "hip:N" or "sim:TARGET". The device lasts as long as the process. A name of
-/// another form is an `ArgumentError`; a device that this machine lacks is a `DeviceError` that says why.
+/// "cpu", "cuda" (which is "cuda:0"), "cuda:N", "hip", "hip:N" or "sim:TARGET". The device lasts as long as the
+/// process. A name of another form is an `ArgumentError`; a device that this machine lacks is a `DeviceError` that says
+/// why.
 Device& device_named(std::string_view name);
 
 /// The first GPU that can be used, else the CPU.

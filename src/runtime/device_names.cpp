@@ -88,8 +88,8 @@ Device& device_named(std::string_view name) {
     }
     known += ", " + simulator;
   }
-  const bool planned = std::any_of(unbuilt_kinds.begin(), unbuilt_kinds.end(),
-                                                                  [&](auto kind) { return index_in(name, kind); });
+  const bool planned =
+      std::any_of(unbuilt_kinds.begin(), unbuilt_kinds.end(), [&](auto kind) { return index_in(name, kind); });
   if (planned) fail<ArgumentError>("device \"{}\" is not built yet; use one of {}", name, known);
   fail<ArgumentError>("device must be one of {}, but is \"{}\"", known, name);
 }

@@ -13,7 +13,8 @@
 namespace warpkiln::runtime {
 namespace {
 
-constexpr std::string_view clang_advice = "install clang 22 and lld 22 (on Debian, clang-22 and lld-22), or name a clang in WARPKILN_HIP_CLANG";
+constexpr std::string_view clang_advice =
+    "install clang 22 and lld 22 (on Debian, clang-22 and lld-22), or name a clang in WARPKILN_HIP_CLANG";
 
 constexpr std::array hip_flags = {
     "-std=c++20",
@@ -75,7 +76,8 @@ std::string find_clang() {
     fail<DeviceError>("no HIP compiler: WARPKILN_HIP_CLANG is \"{}\", which is not a program", *chosen);
   }
   // Builtins change between versions, so the one that the source is written for comes first.
-  const std::array<std::string, 3> names{"clang-22", environment("ROCM_PATH").value_or("/opt/rocm") + "/llvm/bin/clang", "clang"};
+  const std::array<std::string, 3> names{"clang-22", environment("ROCM_PATH").value_or("/opt/rocm") + "/llvm/bin/clang",
+                                         "clang"};
   for (const std::string& name : names) {
     if (const auto path = find_program(name)) return *path;
   }

@@ -33,14 +33,18 @@ class HipExecutable final : public Executable {
   gpu::Function function_;
 };
 
-std::unique_ptr<const Executable> load_code_object(const gpu::Gpu& gpu, const Program& program, const std::string& name) {
+std::unique_ptr<const Executable> load_code_object(const gpu::Gpu& gpu, const Program& program,
+                                                   const std::string& name) {
   return std::make_unique<HipExecutable>(gpu, program, name);
 }
 
 /// The chips of a generation share their instructions and their LDS.
 const target::Target& target_for_amd(std::string_view architecture) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> generations{
-      {{"gfx110", "gfx1100"}, {"gfx115", "gfx1100"}, {"gfx120", "gfx1201"}, {"gfx942", "gfx942"}, {"gfx1250", "gfx1250"}}};
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> generations{{{"gfx110", "gfx1100"},
+                                                                                      {"gfx115", "gfx1100"},
+                                                                                      {"gfx120", "gfx1201"},
+                                                                                      {"gfx942", "gfx942"},
+                                                                                      {"gfx1250", "gfx1250"}}};
   for (const auto& [start, name] : generations) {
     if (architecture.starts_with(start)) return target::named(name);
   }
@@ -60,12 +64,12 @@ std::unique_ptr<Device> make_hip_device(int index) {
   const std::string_view full_name = found.architecture.data();
   const std::string_view architecture = full_name.substr(0, full_name.find(':'));
   const target::Target& target = target_for_amd(architecture);
-  Device::Properties properties{
-      .name = fmt::format("hip:{}", index),
-      .description = fmt::format("{}, {} multiprocessors, {} kernels", found.name.data(), found.compute_units, target.name),
-      .target = &target,
-      .cores = found.compute_units,
-      .uses_host_memory = false};
+  Device::Properties properties{.name = fmt::format("hip:{}", index),
+                                .description = fmt::format("{}, {} multiprocessors, {} kernels", found.name.data(),
+                                                           found.compute_units, target.name),
+                                .target = &target,
+                                .cores = found.compute_units,
+                                .uses_host_memory = false};
   return gpu::make_device(std::move(properties), driver, index, find_hip_compiler(architecture), load_code_object);
 }
 

@@ -79,7 +79,8 @@ std::unique_ptr<Driver> start_runtime() {
   const Result counted = get_count(&driver->device_count);
   if (counted != gpu::no_device) driver->check(counted, "start the HIP runtime");
   if (counted == gpu::no_device || driver->device_count == 0) {
-    throw DeviceError("the HIP runtime finds no GPU: it needs the amdgpu driver, and leave to use /dev/kfd and /dev/dri");
+    throw DeviceError(
+        "the HIP runtime finds no GPU: it needs the amdgpu driver, and leave to use /dev/kfd and /dev/dri");
   }
   int version = 0;
   driver->check(get_version(&version), "read the HIP runtime's version");
@@ -113,7 +114,9 @@ Result Driver::identify(Stream stream, std::uint64_t* id) const {
   return 0;
 }
 
-std::string Driver::explain(Result result) const { return fmt::format("{} ({})", error_string(result), error_name(result)); }
+std::string Driver::explain(Result result) const {
+  return fmt::format("{} ({})", error_string(result), error_name(result));
+}
 
 const Driver& driver() {
   static auto* const drivers = new OnceTable<Driver>;

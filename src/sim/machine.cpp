@@ -53,7 +53,8 @@ void watch_written_tensors(Launch& launch) {
 }  // namespace
 
 Launch::Launch(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, Architecture chip)
-    : architecture(std::move(chip)), kernel(&kernel),
+    : architecture(std::move(chip)),
+      kernel(&kernel),
       arguments(arguments),
       blocks(blocks),
       lanes(architecture.lanes),
@@ -81,7 +82,8 @@ ThreadBlock::ThreadBlock(Launch& launch, int index)
       index(index),
       shared(launch.shared_bytes, std::byte{0xFF}),
       ordering(index, launch.warps, launch.lanes),
-      named_barriers(named_barrier_count), instructions(launch.architecture.make_instructions(launch)) {
+      named_barriers(named_barrier_count),
+      instructions(launch.architecture.make_instructions(launch)) {
   for (NamedBarrier& barrier : named_barriers) barrier.signal = ordering.make_signal();
 }
 

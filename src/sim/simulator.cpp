@@ -126,7 +126,9 @@ class Scheduler {
 Statistics simulate(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments, std::uint64_t seed) {
   require(kernel.level == ir::Level::lane && kernel.attributes.has("threads"),
           "the simulator runs a GPU's Lane IR, and `{}` is not that", kernel.name);
-  Launch launch(kernel, blocks, arguments, kernel.attributes.has("chip") ? amd::architecture(kernel.attributes.text("chip")) : nvidia::architecture());
+  Launch launch(
+      kernel, blocks, arguments,
+      kernel.attributes.has("chip") ? amd::architecture(kernel.attributes.text("chip")) : nvidia::architecture());
   Scheduler(launch, seed).run();
   return launch.statistics;
 }

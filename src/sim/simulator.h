@@ -19,7 +19,8 @@ struct Statistics {
   std::int64_t bank_conflicts = 0;  ///< Passes over shared memory beyond the fewest that the accesses could take.
 };
 
-/// Runs a GPU's Lane IR on host memory: on the AMD chip that the kernel's `chip` names, else on NVIDIA's. `seed` chooses how warps and blocks interleave.
+/// Runs a GPU's Lane IR on host memory: on the AMD chip that the kernel's `chip` names, else on NVIDIA's. `seed`
+/// chooses how warps and blocks interleave.
 Statistics simulate(const ir::Kernel& kernel, int blocks, std::span<const ir::Argument> arguments,
                     std::uint64_t seed = 0);
 

@@ -11,7 +11,9 @@ SharedLibrary::SharedLibrary(std::string path)
   if (handle_ == nullptr) throw DeviceError(dlerror());
 }
 
-bool SharedLibrary::is_loaded(const std::string& name) { return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
+bool SharedLibrary::is_loaded(const std::string& name) {
+  return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
 
 void* SharedLibrary::address(const char* name) const {
   void* found = dlsym(handle_, name);

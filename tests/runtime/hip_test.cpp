@@ -103,7 +103,7 @@ TEST_F(Hip, SaysThatTheRuntimeIsTooOld) {
 
 TEST_F(Hip, SaysThatThereIsNoCompiler) {
   set("WARPKILN_HIP_CLANG", path("clang"));
-  expect_missing("no HIP compiler");
+  EXPECT_THAT([] { make_hip_device(0); }, throws<DeviceError>("no HIP compiler"));
 }
 
 TEST_F(Hip, ListsGpusWithoutOpeningThem) {

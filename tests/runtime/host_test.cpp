@@ -29,7 +29,8 @@ void wait_for_file(const std::string& path) {
 
 TEST(DeviceNames, RefusesOtherNames) {
   for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda0", "cuda:99999999999", "sim:cpu", "sim:"}) {
-    EXPECT_THAT([&] { runtime::device_named(name); }, throws<ArgumentError>("must be one of cpu, cuda, cuda:N, hip, hip:N, "));
+    EXPECT_THAT([&] { runtime::device_named(name); },
+                throws<ArgumentError>("must be one of cpu, cuda, cuda:N, hip, hip:N, "));
   }
   for (const char* name : {"vulkan"}) {
     EXPECT_THAT([&] { runtime::device_named(name); }, throws<ArgumentError>(std::string(name) + "\" is not built yet"));

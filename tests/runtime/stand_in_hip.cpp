@@ -30,7 +30,8 @@ namespace gpu = warpkiln::runtime::gpu;
 using warpkiln::runtime::hip::DeviceProperties;
 using warpkiln::runtime::hip::Driver;
 
-static_assert(sizeof(DeviceProperties) == sizeof(FirstProperties) && alignof(DeviceProperties) == alignof(FirstProperties));
+static_assert(sizeof(DeviceProperties) == sizeof(FirstProperties) &&
+              alignof(DeviceProperties) == alignof(FirstProperties));
 static_assert(offsetof(DeviceProperties, compute_units) == offsetof(FirstProperties, multiProcessorCount));
 static_assert(offsetof(DeviceProperties, architecture) == offsetof(FirstProperties, gcnArchName));
 static_assert(gpu::no_device == hipErrorNoDevice && gpu::non_blocking_stream == hipStreamNonBlocking);
@@ -93,7 +94,9 @@ extern "C" {
 
 warpkiln::testing::StandInHip* stand_in() { return &state; }
 
-const char* hipGetErrorName(hipError_t error) { return error == hipErrorOutOfMemory ? "hipErrorOutOfMemory" : "hipErrorOther"; }
+const char* hipGetErrorName(hipError_t error) {
+  return error == hipErrorOutOfMemory ? "hipErrorOutOfMemory" : "hipErrorOther";
+}
 const char* hipGetErrorString(hipError_t /*error*/) { return "it failed"; }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -127,7 +130,8 @@ hipError_t hipSetDevice(int device) {
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   Elf64_Ehdr header;
   std::memcpy(&header, image, sizeof header);
-  if (std::memcmp(image, ELFMAG, SELFMAG) != 0 || header.e_machine != EM_AMDGPU || header.e_type != ET_DYN) return hipErrorInvalidImage;
+  if (std::memcmp(image, ELFMAG, SELFMAG) != 0 || header.e_machine != EM_AMDGPU || header.e_type != ET_DYN)
+    return hipErrorInvalidImage;
   state.machine = header.e_flags & 0xFFU;
   *module = reinterpret_cast<hipModule_t>(const_cast<void*>(image));
   return record_outside_capture("hipModuleLoadData");
@@ -146,12 +150,14 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
 hipError_t hipModuleLaunchKernel(hipFunction_t /*function*/, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                  hipStream_t stream, void** arguments, void** extra) {
-  if (grid_x == 0 || grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra != nullptr) return hipErrorInvalidValue;
+  if (grid_x == 0 || grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra != nullptr)
+    return hipErrorInvalidValue;
   state.stream = stream;
   state.arguments.clear();
-  for (const std::size_t bytes : state.argument_bytes) state.arguments.emplace_back(static_cast<char*>(*arguments++), bytes);
-  record("hipModuleLaunchKernel " + std::to_string(grid_x) + " x " + std::to_string(block_x));
-  return static_cast<hipError_t>(state.launch_result);
+  for (const std::size_t bytes : state.argument_bytes)
+    state.arguments.emplace_back(static_cast<char*>(*arguments++), bytes);
+  if (state.launch_result != 0) return static_cast<hipError_t>(state.launch_result);
+  return record("hipModuleLaunchKernel " + std::to_string(grid_x) + " x " + std::to_string(block_x));
 }
 
 hipError_t hipMalloc(void** address, std::size_t bytes) {

@@ -27,11 +27,11 @@ LaneProgram wave_product(const std::string& chip, int operand_elements) {
     %place = multiply %lane, %8 : i32
     write %out, %place, %d)",
                               operand_elements, 256 / lanes),
-          .chip = chip,
           .threads = lanes,
           .in = {DType::f16, lanes, 32},
           .out = {DType::f32, lanes, 8},
-          .input = std::vector<double>(std::size_t{32} * lanes)};
+          .input = std::vector<double>(std::size_t{32} * lanes),
+          .chip = chip};
 }
 
 struct Slot {
@@ -46,10 +46,10 @@ TEST(WaveMma, PutsEachProductWhereTheChipDoes) {
     Slot d;
   };
   // A[13][k] x B[k][2] is D[13][2]. k is 6, and on gfx1250 27.
-  for (const Case& tested : {Case{"gfx1100", 16, {{13, 6}, {29, 6}}, {{2, 6}, {18, 6}}, {18, 6}},
-                             Case{"gfx1201", 8, {{29, 2}}, {{18, 2}}, {18, 5}},
-                             Case{"gfx942", 4, {{29, 2}}, {{18, 2}}, {50, 1}},
-                             Case{"gfx1250", 16, {{29, 11}}, {{18, 11}}, {18, 5}}}) {
+  for (const Case& tested :
+       {Case{"gfx1100", 16, {{13, 6}, {29, 6}}, {{2, 6}, {18, 6}}, {18, 6}},
+        Case{"gfx1201", 8, {{29, 2}}, {{18, 2}}, {18, 5}}, Case{"gfx942", 4, {{29, 2}}, {{18, 2}}, {50, 1}},
+        Case{"gfx1250", 16, {{29, 11}}, {{18, 11}}, {18, 5}}}) {
     LaneProgram program = wave_product(tested.chip, tested.operand_elements);
     for (const Slot& slot : tested.a) program.input[32 * slot.lane + slot.element] = 3;
     for (const Slot& slot : tested.b) {
@@ -80,9 +80,9 @@ TEST(Waves, ExchangeAndShuffleAcross64Lanes) {
     %scaled = multiply %last, %1000 : i32
     %both = add %scaled, %far : i32
     write %out, %thread, %both)",
-                            .chip = "gfx942",
                             .threads = 128,
-                            .out = {.columns = 128}};
+                            .out = {.columns = 128},
+                            .chip = "gfx942"};
   expect_output(program, tabulate(128, [](int thread) { return (thread / 64 * 64 + 31) * 1000 + (thread ^ 32); }));
   expect_fault(on_chip(program, "gfx1201"), "a wave of 32 lanes has none at a distance of 32");
 }
@@ -97,9 +97,9 @@ LaneProgram pass_through_lds(int distance, const std::string& between) {
     %got = read %s, %other : i32
     write %out, %thread, %got)",
                               between, distance),
-          .chip = "gfx942",
           .threads = 128,
-          .out = {.columns = 128}};
+          .out = {.columns = 128},
+          .chip = "gfx942"};
 }
 
 TEST(Waves, MeetAtOneBarrierAndOnlyAFenceOrdersTheirLanes) {
@@ -113,7 +113,7 @@ TEST(Waves, MeetAtOneBarrierAndOnlyAFenceOrdersTheirLanes) {
 }
 
 TEST(Waves, HaveTheirChipsLdsAndBanks) {
-  ir::Kernel kernel = ir::parse(R"(lane kernel large() chip="gfx1250" shared_bytes=327680 threads=32 {})");
+  ir::Kernel kernel = ir::parse("lane kernel large() chip=\"gfx1250\" shared_bytes=327680 threads=32 {\n}");
   simulate(kernel, 1, {});
   kernel.attributes.set("chip", "gfx1201");
   EXPECT_THAT([&] { simulate(kernel, 1, {}); },
@@ -135,9 +135,9 @@ TEST(LoadTransposed, TransposesWhatEachEightLanesRead) {
     write %s, %at, %row
     %column = load_transposed %s, %at : f16[8]
     write %out, %at, %column)",
-                            .chip = "gfx1250",
                             .in = {DType::f16, 32, 8},
-                            .out = {DType::f16, 32, 8}};
+                            .out = {DType::f16, 32, 8},
+                            .chip = "gfx1250"};
   expect_output(program, tabulate(256, [](int at) { return at / 64 * 64 + at % 8 * 8 + at / 8 % 8; }));
   expect_fault(program.with("load_transposed %s, %at", "load_transposed %s, %lane"), "misaligned");
   expect_fault(on_chip(program, "gfx1201"), "gfx1201 has no `load_transposed`");
@@ -159,13 +159,14 @@ LaneProgram move_box() {
     %place = add %thread, %gaps : i32
     %got = read %s, %place : i32
     write %out, %thread, %got)",
-          .chip = "gfx1250",
           .threads = 64,
-          .in = {.rows = 6, .columns = 8, .row_stride = 10}};
+          .in = {.rows = 6, .columns = 8, .row_stride = 10},
+          .chip = "gfx1250"};
 }
 
 TEST(Mover, PadsRowsAndFillsWithZeros) {
-  expect_output(move_box(), tabulate(64, [](int at) { return at / 8 < 5 && at % 8 < 6 ? 12 + at / 8 * 10 + at % 8 : 0; }));
+  expect_output(move_box(),
+                tabulate(64, [](int at) { return at / 8 < 5 && at % 8 < 6 ? 12 + at / 8 * 10 + at % 8 : 0; }));
   expect_output(move_box().with("%12, %5, %6", "%99999, %0, %6"), std::vector<double>(64));
   expect_fault(move_box().with("read %s, %place", "read %s, %thread"), "read of unwritten memory");
   // Gaps follow the stream, and not the rows.
@@ -179,7 +180,8 @@ TEST(Mover, KeepsWithinItsTensorAndBuffer) {
   expect_fault(move_box().with("%s, %0, %in", "%s, %112, %in"), "out of bounds.*of a buffer");
   expect_fault(move_box().with("%5, %6", "%lane, %6"), "the count of rows differs between the lanes");
   expect_fault(move_box().with("stride %in axis=0", "constant value=-1"), "a stride cannot be -1");
-  expect_fault(move_box().with("when", "%less = negate %1 : i32\nwhen").with("%5, %6", "%less, %6"), "cannot have -1 rows");
+  expect_fault(move_box().with("when", "%less = negate %1 : i32\nwhen").with("%5, %6", "%less, %6"),
+               "cannot have -1 rows");
   expect_fault(on_chip(move_box(), "gfx1100"), "gfx1100 has no `mover_load`");
 }
 
@@ -187,7 +189,8 @@ TEST(Mover, RunsUntilItsOwnWaveWaits) {
   const std::string wait = "mover_wait in_flight=0";
   const std::string barrier = "sync_threads %0 threads=64";
   const auto copy_to = [](int place) {
-    return fmt::format("mover_load %s, %{}, %in, %0, %1, %8, %stride box=[1, 8] pad_bytes=0 pad_every_bytes=8\n", place);
+    return fmt::format("mover_load %s, %{}, %in, %0, %1, %8, %stride box=[1, 8] pad_bytes=0 pad_every_bytes=8\n",
+                       place);
   };
   expect_fault(move_box().without(wait), "missing wait");
   expect_fault(move_box().without(barrier), "race|unwritten|missing wait");

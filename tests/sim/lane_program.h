@@ -37,12 +37,12 @@ struct LaneProgram {
   };
 
   std::string body;
-  std::string chip;  ///< An AMD one, or empty for NVIDIA.
   int threads = 32;
   int blocks = 1;
   Matrix in;
   Matrix out;
   std::vector<double> input;  ///< As it lies in memory. If empty, each element is its index.
+  std::string chip;           ///< An AMD one, or empty for NVIDIA.
 
   [[nodiscard]] int lanes() const { return chip == "gfx942" ? 64 : 32; }
 
@@ -84,7 +84,8 @@ inline std::string LaneProgram::text() const {
     %first = equal %thread, %0 : bool
     %leader = equal %lane, %0 : bool
     {}}})",
-                     numeric::name(in.element), numeric::name(out.element), chip.empty() ? "" : "chip=\"" + chip + "\" ", threads, constants, lanes(), lanes(), ops);
+                     numeric::name(in.element), numeric::name(out.element),
+                     chip.empty() ? "" : "chip=\"" + chip + "\" ", threads, constants, lanes(), lanes(), ops);
 }
 
 inline LaneProgram::Outcome LaneProgram::run(std::uint64_t seed) const {

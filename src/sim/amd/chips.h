@@ -1,5 +1,5 @@
-// What sets AMD's chips apart. The fragment maps are those of AMD's Matrix Instruction Calculator, and for gfx1250 those
-// of its rocjitsu emulator.
+// What sets AMD's chips apart. The fragment maps are those of AMD's Matrix Instruction Calculator, and for gfx1250
+// those of its rocjitsu emulator.
 #pragma once
 
 #include <string_view>

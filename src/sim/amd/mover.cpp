@@ -73,7 +73,8 @@ void Mover::wait(const Warp& warp, const ir::Op& op) {
 }
 
 void Mover::finish() const {
-  if (const Event* copy = copies_.oldest()) violate_with(copy->op, 0, "missing wait: the wave ends with a copy in flight");
+  if (const Event* copy = copies_.oldest())
+    violate_with(copy->op, 0, "missing wait: the wave ends with a copy in flight");
 }
 
 }  // namespace warpkiln::sim::amd

@@ -8,7 +8,8 @@ std::vector<Transfer::Piece> Transfer::pieces() const {
   const int row_bytes = tile_columns * element_bytes;
   std::vector<Piece> found;
   for (int row = 0; row < tile_rows; ++row) {
-    const int inside_bytes = row < rows ? static_cast<int>(std::min<std::int64_t>(columns, tile_columns)) * element_bytes : 0;
+    const int inside_bytes =
+        row < rows ? static_cast<int>(std::min<std::int64_t>(columns, tile_columns)) * element_bytes : 0;
     for (int byte = 0; byte < row_bytes; byte += found.back().bytes) {
       const int streamed = row * row_bytes + byte;
       const bool zeros = byte >= inside_bytes;
