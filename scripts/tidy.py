@@ -54,6 +54,7 @@ def stamp_of(source: Path, version: bytes) -> Path:
 
 def passes(source: Path, stamp: Path, build: Path, program: str) -> bool:
     command = [program, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build), str(source)]
+    command += [f"--extra-arg=-I{folder}" for folder in INCLUDE_FOLDERS]  # The fuzzers are in another build.
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()

@@ -44,7 +44,7 @@ inline std::vector<Site> sites_of(ir::Kernel& kernel) {
 
 /// The op's first operands take the place of its results.
 inline void remove_op(const Site& site) {
-  const ir::Op removed = site.op();
+  const ir::Op removed = std::move(site.block->ops[site.index]);
   site.block->ops.erase(site.block->ops.begin() + site.index);
   ir::walk_and_edit(*site.block, [&](ir::Op& user) {
     for (int at = 0; at < length(removed.results); ++at) {
