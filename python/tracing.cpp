@@ -30,52 +30,37 @@ Traced traced(nb::handle operand) {
 Traced true_divide(const Traced& left, const Traced& right) { return cast(left, DType::f32) / right; }
 
 /// By NumPy's names.
-nb::dict operations() {
-  const std::initializer_list<std::pair<const char*, Unary>> unary{{"negative", operator- },
-                                                                    {"invert", operator~},
-                                                                     {"logical_not", operator!},
-                                                                      {"abs", abs},
-                                                                      {"floor", floor},
-                                                                      {"ceil", ceil},
-                                                                      {"round", round},
-                                                                      {"exp", exp},
-                                                                      {"exp2", exp2},
-                                                                      {"log", log},
-                                                                      {"log2", log2},
-                                                                      {"sqrt", sqrt},
-                                                                      {"tanh", tanh},
-                                                                      {"sigmoid", sigmoid},
-                                                                      {"sin", sin},
-                                                                      {"cos", cos}};
+void define_operations(nb::module_& module) {
+  // clang-format off
+  const std::initializer_list<std::pair<const char*, Unary>> unary{
+      {"negative", operator-}, {"invert", operator~}, {"logical_not", operator!},
+      {"abs", abs}, {"floor", floor}, {"ceil", ceil}, {"round", round},
+      {"exp", exp}, {"exp2", exp2}, {"log", log}, {"log2", log2}, {"sqrt", sqrt},
+      {"tanh", tanh}, {"sigmoid", sigmoid}, {"sin", sin}, {"cos", cos}};
   const std::initializer_list<std::pair<const char*, Binary>> binary{
-      {"add", operator+ },
-       {"subtract", operator- },
-        {"multiply", operator* }, {"divide", true_divide}, {"floor_divide", floor_divide},
-         {"remainder", operator% }, {"power", pow},
-          {"bitwise_and", operator& },
-           {"bitwise_or", operator| },
-            {"bitwise_xor", operator^ },
-             {"left_shift", operator<< },
-              {"right_shift", operator>> },
-               {"less", operator<},
-                {"less_equal", operator<= },
-                 {"greater", operator> },
-                  {"greater_equal", operator>= },
-                   {"equal", operator== },
-                    {"not_equal", operator!= },
-                     {"logical_and", operator&& },
-                      {"logical_or", operator|| }, {"minimum", minimum}, {"maximum", maximum}};
-  nb::dict named;
+      {"add", operator+}, {"subtract", operator-}, {"multiply", operator*}, {"divide", true_divide},
+      {"floor_divide", floor_divide}, {"remainder", operator%}, {"power", pow},
+      {"bitwise_and", operator&}, {"bitwise_or", operator|}, {"bitwise_xor", operator^},
+      {"left_shift", operator<<}, {"right_shift", operator>>},
+      {"less", operator<}, {"less_equal", operator<=}, {"greater", operator>}, {"greater_equal", operator>=},
+      {"equal", operator==}, {"not_equal", operator!=},
+      {"logical_and", operator&&}, {"logical_or", operator||}, {"minimum", minimum}, {"maximum", maximum}};
+  // clang-format on
+  nb::dict operations;
+  nb::dict operand_counts;
+  const auto define = [&](const char* name, int operands, const auto& function) {
+    operations[name] = nb::cpp_function(function);
+    operand_counts[name] = operands;
+  };
   for (const auto& entry : unary) {
-    named[entry.first] = nb::cpp_function([apply = entry.second](nb::handle a) { return apply(traced(a)); });
+    define(entry.first, 1, [apply = entry.second](nb::handle a) { return apply(traced(a)); });
   }
   for (const auto& entry : binary) {
-    named[entry.first] =
-        nb::cpp_function([apply = entry.second](nb::handle a, nb::handle b) { return apply(traced(a), traced(b)); });
+    define(entry.first, 2, [apply = entry.second](nb::handle a, nb::handle b) { return apply(traced(a), traced(b)); });
   }
-  named["where"] =
-      nb::cpp_function([](nb::handle a, nb::handle b, nb::handle c) { return where(traced(a), traced(b), traced(c)); });
-  return named;
+  define("where", 3, [](nb::handle a, nb::handle b, nb::handle c) { return where(traced(a), traced(b), traced(c)); });
+  module.attr("operations") = operations;
+  module.attr("operand_counts") = operand_counts;
 }
 
 Traced look_up(const nb::tuple& array, const nb::list& indices) {
@@ -100,7 +85,7 @@ void define_tracing(nb::module_& module) {
   });
   define_function<ScoreMod>(module, "ScoreMod");
   define_function<MaskMod>(module, "MaskMod");
-  module.attr("operations") = operations();
+  define_operations(module);
   module.def("cast", [](nb::handle operand, int dtype) { return cast(traced(operand), static_cast<DType>(dtype)); });
   module.def("lookup", look_up);
 }

@@ -53,6 +53,7 @@ class MaskMod:
 
 _Operand: TypeAlias = Value | bool | int | float
 
+operand_counts: dict[str, int]
 operations: dict[str, Callable[..., Value]]
 
 def cast(operand: _Operand, dtype: int, /) -> Value: ...

@@ -80,9 +80,36 @@ def _same(x: Traced, *args: Any, **kwargs: Any) -> Traced:
     return x
 
 
+def _round(x: Traced, decimals: int | None = None) -> Any:
+    if not decimals:
+        return apply("round", x)
+    return _cast(apply("round", x * 10.0**decimals) / 10.0**decimals, x)
+
+
+def _primitive(name: str, *values: Any, **options: Any) -> Traced:
+    count = _core.operand_counts[name]
+    if len(values) != count or options:
+        given = ", ".join([str(len(values)), *(f"{option}=" for option in options)])
+        raise TypeError(
+            f"in a score_mod or mask_mod, {name} takes {count} operand(s) and no options, but got {given}; "
+            'use the value that it returns, and for another type write x.to("float32")'
+        )
+    return apply(name, *values)
+
+
+def _in_place(function: Function, target: Any, *args: Any, **kwargs: Any) -> Any:
+    """A real tensor cannot hold a traced value, so there only the result shows the change, which serves for `+=`."""
+    result = function(target, *args, **kwargs)
+    if type(target) is not Traced:
+        return result
+    target.value = result.value
+    return target
+
+
 _FUNCTIONS: dict[str, Function] = {
-    **{name: functools.partial(apply, name) for name in _core.operations},
+    **{name: functools.partial(_primitive, name) for name in _core.operations},
     "getitem": subscript,
+    "round": _round,
     "add": lambda a, b, alpha=1: apply("add", a, b if alpha == 1 else alpha * b),
     "subtract": lambda a, b, alpha=1: apply("subtract", a, b if alpha == 1 else alpha * b),
     "divide": _divide,
@@ -97,6 +124,7 @@ _FUNCTIONS: dict[str, Function] = {
     "sign": _sign,
     "trunc": _truncate,
     "clamp": clamp,
+    "clip": lambda x, a_min=None, a_max=None, **bounds: clamp(clamp(x, a_min, a_max), **bounds),
     "clamp_min": lambda x, min: clamp(x, min),
     "clamp_max": lambda x, max: clamp(x, None, max),
     "masked_fill": lambda x, mask, value: where(mask, value, x),
@@ -118,7 +146,8 @@ _FUNCTIONS: dict[str, Function] = {
     "new_full": lambda like, size, fill_value, **options: _filled(like, fill_value, **options),
     "new_zeros": lambda like, size=(), **options: _filled(like, 0, **options),
     "new_ones": lambda like, size=(), **options: _filled(like, 1, **options),
-    **dict.fromkeys(("clone", "contiguous", "detach", "positive", "squeeze"), _same),
+    "clone": lambda x, **placement: Traced(x.value),
+    **dict.fromkeys(("contiguous", "detach", "positive", "squeeze"), _same),
 }
 
 _CASTS = {
@@ -137,7 +166,7 @@ _SYNONYMS = {
     "bitwise_and": "and",
     "bitwise_or": "or",
     "bitwise_xor": "xor",
-    "clamp": "clip",
+    "clone": "copy",
     "divide": "div true_divide truediv",
     "equal": "eq",
     "floor_divide": "floordiv",
@@ -155,7 +184,7 @@ _SYNONYMS = {
     "power": "pow",
     "remainder": "mod",
     "right_shift": "rshift bitwise_right_shift",
-    "round": "rint",
+    "round": "rint around",
     "sigmoid": "expit",
     "subtract": "sub",
     "to": "astype type type_as",
@@ -164,10 +193,10 @@ _FUNCTIONS |= {synonym: _FUNCTIONS[name] for name, synonyms in _SYNONYMS.items()
 
 
 def function_named(name: str) -> Function:
-    """Also by the names of a tensor's operators. Those that work in place give a new value, and change nothing."""
+    """Also by the names of a tensor's operators, and of its methods that work in place."""
     bare = name.strip("_").removeprefix("special_")
     if bare in _FUNCTIONS:
-        return _FUNCTIONS[bare]
+        return functools.partial(_in_place, _FUNCTIONS[bare]) if name == f"{bare}_" else _FUNCTIONS[bare]
     if name.startswith("__i") and bare[1:] in _FUNCTIONS:
         return _FUNCTIONS[bare[1:]]
     if name.startswith("__r") and bare[1:] in _FUNCTIONS:

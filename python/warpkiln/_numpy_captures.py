@@ -5,7 +5,8 @@ import contextlib
 import enum
 import functools
 import numbers
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -38,10 +39,36 @@ class _Proxy:
         return self._proxy_copier.copy(getattr(self._proxy_target, name))
 
     def __getitem__(self, key: Any) -> Any:
-        return self.__getattr__("__getitem__")(key)
+        return self._proxy_copier.copy(self.__getattr__("__getitem__")(key))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.__getattr__("__call__")(*args, **kwargs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._proxy_copier.copy, self._proxy_target)
+
+
+def _forward(name: str, function: Callable[..., Any]) -> None:
+    """Python looks for a special method in the type, so `__getattr__` never hears of it."""
+
+    def method(*operands: Any) -> Any:
+        return function(*(each._proxy_target if type(each) is _Proxy else each for each in operands))
+
+    setattr(_Proxy, f"__{name}__", method)
+
+
+def _forward_special_methods() -> None:
+    for function in bool, int, float, str, repr, format, hash, len, abs:
+        _forward(function.__name__, function)
+    for name in "index", "contains", "neg", "invert", "eq", "ne", "lt", "le", "gt", "ge":
+        _forward(name, getattr(operator, name))
+    for name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor":
+        binary = getattr(operator, f"__{name}__")
+        _forward(name, binary)
+        _forward(f"r{name}", lambda right, left, binary=binary: binary(left, right))
+
+
+_forward_special_methods()
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

@@ -113,7 +113,13 @@ class Traced:
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __neg__, __invert__, __abs__ = _unary_operator("negative"), _unary_operator("invert"), _unary_operator("abs")
-    __floor__, __ceil__, __round__ = _unary_operator("floor"), _unary_operator("ceil"), _unary_operator("round")
+    __floor__, __ceil__ = _unary_operator("floor"), _unary_operator("ceil")
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        return _function_named("round")(self, decimals)
+
+    def __trunc__(self) -> Any:
+        return _function_named("trunc")(self)
 
     def __pos__(self) -> Traced:
         return self
@@ -187,7 +193,8 @@ class Traced:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NumpyIndexError(
             f"{_current().name} gives NumPy a traced value where it needs a real one. "
-            "To index an array, make it outside the function, or write warpkiln.lookup(array, index)"
+            "To index an array, make it outside the function, or write warpkiln.lookup(array, index). "
+            'For np.float32(x) and the like, write x.astype("float32")'
         )
 
 
@@ -199,8 +206,11 @@ class Slice:
         self._indices = indices
         self.shape = tuple(size for size, index in zip(array.shape, indices, strict=True) if index is None)
 
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
     def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(self.shape[0]))
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
         given = list(key) if isinstance(key, tuple) else [key]
@@ -213,10 +223,16 @@ class Slice:
         indices = self._indices.copy()
         free = [axis for axis, index in enumerate(indices) if index is None]
         for axis, size, index in zip(free, self.shape, given, strict=False):
-            if isinstance(index, int) and not -size <= index < size:
+            if isinstance(index, slice) and index == slice(None):
+                continue
+            if index is None or isinstance(index, slice):
+                raise TypeError(
+                    f"{_current().name} mixes the index {index} with traced ones; "
+                    "reshape or slice the array first, as in table[:, 1:][head, key]"
+                )
+            indices[axis] = operand(index)
+            if isinstance(indices[axis], int) and not -size <= indices[axis] < size:
                 raise ValueError(f"{_current().name} gives the index {index} to an axis of size {size}")
-            if not (isinstance(index, slice) and index == slice(None)):
-                indices[axis] = operand(index)
         return (
             Slice(self._array, indices)
             if None in indices

@@ -42,7 +42,7 @@ double of_reals(Operation operation, double a, double b) {
     case Operation::subtract: return a - b;
     case Operation::multiply: return a * b;
     case Operation::divide: return a / b;
-    case Operation::floor_divide: return std::floor(a / b);
+    case Operation::floor_divide: return a / b == 0 && a * b < 0 ? -1 : std::floor(a / b);
     case Operation::modulo: return real_modulo(a, b);
     case Operation::power: return std::pow(a, b);
     case Operation::minimum: return std::isnan(b) ? b : std::min(a, b);

@@ -17,6 +17,11 @@ constexpr double all_whole = 0x1p23;
 Value is_finite(const Value& operand) { return absolute(operand) < infinity; }
 Value is_odd(const Value& operand) { return operand - 2.0 * floor(operand * 0.5) == 1.0; }
 
+/// What a whole quotient leaves. A quotient of 0 takes nothing away, even if the divisor is infinite.
+Value rest_after(const Value& quotient, const Value& dividend, const Value& divisor) {
+  return where(quotient == 0.0, dividend, multiply_add(-quotient, divisor, dividend));
+}
+
 /// sin(angle + pi x `phase`)
 Value shifted_sine(const Value& angle, double phase) {
   constexpr double rough_pi = static_cast<float>(pi);
@@ -82,7 +87,7 @@ Value floor_divide(const Value& dividend, const Value& divisor) {
   if (numeric::is_float(dividend.dtype())) {
     // A quotient just short of a whole number may have been rounded up to it.
     const Value quotient = floor(careful_divide(dividend, divisor));
-    const Value rest = multiply_add(-quotient, divisor, dividend);
+    const Value rest = rest_after(quotient, dividend, divisor);
     return where(where(divisor < 0.0, -rest, rest) < 0.0, quotient - 1.0, quotient);
   }
   const Value zero = literal(0, divisor.dtype());
@@ -94,7 +99,7 @@ Value floor_divide(const Value& dividend, const Value& divisor) {
 
 Value modulo(const Value& dividend, const Value& divisor) {
   const Value quotient = floor_divide(dividend, divisor);
-  if (numeric::is_float(dividend.dtype())) return multiply_add(-quotient, divisor, dividend);
+  if (numeric::is_float(dividend.dtype())) return rest_after(quotient, dividend, divisor);
   const Value zero = literal(0, divisor.dtype());
   return where(divisor == zero, zero, dividend - quotient * divisor);
 }

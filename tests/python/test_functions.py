@@ -1,5 +1,7 @@
 """score_mod and mask_mod with NumPy. The reference runs the same function on whole arrays."""
 
+import collections
+import dataclasses
 import functools
 import math
 from types import SimpleNamespace
@@ -54,6 +56,49 @@ def test_numpys_functions_and_pythons_operators(check):
         return np.where(np.logical_or(i < 9, j.astype(np.float32) > 9), s, np.array(0.25) - np.sqrt(abs(s)))
 
     check(score_mod, length=40)
+
+
+def test_rounding_and_an_infinite_divisor(check):
+    def score_mod(s, b, h, i, j):
+        endless = (j % math.inf + (i - j) // math.inf) / 16
+        return s + endless + np.round(j / 7, 1) + np.clip(i - j, a_min=-1, a_max=2) + np.clip(j, 3, 4) / len(TABLE[0])
+
+    check(score_mod, length=20)
+
+
+def test_what_only_scalars_and_tensors_can_do():
+    def score_mod(s, b, h, i, j):
+        near = i - j
+        far = near.clone()
+        near.clamp_(max=3).mul_(10)
+        return near + far + round(i / 3, 1) + math.trunc(-i / 4)
+
+    q = np.zeros((1, 6, 1, 16), np.float16)
+    _, lse = warpkiln.attention(q, q[:, :1], q[:, :1], score_mod=score_mod, return_lse=True, device="sim:sm_80")
+    assert_allclose(lse[0, 0], [0, 11.3, 22.7, 34, 34.3, 35.7], rtol=1e-6)
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Span:
+    keys: int
+
+    def __len__(self):
+        return self.keys
+
+    def __rmul__(self, factor):
+        return factor * self.keys
+
+
+def test_captured_objects_behave_as_themselves_beside_a_numpy_array(check):
+    empty, short, tables = Span(0), Span(3), collections.OrderedDict(near=TABLE)
+    weights = {short: 2}
+
+    def score_mod(s, b, h, i, j):
+        s = s + sum(tables[name][h, j % 9] for name in tables)
+        s = s + (1 if empty else 2) + (short == Span(3)) + (empty < short) + ("far" in tables)
+        return s + weights.get(short, 0) + len(short) + 0.5 * short
+
+    check(score_mod, length=20)
 
 
 class Model:
@@ -116,6 +161,11 @@ def test_new_contents_need_no_compile_and_a_new_constant_counts(check):
         (lambda s, b, h, i, j: s + TABLE[h], "an index for each axis"),
         (lambda s, b, h, i, j: TABLE[h, i, j], "3 indices"),
         (lambda s, b, h, i, j: TABLE[h, 9], "the index 9 to an axis of size 9"),
+        (lambda s, b, h, i, j: TABLE[h, np.int64(9)], "the index 9 to an axis of size 9"),
+        (lambda s, b, h, i, j: TABLE[h, 1:][j], "slice the array first"),
+        (lambda s, b, h, i, j: np.float32(i), r'write x.astype\("float32"\)'),
+        (lambda s, b, h, i, j: np.where(i > j), "where takes 3 operand.* but got 1"),
+        (lambda s, b, h, i, j: np.exp(s, dtype=float), "no options, but got 1, dtype="),
         (lambda s, b, h, i, j: TABLE[h, i / 2], "an index must be an integer"),
         (lambda s, b, h, i, j: np.arcsinh(s), "cannot trace arcsinh"),
         (lambda s, b, h, i, j: s.cumsum(), "cannot trace cumsum"),
