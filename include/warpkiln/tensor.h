@@ -9,7 +9,7 @@
 
 namespace warpkiln {
 
-enum class Memory : std::uint8_t { host, cuda, hip };
+enum class Memory : std::uint8_t { host, cuda, hip, vulkan };
 
 /// Where a tensor's data lives.
 struct Location {

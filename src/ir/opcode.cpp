@@ -118,6 +118,10 @@ constexpr std::array table{
     Entry{Opcode::mover_load, {"mover_load", lane, Effect::writes}},
     Entry{Opcode::mover_wait, {"mover_wait", async | lane, Effect::writes}},
     Entry{Opcode::keep_order, {"keep_order", lane, Effect::writes}},
+    Entry{Opcode::cooperative_load, {"cooperative_load", lane, Effect::reads}},
+    Entry{Opcode::cooperative_multiply, {"cooperative_multiply", lane, Effect::reads}},
+    Entry{Opcode::cooperative_convert, {"cooperative_convert", lane, Effect::reads}},
+    Entry{Opcode::cooperative_reduce, {"cooperative_reduce", lane, Effect::reads}},
 };
 
 constexpr bool in_order_of_opcodes() {

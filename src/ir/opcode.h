@@ -246,6 +246,18 @@ enum class Opcode : std::uint8_t {
   mover_wait,
   /// A hint: the assembler moves no matrix instruction and no memory access across it.
   keep_order,
+
+  // Lane IR on Vulkan. Every lane of the subgroup runs each of these. A matrix of sums is a vector of f32: the lane's
+  // own elements, in an order that the device chooses.
+
+  /// (shared buffer, index) {use = "a", "b" or "sums", stride, by_columns, and for sums their shape} -> a matrix.
+  cooperative_load,
+  /// (a, b, sums) -> a x b + sums
+  cooperative_multiply,
+  /// (sums) -> the same elements, as an `a`. It needs VK_NV_cooperative_matrix2, like the next.
+  cooperative_convert,
+  /// (sums) {shape, combine} -> sums that hold each row's result in all its columns.
+  cooperative_reduce,
 };
 
 enum class Effect : std::uint8_t {

@@ -17,6 +17,7 @@ enum class Kind : std::uint8_t {
   tensor,      ///< An argument in global memory, with sizes and strides. Lane IR indexes it like a buffer.
   tensor_map,  ///< A tensor as the copy engine knows it.
   buffer,      ///< Memory of the block or of one thread, with one extent.
+  matrix,      ///< An operand of Vulkan's cooperative matrices, which a subgroup holds in a way of its own.
 };
 
 using Shape = std::vector<int>;

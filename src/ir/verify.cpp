@@ -57,6 +57,9 @@ void check_type(const Type& type, Level level) {
     expect(has_extents(type, 1, max_vector_extent), "a vector must have from 1 to 2^16 elements");
   } else if (type.kind == Kind::buffer) {
     expect(has_extents(type, 1, max_buffer_extent), "a buffer must have one extent, from 1 to 2^26");
+  } else if (type.kind == Kind::matrix) {
+    expect(level == Level::lane && has_extents(type, 2, 256),
+           "a matrix must be in Lane IR, with two extents up to 256");
   } else if (type.kind == Kind::tensor) {
     expect(!type.shape.empty() && length(type.shape) <= max_rank, "a tensor must have from 1 to 5 axes");
     expect(*std::min_element(type.shape.begin(), type.shape.end()) >= any_size,

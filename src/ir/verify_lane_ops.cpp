@@ -57,6 +57,13 @@ void expect_barrier(const CheckedOp& checked, int first) {
   expect(checked.operand(first).element == DType::i64, "a barrier must be in a buffer of i64");
 }
 
+/// A Vulkan device's warps may be narrow, but there only the whole block meets.
+void expect_meeting(const CheckedOp& checked) {
+  const int threads = expect_count(checked.op.attributes, "threads", 1, 1024);
+  expect(threads % 32 == 0 || threads == checked.kernel.attributes.count_or("threads", 0),
+         "`threads` must be whole warps");
+}
+
 void check_tensor_map(const CheckedOp& checked) {
   checked.expect_counts(1, 1);
   checked.expect_kind(0, Kind::tensor);
@@ -151,6 +158,41 @@ void check_mover_load(const CheckedOp& checked) {
   expect(expect_count(checked.op.attributes, "pad_bytes", 0, 512) % 4 == 0, "`pad_bytes` must be a multiple of 4");
 }
 
+void expect_sums(const Type& type) {
+  expect(type.is_vector() && type.element == DType::f32, "the sums must be a vector of f32");
+}
+
+void expect_shape_of_sums(const CheckedOp& checked) {
+  expect_sums(checked.result());
+  const Integers& shape = checked.integers("shape");
+  expect(shape.size() == 2 && std::min(shape[0], shape[1]) >= 1 && std::max(shape[0], shape[1]) <= 256,
+         "`shape` must be two extents from 1 to 256");
+}
+
+void check_cooperative_load(const CheckedOp& checked) {
+  checked.expect_counts(2, 1);
+  expect_shared_place(checked, 0);
+  expect_count(checked.op.attributes, "stride", 1, 1 << 20);
+  expect_count(checked.op.attributes, "by_columns", 0, 1);
+  expect(checked.result().element == checked.operand(0).element, "the matrix must have the buffer's element type");
+  const std::string& use = checked.text("use");
+  if (use == "sums") return expect_shape_of_sums(checked);
+  expect(use == "a" || use == "b", "`use` must be a, b or sums");
+  expect(checked.result().kind == Kind::matrix, "the result must be a matrix");
+}
+
+void check_cooperative_multiply(const CheckedOp& checked) {
+  checked.expect_counts(3, 1);
+  checked.expect_kind(0, Kind::matrix);
+  checked.expect_kind(1, Kind::matrix);
+  const Type& a = checked.operand(0);
+  const Type& b = checked.operand(1);
+  expect(a.element == b.element && a.shape[1] == b.shape[0],
+         "`a` and `b` must be [M,K] and [K,N], of one element type");
+  expect_sums(checked.operand(2));
+  expect(checked.result() == checked.operand(2), "the result must have the type of the sums");
+}
+
 void expect_same_vectors(const CheckedOp& checked) {
   checked.expect_counts(checked.operand_count(), checked.operand_count());
   for (int index = 0; index < checked.operand_count(); ++index) {
@@ -187,7 +229,7 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::arrive_threads:
       checked.expect_counts(1, 0);
       checked.expect_scalar(0, DType::i32);
-      return expect(expect_count(attributes, "threads", 32, 1024) % 32 == 0, "`threads` must be whole warps");
+      return expect_meeting(checked);
     case Opcode::sync_warp:
     case Opcode::keep_order:
     case Opcode::fence_proxy:
@@ -258,6 +300,18 @@ void check_lane_op(const CheckedOp& checked) {
                         checked.result() == vector_type(checked.operand(0).element, 8),
                     "the result must be 8 of the buffer's 16-bit elements");
     case Opcode::mover_load: return check_mover_load(checked);
+
+    case Opcode::cooperative_load: return check_cooperative_load(checked);
+    case Opcode::cooperative_multiply: return check_cooperative_multiply(checked);
+    case Opcode::cooperative_convert:
+      checked.expect_counts(1, 1);
+      expect_sums(checked.operand(0));
+      return expect(checked.result().kind == Kind::matrix, "the result must be a matrix");
+    case Opcode::cooperative_reduce:
+      checked.expect_counts(1, 1);
+      expect_shape_of_sums(checked);
+      expect_combine(checked);
+      return expect(checked.result() == checked.operand(0), "the result must have the operand's type");
     default: fail<InternalError>("the verifier has no rules for `{}`", info(checked.op.code).name);
   }
 }

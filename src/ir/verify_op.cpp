@@ -32,6 +32,12 @@ void expect_optional_count(const Attributes& attributes, std::string_view name, 
   if (attributes.has(name)) expect_count(attributes, name, least, most);
 }
 
+const std::string& expect_combine(const CheckedOp& checked) {
+  const std::string& combine = checked.text("combine");
+  expect(combine == "add" || combine == "minimum" || combine == "maximum", "`combine` must be add, minimum or maximum");
+  return combine;
+}
+
 void CheckedOp::expect_counts(int operands, int results, int regions) const {
   expect_number_of("operands", operand_count(), operands);
   expect_number_of("results", length(op.results), results);

@@ -52,6 +52,9 @@ struct CheckedOp {
   [[nodiscard]] const Integers& integers(std::string_view name) const;
 };
 
+/// Returns the name of the op that a reduction combines with.
+const std::string& expect_combine(const CheckedOp& checked);
+
 /// The rules of an op that Tile IR or Async IR has.
 void check_tile_op(const CheckedOp& checked);
 /// The rules of an op that only Lane IR has.

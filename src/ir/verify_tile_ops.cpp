@@ -174,9 +174,7 @@ void check_reduce(const CheckedOp& checked) {
     return source.shape[axis] % result.shape[axis] == 0 && source.shape[1 - axis] == result.shape[1 - axis];
   };
   expect(shrinks(0) || shrinks(1), "one extent must shrink to a divisor, and the other stay");
-  const std::string& combine = checked.text("combine");
-  expect(combine == "add" || combine == "minimum" || combine == "maximum", "`combine` must be add, minimum or maximum");
-  expect(combine != "add" || source.element != DType::boolean, "the op is not for booleans");
+  expect(expect_combine(checked) != "add" || source.element != DType::boolean, "the op is not for booleans");
   expect_fold(result, source);
 }
 

@@ -15,8 +15,8 @@ namespace warpkiln::ir {
 /// In the order of `Level`.
 inline constexpr std::array<std::string_view, 3> level_words{"tile", "async", "lane"};
 /// In the order of `Kind`. A plain value needs no word.
-inline constexpr std::array<std::string_view, 7> kind_words{"",       "pending",    "shared", "ring",
-                                                            "tensor", "tensor_map", "buffer"};
+inline constexpr std::array<std::string_view, 8> kind_words{"",       "pending",    "shared", "ring",
+                                                            "tensor", "tensor_map", "buffer", "matrix"};
 
 inline constexpr std::array<std::pair<std::string_view, layout::Dimension layout::Layout::*>, 4> dimension_words{{
     {"registers", &layout::Layout::registers},
