@@ -227,6 +227,7 @@ class CppPrinter final : public Printer {
         return fmt::format("__atomic_fetch_add({}, {}, __ATOMIC_ACQ_REL)", address(op), name(op.operands[2]));
       case Opcode::broadcast: return splat(name(op.operands[0]), result);
       case Opcode::pick: return pick(op);
+      case Opcode::look_up: return call("look_up", {operand(op, 0), operand(op, 1)});
       case Opcode::bitcast:
         return fmt::format("bitcast<{}, {}>({})", type_name(result), type_name(type(op.operands[0])),
                            name(op.operands[0]));

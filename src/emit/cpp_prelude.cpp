@@ -54,6 +54,19 @@ std::string_view cpp_prelude() {
                  return result;
                }
 
+               template <int n, typename Table>
+               INLINE Table look_up(Table table, Vector<i32, n> indices) {
+                 Table found{};
+#ifdef __AVX2__
+                 if constexpr (sizeof table == 4 * n && (n == 8 || (n == 16 && WIDEST == 16))) {
+                   asm("vpermps %2, %1, %0" : "=v"(found) : "v"(indices), "v"(table));
+                   return found;
+                 }
+#endif
+                 for (int lane = 0; lane < n; ++lane) found[lane] = table[indices[lane] & (n - 1)];
+                 return found;
+               }
+
                // Integers never trap: the lanes past the end of a row may hold anything.
                template <typename T>
                INLINE T divide(T a, T b) {

@@ -25,6 +25,8 @@ INLINE float fast_divide(float x, float y) { float z; asm("div.full.f32 %0, %1, 
 INLINE float reciprocal(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE u32 pack_f16(float low, float high) { u32 y; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low)); return y; }
 INLINE u32 pack_bf16(float low, float high) { u32 y; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low)); return y; }
+INLINE u32 multiply_bf16(u32 a, u32 b) { u32 y; asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(y) : "r"(a), "r"(b), "r"(0x80008000)); return y; }
+INLINE u32 permute_bytes(u32 low, u32 high, u32 selector) { u32 y; asm("prmt.b32 %0, %1, %2, %3;" : "=r"(y) : "r"(low), "r"(high), "r"(selector)); return y; }
 INLINE float widen_f16(u32 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(u16(x))); return y; }
 INLINE float widen_bf16(u32 x) { return __uint_as_float(x << 16); }
 )";
@@ -73,6 +75,7 @@ void CudaPrinter::print_instruction(const Op& op) {
         return fmt::format("__shfl_sync(~0u, {}, {})", own[index], name(op.operands[1]));
       });
     case Opcode::vote_any: return define(op.result(), fmt::format("__any_sync(~0u, {})", name(op.operands[0])));
+    case Opcode::permute_bytes: return print_call(op, "permute_bytes");
     case Opcode::sync_warp: return write("__syncwarp();");
     default: return print_ptx(op);
   }

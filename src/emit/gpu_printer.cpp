@@ -64,6 +64,16 @@ std::string wide_type(DType element, int words) {
 /// Whether the vector is two fp8 elements, which take half a register.
 bool is_half_word(const Type& type) { return numeric::is_fp8(type.element) && type.count() == 2; }
 
+/// Each four bytes, which have a register each, as one word.
+std::vector<std::string> bytes_in_words(const std::vector<std::string>& bytes) {
+  std::vector<std::string> words;
+  for (std::size_t at = 0; at < bytes.size(); at += 4) {
+    words.push_back(
+        fmt::format("{} | {} << 8 | {} << 16 | {} << 24", bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]));
+  }
+  return words;
+}
+
 /// A register, and which byte of it.
 using Byte = std::pair<std::string, int>;
 
@@ -204,7 +214,17 @@ void GpuPrinter::rename(const Op& op, Words words) {
   define(op.result(), [&](int index) { return words[index]; });
 }
 
+void GpuPrinter::print_call(const Op& op, std::string_view function) {
+  std::vector<Words> operands(words(op.result()).size());
+  for (const Value operand : op.operands) {
+    const Words own = words(operand);
+    for (int index = 0; index < length(own); ++index) operands[index].push_back(own[index]);
+  }
+  define(op.result(), [&](int index) { return fmt::format("{}({})", function, fmt::join(operands[index], ", ")); });
+}
+
 void GpuPrinter::print_elementwise(const Op& op) {
+  if (op.code == Opcode::multiply && type(op.result()).element == DType::bf16) return print_call(op, "multiply_bf16");
   ensure(!is_packed(type(op.operands.back()).element), "{} of narrow floats should have been widened",
          info(op.code).name);
   std::vector<Words> by_register(type(op.result()).count());
@@ -325,6 +345,11 @@ void GpuPrinter::print_read(const Op& op) {
   const std::string place = pointer(op.operands[0], op.operands[1]);
   if (type(result).count() == 1) return define(result, fmt::format("*({})", place));
   if (is_half_word(type(result))) return define(result, fmt::format("*reinterpret_cast<const u16*>({})", place));
+  if (type(result).element == DType::u8 && type(result).count() == 2) {
+    // As one number, which the compiler then need not take apart if the two are put together again.
+    line("const u32 {} = *reinterpret_cast<const u16*>({});", name(result), place);
+    return define(result, [&](int index) { return fmt::format("{} >> {}", name(result), 8 * index); });
+  }
   line("const auto {} = *reinterpret_cast<const {}*>({});", name(result),
        wide_type(type(result).element, length(words(result))), place);
   define(result, [&](int index) { return fmt::format("{}.{}", name(result), "xyzw"[index]); });
@@ -332,12 +357,16 @@ void GpuPrinter::print_read(const Op& op) {
 
 void GpuPrinter::print_write(const Op& op) {
   const Value value = op.operands[2];
-  const Words fields = words(value);
+  Words fields = words(value);
   const std::string place = pointer(op.operands[0], op.operands[1]);
   if (type(value).count() == 1) return line("*({}) = {};", place, fields[0]);
   if (is_half_word(type(value))) return line("*reinterpret_cast<u16*>({}) = {};", place, fields[0]);
-  line("*reinterpret_cast<{}*>({}) = {{{}}};", wide_type(type(value).element, length(fields)), place,
-       fmt::join(fields, ", "));
+  DType element = type(value).element;
+  if (element == DType::u8 && length(fields) > 4) {
+    element = DType::i32;
+    fields = bytes_in_words(fields);
+  }
+  line("*reinterpret_cast<{}*>({}) = {{{}}};", wide_type(element, length(fields)), place, fmt::join(fields, ", "));
 }
 
 }  // namespace warpkiln::emit

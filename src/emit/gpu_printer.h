@@ -29,6 +29,8 @@ class GpuPrinter : public Printer {
   /// Defines each register from the expression for its number.
   void define(ir::Value value, const std::function<std::string(int)>& expression, bool constant = true);
   void define(ir::Value scalar, const std::string& expression);
+  /// Applies a function of the prelude to each register.
+  void print_call(const ir::Op& op, std::string_view function);
   void declare(ir::Value value) { line("{};", declaration(type(value), name(value))); }
   /// Lets a value stand for other registers or literals, with no statement.
   void alias(ir::Value value, Words words);

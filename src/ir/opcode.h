@@ -8,6 +8,11 @@ namespace warpkiln::ir {
 
 enum class Level : std::uint8_t { tile, async, lane };
 
+/// How many elements of a row share one scale, in `scaled_dot` and `unpack`.
+inline constexpr int scale_block = 32;
+/// Under these scales every e2m1 value is a normal e5m2 or zero.
+inline constexpr int least_folded_scale = 127 - 13, greatest_folded_scale = 127 + 13;
+
 /// Written as (operands) {attributes} [regions] -> results.
 enum class Opcode : std::uint8_t {
   // Scalars, and tiles or vectors element by element. Operands have one type, unless said otherwise. Integers wrap.
@@ -107,6 +112,14 @@ enum class Opcode : std::uint8_t {
   transpose,
   /// (a [M,K], b [K,N], optional accumulator [M,N]). The result's type is the least precision of the sums.
   dot,
+  /// (a [M,K], b [N,K], a's scales if {a_scaled}, b's if {b_scaled}, optional accumulator) {optional folded} -> f32
+  /// [M,N]: a times the transpose of b. A scaled operand and its scales are as `unpack` takes them, but the scales may
+  /// also be u8. A plain one is of fp8, bf16 or f16.
+  scaled_dot,
+  /// (codes, scales: i32 [R,K/32]) {optional folded} -> floats [R,K]: each code's value times its e8m0 scale. The codes
+  /// are fp8 [R,K], or u8 [R,K/2] with two e2m1 in each, the low half first. `folded` promises that they are e2m1, and
+  /// that no scale is outside `least_folded_scale` to `greatest_folded_scale`.
+  unpack,
   /// {depth} -> ring. Declared in the outermost block.
   ring,
   /// (tensor, an i32 for each axis, optional ring) -> the tile that starts there and spans the last two axes. What lies
@@ -170,6 +183,8 @@ enum class Opcode : std::uint8_t {
 
   /// (tensor, index): a hint that the element will be read before long. The index may be out of bounds.
   prefetch,
+  /// (a vector, as many i32): in each lane, the vector's element at that index modulo its length.
+  look_up,
 
   // Lane IR on GPUs. Every lane of the warp runs the first four together.
 
@@ -187,6 +202,9 @@ enum class Opcode : std::uint8_t {
 
   // Lane IR on NVIDIA GPUs, each one PTX instruction. A barrier is (shared buffer of i64, index).
 
+  /// (low, high, selector), vectors of i32: prmt. Bits 4j to 4j + 2 of the selector choose byte j of the result among
+  /// the eight of the other two; if bit 4j + 3 is set, that byte's top bit fills it.
+  permute_bytes,
   /// {count, grow}: setmaxnreg.
   set_registers,
   /// (barrier) {count}

@@ -237,6 +237,18 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::copy_commit:
     case Opcode::wgmma_commit: return checked.expect_bare();
 
+    case Opcode::look_up:
+      checked.expect_counts(2, 1);
+      return expect(checked.result().is_vector() && checked.operand(0) == checked.result() &&
+                        checked.operand(1) == checked.result().with(DType::i32),
+                    "the op takes a vector of the result's type, and as many i32");
+    case Opcode::permute_bytes:
+      checked.expect_counts(3, 1);
+      return expect(checked.result().is_vector() && checked.result().element == DType::i32 &&
+                        checked.operand(0) == checked.result() && checked.operand(1) == checked.result() &&
+                        checked.operand(2) == checked.result(),
+                    "the op takes and gives vectors of i32, all of one length");
+
     case Opcode::set_registers:
       checked.expect_bare();
       expect_count(attributes, "grow", 0, 1);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "ir/verify_op.h"
 #include "support/error.h"
@@ -208,6 +209,51 @@ void check_dot(const CheckedOp& checked, Kind gives) {
          "the accumulator must have the result's type");
 }
 
+/// Returns the shape of the values that the codes stand for.
+Shape check_scaled(const CheckedOp& checked, const Type& codes, const Type& scales) {
+  const bool packed = codes.element == DType::u8;
+  expect(is_tile_or_shared(codes) && (packed || codes.element == DType::e4m3 || codes.element == DType::e5m2),
+         "scaled codes must be a tile of u8, e4m3 or e5m2");
+  expect(packed || !checked.op.attributes.has("folded"), "only e2m1 codes can be folded");
+  expect(scales.is_tile() &&
+             (scales.element == DType::i32 || (scales.element == DType::u8 && checked.op.code == Opcode::scaled_dot)),
+         "the scales must be a tile of i32, or for scaled_dot of u8");
+  Shape values{codes.shape[0], codes.shape[1] * (packed ? 2 : 1)};
+  expect(values == Shape{scales.shape[0], scales.shape[1] * scale_block},
+         "each 32 elements of a row must have one scale");
+  return values;
+}
+
+void check_unpack(const CheckedOp& checked) {
+  checked.expect_counts(2, 1);
+  const Type& result = checked.result();
+  expect(result.is_tile() && result.shape == check_scaled(checked, checked.operand(0), checked.operand(1)) &&
+             numeric::is_float(result.element),
+         "the result must be a tile with a float for each code");
+}
+
+void check_scaled_dot(const CheckedOp& checked) {
+  const std::array scaled{expect_count(checked.op.attributes, "a_scaled", 0, 1),
+                          expect_count(checked.op.attributes, "b_scaled", 0, 1)};
+  const int factors = 2 + scaled[0] + scaled[1];
+  checked.expect_counts(std::clamp(checked.operand_count(), factors, factors + 1), 1);
+  expect(factors > 2, "at least one operand must be scaled");
+  const auto shape_of = [&](int side) {
+    const Type& factor = checked.operand(side);
+    if (scaled.at(side) != 0) return check_scaled(checked, factor, checked.operand(2 + side * scaled[0]));
+    expect(factor.is_tile() && numeric::is_narrow_float(factor.element) && factor.element != DType::e2m1 &&
+               factor.element != DType::e8m0,
+           "an operand with no scales must be a tile of fp8, bf16 or f16");
+    return factor.shape;
+  };
+  const Shape a = shape_of(0);
+  const Shape b = shape_of(1);
+  expect(a[1] == b[1] && checked.result() == tile_type(DType::f32, a[0], b[0]),
+         "the shapes must be [M,K], [N,K] and, in f32, [M,N]");
+  expect(checked.operand_count() == factors || checked.operand(factors) == checked.result(),
+         "the accumulator must have the result's type");
+}
+
 /// Checks a tensor and an i32 for each of its axes, and returns how many operands those are.
 int check_position(const CheckedOp& checked) {
   checked.expect_kind(0, Kind::tensor);
@@ -359,6 +405,8 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::reduce: return check_reduce(checked);
     case Opcode::transpose: return check_transpose(checked);
     case Opcode::dot: return check_dot(checked, Kind::value);
+    case Opcode::scaled_dot: return check_scaled_dot(checked);
+    case Opcode::unpack: return check_unpack(checked);
     case Opcode::ring:
       checked.expect_counts(0, 1);
       expect_count(op.attributes, "depth", 1, 64);

@@ -45,6 +45,17 @@ Value dot(const Value& a, const Value& b, const Value& accumulator) {
   return Value(builder().value(Opcode::dot, type, {a.ir(), b.ir(), accumulator.ir()}));
 }
 
+Value scaled_dot(const Scaled& a, const Scaled& b, const Value& accumulator) {
+  ir::Values operands{a.codes.ir(), b.codes.ir()};
+  for (const Value* optional : {&a.scales, &b.scales, &accumulator}) {
+    if (optional->defined()) operands.push_back(optional->ir());
+  }
+  ir::Attributes attributes{{"a_scaled", a.scales.defined() ? 1 : 0}, {"b_scaled", b.scales.defined() ? 1 : 0}};
+  if ((a.folded || !a.scales.defined()) && (b.folded || !b.scales.defined())) attributes.set("folded", 1);
+  const ir::Type type = ir::tile_type(DType::f32, a.codes.rows(), b.codes.rows());
+  return Value(builder().value(Opcode::scaled_dot, type, operands, attributes));
+}
+
 Value in_registers(const Value& tile) { return Value(builder().value(Opcode::in_registers, tile.type(), {tile.ir()})); }
 
 Value reduce(const Value& tile, Combine combine, int axis, int extent) {

@@ -17,6 +17,17 @@ Value dot(const Value& a, const Value& b, DType dtype = DType::f32);
 /// `accumulator` plus the matrix product.
 Value dot(const Value& a, const Value& b, const Value& accumulator);
 
+/// An operand of `scaled_dot`, with the contraction along its rows.
+struct Scaled {
+  Value codes;     ///< fp8, or u8 with two e2m1 in each. With no scales: fp8, bf16 or f16.
+  Value scales{};  ///< e8m0 codes in u8 or i32, one for each 32 elements of a row.
+  /// A promise that lets e2m1 be multiplied as fp8: see `ir::least_folded_scale`.
+  bool folded = false;
+};
+
+/// `a` [M,K] times the transpose of `b` [N,K], in f32, plus the accumulator if there is one.
+Value scaled_dot(const Scaled& a, const Scaled& b, const Value& accumulator = {});
+
 /// Asks that the dots which use the tile read it from registers.
 Value in_registers(const Value& tile);
 

@@ -147,6 +147,8 @@ class Interpreter {
       case Opcode::reduce: return reduce(op);
       case Opcode::transpose: return transpose(op);
       case Opcode::dot: return dot(op);
+      case Opcode::scaled_dot: return scaled_dot(op);
+      case Opcode::unpack: return unpack(op);
       case Opcode::load: return load(op);
       case Opcode::gather: return gather(op);
       case Opcode::in_registers: return assign(op.results, contents_of(op.operands));
@@ -288,6 +290,51 @@ class Interpreter {
       }
     }
     set_tile(op.result(), [&](int row, int column) { return from_real(sums[row * columns + column], result.element); });
+  }
+
+  std::vector<float> scaled_floats(const Op& op, Value codes, Value scales) {
+    std::vector<float> numbers;
+    for (const Element element : at(codes)) {
+      if (type(codes).element != DType::u8) {
+        numbers.push_back(static_cast<float>(to_real(element, type(codes).element)));
+        continue;
+      }
+      for (const Element code : {element & 15, element >> 4})
+        numbers.push_back(static_cast<float>(to_real(code, DType::e2m1)));
+    }
+    const bool folded = op.attributes.has("folded");
+    for (int index = 0; index < length(numbers); ++index) {
+      const std::int64_t scale = to_integer(at(scales)[index / ir::scale_block], type(scales).element);
+      require(scale >= (folded ? ir::least_folded_scale : 0) && scale <= (folded ? ir::greatest_folded_scale : 255),
+              "`{}` in block {} of {} has the scale {}, which is out of range", ir::info(op.code).name, block_,
+              kernel_.name, scale);
+      numbers[index] *= static_cast<float>(to_real(scale, DType::e8m0));
+    }
+    return numbers;
+  }
+
+  void unpack(const Op& op) {
+    const std::vector<float> numbers = scaled_floats(op, op.operands[0], op.operands[1]);
+    const ir::Type& result = type(op.result());
+    set_tile(op.result(),
+             [&](int row, int column) { return from_real(numbers[row * result.shape[1] + column], result.element); });
+  }
+
+  void scaled_dot(const Op& op) {
+    int next = 2;
+    const auto factor = [&](Value codes, const char* flag) {
+      return op.attributes.count(flag) != 0 ? scaled_floats(op, codes, op.operands[next++]) : floats(codes);
+    };
+    const std::vector<float> a = factor(op.operands[0], "a_scaled");
+    const std::vector<float> b = factor(op.operands[1], "b_scaled");
+    const ir::Shape& shape = type(op.result()).shape;
+    const int depth = length(a) / shape[0];
+    const std::vector<float> initial = next < length(op.operands) ? floats(op.operands[next]) : std::vector<float>();
+    set_tile(op.result(), [&](int row, int column) {
+      float sum = initial.empty() ? 0 : initial[row * shape[1] + column];
+      for (int step = 0; step < depth; ++step) sum += a[row * depth + step] * b[column * depth + step];
+      return from_real(sum, DType::f32);
+    });
   }
 
   /// The part of a tensor that a `load` or `store` names.

@@ -39,6 +39,7 @@ Value receiver(const Op& op, const Op* parent, int operand) {
     case Opcode::while_loop: return result(op, operand - 1);
     case Opcode::yield: return result(*parent, parent->code == Opcode::while_loop ? operand - 1 : operand);
     case Opcode::if_any: return op.operands[0];
+    case Opcode::unpack: return {};
     default: return op.results.empty() ? Value{} : op.result();
   }
 }
@@ -78,8 +79,8 @@ class Orientation {
     Side source;  ///< What it is, behind any transposes.
     int group = 0;
     bool free = false;
-    bool loaded = false;
-    double trips = 0;  ///< How often it is made.
+    bool loaded = false;  ///< Or unpacked: it can be made only one way round.
+    double trips = 0;     ///< How often it is made.
   };
 
   struct Use {
@@ -127,7 +128,7 @@ class Orientation {
       if (!is_tile(result)) continue;
       Tile& tile = tiles_[result.id];
       tile.trips = trips;
-      tile.loaded = op.code == Opcode::load;
+      tile.loaded = op.code == Opcode::load || op.code == Opcode::unpack;
       tile.free = op.operands.empty() ? op.regions.empty() : op.code == Opcode::broadcast && !is_tile(op.operands[0]);
       if (!tile.loaded && !tile.free) movable_.push_back(result);
     }

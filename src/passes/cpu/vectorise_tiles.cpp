@@ -12,6 +12,7 @@
 #include "passes/cpu/vectorise/reduce.h"
 #include "passes/cpu/vectorise/tiles.h"
 #include "passes/cpu/vectorise/transfer.h"
+#include "passes/cpu/vectorise/unpack.h"
 #include "passes/gather.h"
 #include "passes/passes.h"
 #include "support/error.h"
@@ -83,6 +84,10 @@ class Vectoriser {
       case Opcode::gather: return type(op.result()).is_tile() ? elementwise(op) : gather_scalar(op);
       case Opcode::store: return store(op);
       case Opcode::dot: return dot(op, scope);
+      case Opcode::unpack: {
+        const StoredTile codes = tiles_.row_major(op.operands[0]);
+        return unpack(loops_, codes, tiles_.reader(op.operands[1]), tiles_.place(op, op.result()));
+      }
       case Opcode::reduce:
         return reduce(loops_, ir::opcode_named(op.attributes.text("combine")).value_or(Opcode::add),
                       type(op.operands[0]), tiles_.reader(op.operands[0]), tiles_.place(op, op.result()));

@@ -2,7 +2,10 @@
 
 #include <memory>
 
+#include <cstddef>
+#include <span>
 #include "sim/named_barriers.h"
+
 #include "sim/nvidia/async_copies.h"
 #include "sim/nvidia/hardware.h"
 #include "sim/nvidia/matrices.h"
@@ -25,6 +28,20 @@ void run_shared_address(Warp& warp, const ir::Op& op) {
   }
 }
 
+void run_permute_bytes(Warp& warp, const ir::Op& op) {
+  Registers& registers = warp.registers;
+  const std::span<Element> results = registers.all(op.result());
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    const Element bytes = registers.all(op.operands[0])[at] | registers.all(op.operands[1])[at] << 32;
+    results[at] = 0;
+    for (int place = 0; place < 4; ++place) {
+      const Element selector = registers.all(op.operands[2])[at] >> 4 * place;
+      const Element byte = bytes >> 8 * (selector & 7) & 0xFF;
+      results[at] |= ((selector & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * place;
+    }
+  }
+}
+
 class Instructions final : public InstructionSet {
  public:
   explicit Instructions(const Launch& launch)
@@ -34,6 +51,7 @@ class Instructions final : public InstructionSet {
     switch (op.code) {
       case Opcode::sync_threads:
       case Opcode::arrive_threads: return run_named_barrier(warp, op, warp.uniform(op.operands[0], "the barrier's id"));
+      case Opcode::permute_bytes: run_permute_bytes(warp, op); break;
       case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
       case Opcode::barrier_init: barriers_.init(warp, op); break;
       case Opcode::barrier_arrive: barriers_.arrive(warp, op); break;

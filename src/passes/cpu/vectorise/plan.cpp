@@ -24,8 +24,8 @@ struct Use {
 
 /// Whether the op asks for each vector of its operands once, in a loop that has room for more work.
 bool streams(const Op& op) {
-  return ir::is_elementwise(op.code) || op.code == Opcode::gather || op.code == Opcode::reduce ||
-         op.code == Opcode::if_any || op.code == Opcode::yield || is_loop(op);
+  return ir::is_elementwise(op.code) || op.code == Opcode::gather || op.code == Opcode::unpack ||
+         op.code == Opcode::reduce || op.code == Opcode::if_any || op.code == Opcode::yield || is_loop(op);
 }
 
 class FusionChooser {
