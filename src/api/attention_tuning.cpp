@@ -75,25 +75,29 @@ const Tuned* find(const AttentionTask& task, const target::Target& target, std::
   return nullptr;
 }
 
-kernels::ScheduleChoice or_the_table(const Tuned* tuned, const AttentionTask& task, const target::Target& target) {
+kernels::ScheduleChoice or_the_table(const Tuned* tuned, const AttentionTask& task, const target::Target& target,
+                                     kernels::Grid grid) {
   if (tuned != nullptr) return {tuned->schedule, tuned->reason};
-  return kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k);
+  return kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k, grid);
 }
 
 }  // namespace
 
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::Device& device) {
-  if (memory().is_empty) return or_the_table(nullptr, task, device.target());
+  const auto& sizes = task.operands.q.sizes;
+  const std::int64_t sequences = task.problem.ragged() ? task.operands.q_starts.sizes[0] - 1 : sizes[0];
+  const kernels::Grid grid{sequences * sizes[1], device.cores()};
+  if (memory().is_empty) return or_the_table(nullptr, task, device.target(), grid);
   const auto [shape, features, integers, scores] = words_of(task.problem);
   const runtime::Key key("tuned", reinterpret_cast<std::uintptr_t>(&device), shape, features, integers, scores,
                          bucket_of(task.seq_q), bucket_of(task.seq_k));
   const Tuned* tuned = memory().answers.get(
       key, [&] { return std::make_unique<const Tuned*>(find(task, device.target(), device.description())); });
-  return or_the_table(tuned, task, device.target());
+  return or_the_table(tuned, task, device.target(), grid);
 }
 
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const target::Target& target) {
-  return or_the_table(find(task, target, {}), task, target);
+  return or_the_table(find(task, target, {}), task, target, {});
 }
 
 void store_schedule(const AttentionTask& task, const runtime::Device& device,

@@ -124,7 +124,7 @@ class Attention : AttentionArguments {
   int columns_ = value_columns(problem, schedule);
   Jobs jobs_{*this};
   Tickets tickets_{counters, jobs_.count()};
-  lang::Ring q_ring_ = lang::ring(schedule.q_depth);
+  lang::Ring q_ring_ = schedule.q_depth > 0 ? lang::ring(schedule.q_depth) : lang::Ring();
   lang::Ring k_ring_ = lang::ring(schedule.k_depth);
   lang::Ring v_ring_ = lang::ring(schedule.v_depth);
   lang::Ring bias_ring_ = schedule.bias_depth > 0 ? lang::ring(schedule.bias_depth) : lang::Ring();
@@ -135,7 +135,9 @@ class Attention : AttentionArguments {
 ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   require(schedule.keys % schedule.sum_columns == 0,
           "schedule's keys must be a multiple of its sum_columns, {}, but is {}", schedule.sum_columns, schedule.keys);
-  const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
+  const lang::Overlap overlap{schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
+                              schedule.preread};
+  const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks, overlap};
   return lang::build_kernel("attention", team, [&] { Attention(problem, schedule).run(); });
 }
 

@@ -24,7 +24,7 @@ constexpr std::array fields{
     Field{"warps", &AttentionSchedule::warps, 1, 32},
     Field{"producer_warps", &AttentionSchedule::producer_warps, 0, 4},
     Field{"resident_blocks", &AttentionSchedule::resident_blocks, 1, 16},
-    Field{"q_depth", &AttentionSchedule::q_depth, 1, 16},
+    Field{"q_depth", &AttentionSchedule::q_depth, 0, 16},
     Field{"k_depth", &AttentionSchedule::k_depth, 1, 16},
     Field{"v_depth", &AttentionSchedule::v_depth, 1, 16},
     Field{"sum_columns", &AttentionSchedule::sum_columns, 1, 16},
@@ -36,6 +36,11 @@ constexpr std::array fields{
     Field{"fast_loop", &AttentionSchedule::fast_loop},
     Field{"value_columns", &AttentionSchedule::value_columns, 0, 512},
     Field{"bias_depth", &AttentionSchedule::bias_depth, 0, 16},
+    Field{"copy_together", &AttentionSchedule::copy_together},
+    Field{"share_slots", &AttentionSchedule::share_slots},
+    Field{"read_ahead", &AttentionSchedule::read_ahead, 0, 8},
+    Field{"read_slices", &AttentionSchedule::read_slices},
+    Field{"preread", &AttentionSchedule::preread},
 };
 
 void assign(AttentionSchedule& schedule, std::string_view word) {
@@ -57,8 +62,9 @@ void assign(AttentionSchedule& schedule, std::string_view word) {
 }  // namespace
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
-                               std::int64_t seq_k) {
+                               std::int64_t seq_k, Grid grid) {
   if (!target.is_gpu()) return cpu_schedule(problem, target, seq_q, seq_k);
+  if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, seq_q, grid);
   return gpu_schedule(problem, target, seq_q, seq_k);
 }
 

@@ -20,7 +20,7 @@ struct AttentionSchedule {
   int warps = 8;
   int producer_warps = 0;
   int resident_blocks = 1;
-  int q_depth = 1;  ///< Slots in each ring.
+  int q_depth = 1;  ///< Slots in each ring. With 0 the queries are loaded straight into registers.
   int k_depth = 2;
   int v_depth = 2;
   int sum_columns = 8;  ///< Partial sums kept for each row, so that lanes meet only at the end of a tile.
@@ -34,6 +34,13 @@ struct AttentionSchedule {
   int value_columns = 0;  ///< Of the output that one tile covers, with the scores worked out anew for each. 0 is all.
   int bias_depth = 0;     ///< With 0 a bias is loaded straight into registers.
 
+  // As in `lang::Overlap`.
+  bool copy_together = false;
+  bool share_slots = false;
+  int read_ahead = 0;
+  bool read_slices = false;
+  bool preread = false;
+
   bool operator==(const AttentionSchedule&) const = default;
 };
 
@@ -42,9 +49,15 @@ struct ScheduleChoice {
   std::string_view reason;
 };
 
+/// How much work there is for how many multiprocessors. By default, plenty.
+struct Grid {
+  std::int64_t heads = 1 << 20;  ///< Of the whole batch.
+  int cores = 1;
+};
+
 /// Quick, and free of allocation: every call asks. Throws `ArgumentError` if the target cannot run the problem.
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
-                               std::int64_t seq_k);
+                               std::int64_t seq_k, Grid grid = {});
 
 /// The schedules that are worth trying in a search. Some may not fit the target, which compiling them will say.
 std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target);

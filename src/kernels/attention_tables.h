@@ -9,5 +9,7 @@ ScheduleChoice cpu_schedule(const AttentionProblem& problem, const target::Targe
                             std::int64_t seq_k);
 ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                             std::int64_t seq_k);
+ScheduleChoice amd_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
+                            Grid grid);
 
 }  // namespace warpkiln::kernels

@@ -21,6 +21,14 @@ ir::Kernel build_kernel(std::string name, const Team& team, const Body& program)
                                         {"producer_warps", team.producer_warps},
                                         {"ping_pong", team.ping_pong ? 1 : 0},
                                         {"resident_blocks", team.resident_blocks}});
+  const Overlap& overlap = team.overlap;
+  for (const auto& [choice, value] : {std::pair<const char*, int>{"copy_together", overlap.copy_together},
+                                      {"share_slots", overlap.share_slots},
+                                      {"read_ahead", overlap.read_ahead},
+                                      {"read_slices", overlap.read_slices},
+                                      {"preread", overlap.preread}}) {
+    if (value != 0) recording.kernel().attributes.set(choice, value);
+  }
   program();
   if (const auto fault = ir::verify(recording.kernel())) throw ArgumentError(*fault);
   return std::move(recording.kernel());

@@ -11,12 +11,22 @@
 
 namespace warpkiln::lang {
 
+/// How data moves ahead of its use, where the warps that multiply also load.
+struct Overlap {
+  bool copy_together = false;  ///< A loop starts all of the next trip's loads at its head, and meets once a trip.
+  bool share_slots = false;    ///< The first ring, if it has one slot, lives in another's last.
+  int read_ahead = 0;          ///< The fragments by which reads of shared memory lead the matrix instructions.
+  bool read_slices = false;    ///< A dot reads the next step of its contraction while it multiplies this one.
+  bool preread = false;        ///< A dot's first step is read as soon as the dot before it is done.
+};
+
 /// Who does the work of a block. It never changes the result, and a target ignores what it has no use for.
 struct Team {
   int warps = 4;           ///< That share out the rows of each tile.
   int producer_warps = 0;  ///< That do nothing but fill the rings.
   bool ping_pong = false;  ///< Warpgroups take turns to start their dots.
   int resident_blocks = 1;
+  Overlap overlap{};
 };
 
 /// Runs `program` and returns what it recorded, verified.

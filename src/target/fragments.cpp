@@ -8,11 +8,15 @@
 
 namespace warpkiln::target {
 
-layout::Layout register_layout(layout::Point extents, int warps) {
+void require_gpu_extents(layout::Point extents) {
   for (const int extent : extents) {
     require(extent % 8 == 0 || std::has_single_bit(static_cast<unsigned>(extent)),
             "on a GPU a tile's extents must be 1, 2, 4 or multiples of 8, but one is {}", extent);
   }
+}
+
+layout::Layout register_layout(layout::Point extents, int warps) {
+  require_gpu_extents(extents);
   const int atom_rows = extents[0] % 16 == 0 ? 16 : 8;
   const int strips = std::max(extents[0] / atom_rows, 1);
   const int sharing = std::gcd(strips, warps);
@@ -48,7 +52,8 @@ bool fits_matrix_unit(const Target& target, const ir::Type& a, const ir::Type& b
   if (a.shape[0] % fragment_extent != 0 || b.shape[0] % fragment_extent != 0 || b.shape[1] % fragment_extent != 0) {
     return false;
   }
-  return target.matrix_unit == MatrixUnit::warp || std::gcd(a.shape[0] / fragment_extent, warps) % warps_in_group == 0;
+  return target.matrix_unit != MatrixUnit::warpgroup ||
+         std::gcd(a.shape[0] / fragment_extent, warps) % warps_in_group == 0;
 }
 
 }  // namespace warpkiln::target

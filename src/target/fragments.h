@@ -10,8 +10,10 @@ namespace warpkiln::target {
 inline constexpr int fragment_extent = 16;
 inline constexpr int warps_in_group = 4;
 
-/// How `warps` hold a tile in registers: as the accumulator of the matrix instructions, which for 16-bit elements is
-/// also their first operand. The warps share out the rows, and hold copies if there are too few.
+void require_gpu_extents(layout::Point extents);
+
+/// How `warps` of an NVIDIA GPU hold a tile in registers: as the accumulator of the matrix instructions, which for
+/// 16-bit elements is also their first operand. The warps share out the rows, and hold copies if there are too few.
 layout::Layout register_layout(layout::Point extents, int warps);
 
 /// Whether a tile of this type can lie in swizzled panels, as the copy engines and the matrix instructions need.

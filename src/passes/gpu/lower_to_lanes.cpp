@@ -9,6 +9,7 @@
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/rings.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/wave_dots.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -132,18 +133,21 @@ class KernelLowering {
       case Opcode::reduce: return lowering.define(op.result(), lower_reduce(lowering, op));
       case Opcode::convert_layout: return lowering.define(op.result(), lower_convert_layout(lowering, op));
       case Opcode::transpose: return lower_transpose(op);
-      case Opcode::load: return lowering.define(op.result(), lower_load(lowering, op));
+      case Opcode::load:
+        return lowering.define(op.result(), load_in_layout(lowering, op, lowering.layout_of(op.result())));
       case Opcode::gather: return lower_gather(op);
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
         return lowering.define(op.result(), read_shared(lowering, lowering.shared_tiles.at(op.operands[0]),
                                                         lowering.layout_of(op.result())));
-      case Opcode::dot: return lowering.define(op.result(), lower_dot(lowering, op));
+      case Opcode::dot: return lowering.define(op.result(), multiply(op));
+      case Opcode::preread: return wave_dots_.preread(op);
       case Opcode::start_dot: return dots_.start(op);
       case Opcode::await: return dots_.await(op);
       case Opcode::ring: return rings_.declare(op);
       case Opcode::fill: return rings_.fill(op);
+      case Opcode::deposit: return rings_.deposit(op);
       case Opcode::receive: return rings_.receive(op);
       case Opcode::release: return rings_.release(op);
       case Opcode::post: return rings_.post(op, [&] { return lower_in_one_thread(op.regions[0]); });
@@ -173,6 +177,12 @@ class KernelLowering {
     }
     define(op.results,
            lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions)));
+  }
+
+  Value multiply(const Op& op) {
+    const bool by_waves =
+        lowering_.target.matrix_unit == target::MatrixUnit::wave && op.attributes.count("matrix_unit") != 0;
+    return by_waves ? wave_dots_.multiply(op) : lower_dot(lowering_, op);
   }
 
   void lower_gather(const Op& op) {
@@ -247,6 +257,7 @@ class KernelLowering {
   Rings::Warps warps_;
   Rings rings_{lowering_, warps_};
   StartedDots dots_{lowering_};
+  WaveDots wave_dots_{lowering_};
   StagedStores stores_{lowering_};
   bool in_one_thread_ = false;
 };
@@ -255,6 +266,7 @@ class KernelLowering {
 
 bool lower_to_lanes(Kernel& kernel, const target::Target& target) {
   Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
+  if (target.language == target::Language::hip) lowered.attributes.set("chip", target.name);
   KernelLowering(kernel, target, lowered).run();
   kernel = std::move(lowered);
   return true;

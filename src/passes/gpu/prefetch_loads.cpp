@@ -8,7 +8,11 @@
 //
 //   fill a(0)
 //   for i: receive a, fill b(i), release a, receive b, fill a(i + 1), release b
+//
+// Under `copy_together`, if each ring has a second slot, a trip receives all its tiles first and starts the next trip's
+// at once. The team then meets only once a trip.
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <optional>
@@ -43,6 +47,7 @@ struct Stream {
 class Rotation {
  public:
   Rotation(Kernel& kernel, const Slots& slots, Op& loop) : kernel_(kernel), loop_(loop), body_(loop.regions[0]) {
+    std::vector<Op> fills;
     std::set<Value> varying(body_.arguments.begin() + 1, body_.arguments.end());
     std::set<Value> rings;
     for (const Op& op : body_.ops) {
@@ -54,12 +59,11 @@ class Rotation {
       }
       varying.insert(op.results.begin(), op.results.end());
       if (!any_within(op, [](const Op& at) { return at.code == Opcode::fill; })) continue;
-      if (op.code != Opcode::fill || !known || !rings.insert(op.operands.back()).second) {
-        streams_.clear();
-        return;
-      }
-      streams_.push_back(plan(op, slots.depth(op.operands.back())));
+      if (op.code != Opcode::fill || !known || !rings.insert(slots.owner(op.operands.back())).second) return;
+      fills.push_back(op);
     }
+    if (kernel.attributes.count_or("copy_together", 0) != 0) receive_together(slots);
+    for (const Op& fill : fills) streams_.push_back(plan(fill, slots));
     std::stable_sort(streams_.begin(), streams_.end(),
                      [](const Stream& first, const Stream& second) { return first.start < second.start; });
   }
@@ -76,6 +80,8 @@ class Rotation {
         if (trip + stream.ahead >= 0) start(outside, stream, loop_.operands[0], trip + stream.ahead);
       }
     }
+    int fewest_newer = std::numeric_limits<int>::max();
+    for (const Stream& stream : streams_) fewest_newer = std::min(fewest_newer, newer_fills(stream));
     Builder inside(kernel_, body_);
     int place = 0;
     for (Op& op : std::exchange(body_.ops, {})) {
@@ -83,18 +89,37 @@ class Rotation {
         if (stream.start == place) start(inside, stream, body_.arguments[0], stream.ahead);
         if (stream.receive == place) op.attributes.set("in_flight", newer_fills(stream));
       }
+      if (place < together_) op.attributes.set("in_flight", fewest_newer);
+      if (place > 0 && place < together_) op.attributes.set("already_met", 1);
       if (op.code != Opcode::fill) inside.append(std::move(op));
       ++place;
     }
   }
 
  private:
-  [[nodiscard]] Stream plan(const Op& fill, int depth) const {
+  /// Moves the receives to the head of a body that is fit for it. Their fills will not stay where they are.
+  void receive_together(const Slots& slots) {
+    const auto receives = [](const Op& op) { return op.code == Opcode::receive; };
+    const bool fit = std::ranges::all_of(body_.ops, [&](const Op& op) {
+      return !receives(op) || (slots.depth(op.operands[0]) > 1 && !slots.waits_in_registers(op.operands[0]));
+    });
+    if (!fit) return;
+    together_ = static_cast<int>(std::ranges::count_if(body_.ops, receives));
+    std::vector<Op> ops;
+    std::ranges::copy_if(body_.ops, std::back_inserter(ops), receives);
+    std::ranges::remove_copy_if(body_.ops, std::back_inserter(ops), receives);
+    body_.ops = std::move(ops);
+  }
+
+  [[nodiscard]] Stream plan(const Op& fill, const Slots& slots) const {
+    const int depth = slots.depth(fill.operands.back());
     const auto find = [&](int from, const auto& holds) {
       return static_cast<int>(std::find_if(body_.ops.begin() + from, body_.ops.end(), holds) - body_.ops.begin());
     };
     const auto meets = [](const Op& op) { return op.code == Opcode::receive; };
     const int receive = find(0, [&](const Op& op) { return is(op, Opcode::receive, fill.operands.back()); });
+    if (together_ > 0) return {fill, receive, together_, depth - 1};
+    if (slots.waits_in_registers(fill.operands.back())) return {fill, receive, receive + 1, 1};
     const int release = find(0, [&](const Op& op) { return is(op, Opcode::release, fill.operands.back()); });
     if (const int later = find(release, meets); later < length(body_.ops)) return {fill, receive, later + 1, depth};
     const int first = find(0, meets);
@@ -137,19 +162,23 @@ class Rotation {
   Block& body_;
   Block arithmetic_;  ///< What the body works out from the index and from outside alone.
   std::vector<Stream> streams_;
+  int together_ = 0;  ///< How many receives open the body.
 };
 
 /// How far up among `earlier` an op may go: not past what it uses. A fill also keeps its place among fills, and stays
-/// below the first meeting after its ring's last release.
-int highest_place(const std::vector<Op>& earlier, const Op& op, Value ring) {
+/// below the first meeting after its ring's last release, or if it waits in registers, below the last receive.
+int highest_place(const std::vector<Op>& earlier, const Op& op, Value ring, const Slots& slots) {
+  const bool in_registers = slots.waits_in_registers(ring);
+  const auto frees_room = [&](const Op& at) {
+    if (in_registers) return is(at, Opcode::receive, ring);
+    return at.code == Opcode::release && slots.owner(at.operands[0]) == slots.owner(ring);
+  };
   const auto is_used = [&](Value result) { return uses(op, result); };
   int highest = 0;
   int after_meeting = length(earlier);
   for (int place = length(earlier); place > 0; --place) {
     const Op& above = earlier[place - 1];
-    if (ring && any_within(above, [&](const Op& at) { return is(at, Opcode::release, ring); })) {
-      return std::max(highest, after_meeting);
-    }
+    if (ring && any_within(above, frees_room)) return std::max(highest, in_registers ? place : after_meeting);
     if (ring && any_within(above, [](const Op& at) { return at.code == Opcode::fill; }))
       highest = std::max(highest, place);
     if (std::any_of(above.results.begin(), above.results.end(), is_used)) highest = std::max(highest, place);
@@ -175,7 +204,8 @@ bool prefetch_in(Kernel& kernel, const Slots& slots, Block& block) {
   }
   for (Op& op : rotated.ops) {
     const Value ring = filled_ring(op);
-    const int place = ring || is_scalar_arithmetic(kernel, op) ? highest_place(block.ops, op, ring) : length(block.ops);
+    const int place =
+        ring || is_scalar_arithmetic(kernel, op) ? highest_place(block.ops, op, ring, slots) : length(block.ops);
     changed |= place != length(block.ops);
     block.ops.insert(block.ops.begin() + place, std::move(op));
   }
@@ -185,7 +215,7 @@ bool prefetch_in(Kernel& kernel, const Slots& slots, Block& block) {
 }  // namespace
 
 bool prefetch_loads(Kernel& kernel, const target::Target& target) {
-  if (target.copy_engine != target::CopyEngine::threads || !prefetch_in(kernel, Slots(kernel), kernel.body))
+  if (target.copy_engine == target::CopyEngine::tensor || !prefetch_in(kernel, Slots(kernel), kernel.body))
     return false;
   remove_dead_code(kernel, target);
   return true;

@@ -18,6 +18,9 @@ Value filled_ring(const Op& op) {
 Slots::Slots(const Kernel& kernel) {
   walk(kernel.body, [&](const Op& op) {
     if (op.code == Opcode::ring) depths_[op.result()] = op.attributes.count("depth");
+    if (op.attributes.has("guest")) guest_ = op.result();
+    if (op.attributes.has("host")) host_ = op.result();
+    if (op.attributes.has("through_registers")) through_registers_.insert(op.operands.back());
     if (ring_of(kernel, op)) slot_of_[op.result()] = op.result();
     if (op.code == Opcode::transpose && slot_of_.contains(op.operands[0])) {
       slot_of_[op.result()] = slot_of_.at(op.operands[0]);

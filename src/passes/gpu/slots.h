@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <vector>
+#include <set>
 
 #include "ir/ir.h"
 
@@ -21,10 +21,16 @@ class Slots {
   /// Whether the op itself, leaving its regions aside, reads the slot that the load `slot` gave.
   [[nodiscard]] bool reads(const ir::Op& op, ir::Value slot) const;
   [[nodiscard]] int depth(ir::Value ring) const { return depths_.at(ring); }
+  /// The ring that owns the memory of this one's slots. To be safe, two rings with one owner must take turns.
+  [[nodiscard]] ir::Value owner(ir::Value ring) const { return ring == guest_ ? host_ : ring; }
+  /// Whether a fill waits in registers, one at a time, and reaches its slot only when it is received.
+  [[nodiscard]] bool waits_in_registers(ir::Value ring) const { return through_registers_.contains(ring); }
 
  private:
   std::map<ir::Value, ir::Value> slot_of_;
   std::map<ir::Value, int> depths_;
+  std::set<ir::Value> through_registers_;
+  ir::Value guest_, host_;
 };
 
 }  // namespace warpkiln::passes

@@ -62,8 +62,7 @@ int Window::run(int wanted) const {
   return std::gcd(std::gcd(wanted, type.alignment), bytes == 1 ? 4 : lowering_.target.vector_bytes / bytes);
 }
 
-Value lower_load(Lowering& lowering, const Op& op) {
-  const Layout& layout = lowering.layout_of(op.result());
+Value load_in_layout(Lowering& lowering, const Op& op, const Layout& layout) {
   const Window window(lowering, op);
   const ThreadPoint point = lowering.thread_point(layout);
   const int run = window.run(layout::run_length(layout));

@@ -40,7 +40,8 @@ class Window {
   Element plane_;
 };
 
-ir::Value lower_load(Lowering& lowering, const ir::Op& op);
+/// A thread's part of the tile of a `load` or `fill`.
+ir::Value load_in_layout(Lowering& lowering, const ir::Op& op, const layout::Layout& layout);
 void lower_store(Lowering& lowering, const ir::Op& op);
 
 /// Stores by way of shared memory and the copy engine. Each warp sends its own rows, so none waits for another.

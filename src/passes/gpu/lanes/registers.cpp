@@ -17,12 +17,17 @@ using layout::Point;
 
 Point modulo(Point point, Point extents) { return {point[0] % extents[0], point[1] % extents[1]}; }
 
-/// Each 32-bit word of the vector from the given lane.
-Value shuffle(Lowering& lowering, Value vector, Value lane) {
+/// Each 32-bit word of the vector from the lane `lane` xor `distance`. With no `lane`, that is the thread's own.
+Value shuffle(Lowering& lowering, Value vector, std::optional<Index> lane, int distance) {
+  const bool exchanges = !lane && lowering.target.language == target::Language::hip;
+  const Value source = exchanges ? Value() : lane.value_or(lowering.team.lane) ^ distance;
   const Type& type = lowering.type(vector);
   const Value words = lowering.value(
       Opcode::bitcast, vector_type(DType::i32, type.count() * numeric::bits(type.element) / 32), {vector});
-  return lowering.value(Opcode::bitcast, type, {lowering.value(Opcode::shuffle, lowering.type(words), {words, lane})});
+  const Value moved = exchanges
+                          ? lowering.value(Opcode::exchange, lowering.type(words), {words}, {{"distance", distance}})
+                          : lowering.value(Opcode::shuffle, lowering.type(words), {words, source});
+  return lowering.value(Opcode::bitcast, type, {moved});
 }
 
 Value take_step(Lowering& lowering, Value vector, const layout::Rename& step) {
@@ -59,8 +64,8 @@ Value take_step(Lowering& lowering, Value vector, const layout::Shuffle& step) {
   int taken = 0;
   for (const auto& [lane_xor, registers] : registers_by_xor) {
     const Value part = lowering.pick({vector}, registers);
-    const bool moves = lane_xor != 0 || !from_itself;
-    parts.push_back(moves ? shuffle(lowering, part, lowering.team.lane.mapped(step.lane_bases) ^ lane_xor) : part);
+    const auto lane = from_itself ? std::nullopt : std::optional(lowering.team.lane.mapped(step.lane_bases));
+    parts.push_back(lane || lane_xor != 0 ? shuffle(lowering, part, lane, lane_xor) : part);
     for (const int at : registers) places[at] = taken++;
   }
   return lowering.pick(parts, places);
@@ -126,7 +131,7 @@ Value lower_reduce(Lowering& lowering, const Op& op) {
   for (int bit = 0; bit < length(from.lanes.bases); ++bit) {
     const Point basis = from.lanes.bases[bit];
     if (basis == Point{} || modulo(basis, extents) != Point{}) continue;
-    vector = lowering.apply(combine, {vector, shuffle(lowering, vector, lowering.team.lane ^ (1 << bit))});
+    vector = lowering.apply(combine, {vector, shuffle(lowering, vector, std::nullopt, 1 << bit)});
   }
   return vector;
 }

@@ -6,18 +6,20 @@
 
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/wave_copies.h"
 #include "support/error.h"
 #include "support/integers.h"
 #include "target/fragments.h"
+#include "target/wave_fragments.h"
 
 namespace warpkiln::passes::lanes {
 namespace {
 
 using namespace ir;
 
-Type filled_type(const Kernel& kernel, const Op& fill) {
+Type filled_type(const Op& fill, DType element) {
   const Integers& shape = fill.attributes.integers("shape");
-  return tile_type(kernel.type(fill.operands[0]).element, static_cast<int>(shape[0]), static_cast<int>(shape[1]));
+  return tile_type(element, static_cast<int>(shape[0]), static_cast<int>(shape[1]));
 }
 
 /// A message holds each scalar in whole words, as this type.
@@ -30,37 +32,72 @@ int words_of(DType element) { return numeric::bits(mailed_as(element)) / 32; }
 
 }  // namespace
 
-void Rings::declare(const Op& op) {
-  Ring ring{.depth = op.attributes.count("depth")};
+Rings::Ring Rings::measure(const Op& declaration) const {
+  Ring ring{.depth = declaration.attributes.count("depth")};
   const Kernel& source = lowering_.source;
-  DType element = DType::i32;
-  bool holds_tiles = false;
   walk(source.body, [&](const Op& user) {
-    if (user.code == Opcode::fill && user.operands.back() == op.result()) {
-      const Type type = filled_type(source, user);
-      require(!holds_tiles || element == type.element, "all tiles of a ring must have one element type");
-      element = type.element;
-      holds_tiles = true;
+    if (user.code == Opcode::fill && user.operands.back() == declaration.result()) {
+      const Type type = filled_type(user, source.type(user.operands[0]).element);
+      require(!ring.holds_tiles || ring.element == type.element, "all tiles of a ring must have one element type");
+      ring.element = type.element;
+      ring.holds_tiles = true;
       ring.by_engine = user.attributes.count("by_engine") != 0;
+      ring.through_registers = user.attributes.has("through_registers");
+      const int elements = layout::footprint(slot_layout(user, type));
       ring.slot_elements =
-          std::max(ring.slot_elements, round_up(type.count(), swizzle_alignment_bytes / numeric::bytes(element)));
-    } else if (user.code == Opcode::collect && user.operands[0] == op.result()) {
+          std::max(ring.slot_elements, round_up(elements, swizzle_alignment_bytes / numeric::bytes(type.element)));
+      if (ring.through_registers) ring.carried = std::max(ring.carried, carrier_layout(user, type).registers.size());
+    } else if (user.code == Opcode::collect && user.operands[0] == declaration.result()) {
       ring.slot_elements = 0;
       for (const Value result : user.results) ring.slot_elements += words_of(source.type(result).element);
     }
   });
+  return ring;
+}
+
+layout::Layout Rings::slot_layout(const Op& fill, const Type& type) const {
+  if (fill.attributes.count_or("by_engine", 1) == 0) return target::shared_layout(type);
+  return target::slot_layout(lowering_.target, type, fill.attributes.count_or("read_down", 0) != 0);
+}
+
+layout::Layout Rings::carrier_layout(const Op& fill, const Type& type) const {
+  return target::carrier_layout(lowering_.target, type, fill.attributes.count_or("read_down", 0) != 0, warps_.fillers);
+}
+
+SharedTile Rings::slot_of(const Ring& ring, const Turn& turn, const layout::Layout& layout) {
+  return {ring.slots, turn.stage * ring.slot_elements + ring.first, turn.stage, &layout};
+}
+
+void Rings::declare(const Op& op) {
+  if (op.attributes.has("guest")) return;
+  Ring ring = measure(op);
   if (ring.slot_elements == 0) return;
 
+  // A guest's one slot starts where the host's last does, and may reach past it.
+  const std::vector<Op>& ops = lowering_.source.body.ops;
+  const auto guest_op = std::ranges::find_if(ops, [](const Op& at) { return at.attributes.has("guest"); });
+  Ring guest = op.attributes.has("host") ? measure(*guest_op) : Ring{};
+  guest.first = (ring.depth - 1) * ring.slot_elements;
+  ring.slots = guest.slots =
+      lowering_.allocate_shared(ring.element, guest.first + std::max(ring.slot_elements, guest.slot_elements),
+                                ring.holds_tiles ? swizzle_alignment_bytes : 4);
+  add(op, ring);
+  if (guest.holds_tiles) add(*guest_op, guest);
+}
+
+void Rings::add(const Op& declaration, Ring ring) {
   Builder& prologue = lowering_.prologue();
-  ring.slots =
-      lowering_.allocate_shared(element, ring.depth * ring.slot_elements, holds_tiles ? swizzle_alignment_bytes : 4);
+  if (ring.through_registers) {
+    ring.waiting =
+        prologue.value(Opcode::allocate, buffer_type(ring.element, ring.carried), {}, {{"space", "private"}});
+  }
   ring.positions = prologue.value(Opcode::allocate, buffer_type(DType::i32, 4), {}, {{"space", "private"}});
   for (int at = 0; at < 4; ++at)
     prologue.effect(Opcode::write, {ring.positions, prologue.integer(at), prologue.integer(0)});
   if (has_barriers()) {
     ring.barriers = lowering_.allocate_shared(DType::i64, 2 * ring.depth, 8);
     const int to_fill = ring.by_engine ? 1 : warps_.fillers;
-    const int to_free = holds_tiles ? warps_.readers : warps_.all;
+    const int to_free = ring.holds_tiles ? warps_.readers : warps_.all;
     prologue.if_then(Index(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32))).is(0), [&] {
       for (int at = 0; at < 2 * ring.depth; ++at) {
         prologue.effect(Opcode::barrier_init, {ring.barriers, prologue.integer(at)},
@@ -68,7 +105,7 @@ void Rings::declare(const Op& op) {
       }
     });
   }
-  rings_[op.result()] = ring;
+  rings_[declaration.result()] = ring;
 }
 
 // The stage and the lap are kept apart so that a wait needs no arithmetic first: one may lie between two started dots.
@@ -103,10 +140,18 @@ void Rings::arrive_for_warp(const Value& barriers, Index which) {
 
 void Rings::fill(const Op& op) {
   const Ring& ring = rings_.at(op.operands.back());
-  const Type type = filled_type(lowering_.source, op);
-  const layout::Layout layout = target::shared_layout(type);
+  const Type type = filled_type(op, ring.element);
+  if (ring.through_registers) return read_into_registers(lowering_, op, carrier_layout(op, type), ring.waiting);
+  const layout::Layout layout = slot_layout(op, type);
   const Turn turn = advance(ring, filling);
-  const SharedTile slot{ring.slots, turn.stage * ring.slot_elements, turn.stage, &layout};
+  const SharedTile slot = slot_of(ring, turn, layout);
+  if (lowering_.target.copy_engine == target::CopyEngine::mover) {
+    const auto by_threads = [&] {
+      copy_by_threads(op, type, slot, false);
+      lowering_.effect(Opcode::mover_wait, {}, {{"in_flight", 0}});  // Later waits count on a copy that never started.
+    };
+    return ring.by_engine ? copy_by_mover(lowering_, op, type, slot, by_threads) : by_threads();
+  }
   if (has_barriers() && ring.by_engine) {
     return lowering_.in_one_thread([&] {
       wait_until_free(ring, turn);
@@ -119,6 +164,14 @@ void Rings::fill(const Op& op) {
   lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
   lowering_.effect(Opcode::sync_warp);
   arrive_for_warp(ring.barriers, turn.stage);
+}
+
+void Rings::deposit(const Op& op) {
+  const Ring& ring = rings_.at(op.operands[0]);
+  const Type type = filled_type(op, ring.element);
+  const layout::Layout layout = slot_layout(op, type);
+  write_from_registers(lowering_, slot_of(ring, advance(ring, filling), layout), carrier_layout(op, type),
+                       ring.waiting);
 }
 
 void Rings::copy_by_boxes(const Op& op, const Type& type, const SharedTile& slot, Value barriers) {
@@ -175,7 +228,8 @@ void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& sl
     lowering.if_then(row < type.shape[0], [&] {
       const Window::Element start = window.row(row);
       Values elements;
-      for (int at = 0; at < piece; ++at) elements.push_back(window.read(window.element(start, column + at), 1));
+      const int run = window.run(piece);
+      for (int at = 0; at < piece; at += run) elements.push_back(window.read(window.element(start, column + at), run));
       const Index place = SharedCursor(slot, {{row, column}, {-1, -piece}}).at({0, 0});
       lowering.effect(Opcode::write, {slot.buffer, place, lowering.concatenate(elements)});
     });
@@ -187,8 +241,7 @@ void Rings::receive(const Op& op) {
   const Ring& ring = rings_.at(op.operands[0]);
   const Turn turn = advance(ring, emptying);
   wait_until_full(ring, turn);
-  lowering_.shared_tiles[op.result()] = {ring.slots, turn.stage * ring.slot_elements, turn.stage,
-                                         &lowering_.layout_of(op.result())};
+  lowering_.shared_tiles[op.result()] = slot_of(ring, turn, lowering_.layout_of(op.result()));
 }
 
 void Rings::release(const Op& op) {

@@ -20,6 +20,7 @@ class Rings {
 
   void declare(const ir::Op& op);
   void fill(const ir::Op& op);
+  void deposit(const ir::Op& op);
   void receive(const ir::Op& op);
   void release(const ir::Op& op);
   /// `compute` lowers the op's region.
@@ -31,7 +32,12 @@ class Rings {
     int depth = 0;
     int slot_elements = 0;
     bool by_engine = true;
-    ir::Value slots, barriers, positions;
+    bool through_registers = false;
+    bool holds_tiles = false;
+    DType element = DType::i32;
+    int first = 0;    ///< Where its slots start in their buffer.
+    int carried = 0;  ///< The most elements that wait in one thread's registers.
+    ir::Value slots, barriers, positions, waiting;
   };
   enum End : int { filling, emptying };
   struct Turn {
@@ -39,6 +45,11 @@ class Rings {
   };
 
   [[nodiscard]] bool has_barriers() const { return lowering_.target.copy_engine == target::CopyEngine::tensor; }
+  [[nodiscard]] Ring measure(const ir::Op& declaration) const;
+  [[nodiscard]] layout::Layout slot_layout(const ir::Op& fill, const ir::Type& type) const;
+  [[nodiscard]] layout::Layout carrier_layout(const ir::Op& fill, const ir::Type& type) const;
+  void add(const ir::Op& declaration, Ring ring);
+  static SharedTile slot_of(const Ring& ring, const Turn& turn, const layout::Layout& layout);
   Turn advance(const Ring& ring, End end);
   void wait_until_free(const Ring& ring, const Turn& turn);
   void wait_until_full(const Ring& ring, const Turn& turn);

@@ -13,16 +13,6 @@ using layout::Point;
 
 Point along(int axis, int distance) { return axis == 0 ? Point{distance, 0} : Point{0, distance}; }
 
-/// Whether each 8 elements along `axis` that start at a multiple of 8 lie in a row in memory, equally aligned.
-bool has_rows_of_8(const Layout& shared, int axis) {
-  const std::vector<Point>& bases = shared.offsets.bases;
-  if (bases.size() < 3 || shared.padding % 8 != 0) return false;
-  for (int bit = 0; bit < length(bases); ++bit) {
-    if (bit < 3 ? bases[bit] != along(axis, 1 << bit) : bases[bit][axis] % 8 != 0) return false;
-  }
-  return true;
-}
-
 /// Whether each 8 registers are four blocks of 8 x 8 in the matrix instructions' order, spaced alike.
 bool is_in_blocks(const Layout& layout) {
   const std::vector<Point> lanes{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}};
@@ -54,7 +44,21 @@ ThreadPoint block_rows(Lowering& lowering, bool transposed, std::array<Point, 2>
   return point;
 }
 
-/// How many registers in a row are also in a row in memory, for every thread.
+bool is_16_bit(const Lowering& lowering, const SharedTile& tile) {
+  return numeric::bits(lowering.type(tile.buffer).element) == 16;
+}
+
+}  // namespace
+
+bool has_rows_of_8(const Layout& shared, int axis) {
+  const std::vector<Point>& bases = shared.offsets.bases;
+  if (bases.size() < 3 || shared.padding % 8 != 0) return false;
+  for (int bit = 0; bit < length(bases); ++bit) {
+    if (bit < 3 ? bases[bit] != along(axis, 1 << bit) : bases[bit][axis] % 8 != 0) return false;
+  }
+  return true;
+}
+
 int shared_run(const Lowering& lowering, const SharedTile& tile, const Layout& layout) {
   const int widest = lowering.target.vector_bytes / numeric::bytes(lowering.type(tile.buffer).element);
   const std::vector<Point>& own = layout.registers.bases;
@@ -69,12 +73,6 @@ int shared_run(const Lowering& lowering, const SharedTile& tile, const Layout& l
   }
   return run;
 }
-
-bool is_16_bit(const Lowering& lowering, const SharedTile& tile) {
-  return numeric::bits(lowering.type(tile.buffer).element) == 16;
-}
-
-}  // namespace
 
 SharedCursor::SharedCursor(const SharedTile& tile, const ThreadPoint& point)
     : tile_(tile),

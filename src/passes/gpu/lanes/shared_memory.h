@@ -38,6 +38,11 @@ class BlockReader {
   SharedCursor cursor_;
 };
 
+/// Whether each 8 elements along `axis` that start at a multiple of 8 lie in a row in memory, equally aligned.
+bool has_rows_of_8(const layout::Layout& shared, int axis);
+/// How many registers in a row are also in a row in memory, for every thread.
+int shared_run(const Lowering& lowering, const SharedTile& tile, const layout::Layout& layout);
+
 ir::Value read_shared(Lowering& lowering, const SharedTile& tile, const layout::Layout& layout);
 void write_shared(Lowering& lowering, const SharedTile& tile, ir::Value vector, const layout::Layout& layout);
 
