@@ -22,6 +22,7 @@ class HipPrinter : public GpuPrinter {
  private:
   void open_kernel() override {
     write(hip_prelude(target_));
+    write_fp8_conversions();
     open(fmt::format("extern \"C\" __attribute__((global, amdgpu_flat_work_group_size({0}, {0}))) void {1}(\n    {2})",
                      threads(), kernel().name, fmt::join(parameters(), ",\n    ")));
     line("__attribute__((shared, aligned(16))) char shared[{}];",
@@ -88,9 +89,11 @@ class HipPrinter : public GpuPrinter {
   }
 
   void print_wave_mma(const Op& op) {
-    unpack(op.result(), fmt::format("mma_{}({{{}}}, {{{}}},\n        {{{}}})",
-                                    numeric::name(type(op.operands[0]).element), fmt::join(words(op.operands[0]), ", "),
-                                    fmt::join(words(op.operands[1]), ", "), fmt::join(words(op.operands[2]), ", ")));
+    const auto vector = [&](std::string_view element, Value value) {
+      return fmt::format("{}{}{{{}}}", element, words(value).size(), fmt::join(words(value), ", "));
+    };
+    unpack(op.result(), fmt::format("mma_{}({}, {},\n        {})", numeric::name(type(op.operands[0]).element),
+                                    vector("uint", op.operands[0]), vector("uint", op.operands[1]), vector("float", op.operands[2])));
   }
 
   void print_mover_load(const Op& op) {

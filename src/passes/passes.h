@@ -56,6 +56,8 @@ bool settle_votes(ir::Kernel& kernel, const target::Target& target);
 bool await_dots(ir::Kernel& kernel, const target::Target& target);
 /// Releases each slot after its last reader.
 bool release_slots(ir::Kernel& kernel, const target::Target& target);
+/// Under `share_slots`, makes the first ring the guest of another whose tiles are never held at the same time.
+bool share_slots(ir::Kernel& kernel, const target::Target& target);
 /// Under `ping_pong`, makes warpgroups take turns at each run of started dots, so that one multiplies while the others
 /// do the rest.
 bool take_turns(ir::Kernel& kernel, const target::Target& target);
@@ -68,6 +70,8 @@ bool split_roles(ir::Kernel& kernel, const target::Target& target);
 bool prefetch_loads(ir::Kernel& kernel, const target::Target& target);
 /// Where rings have no barriers of their own, adds the waits and meetings that make them safe.
 bool await_copies(ir::Kernel& kernel, const target::Target& target);
+/// Under `preread`, starts to read a dot's second operand right after the dot before it, if it has arrived by then.
+bool preread_operands(ir::Kernel& kernel, const target::Target& target);
 /// Turns tiles into each thread's vectors, and the ops on them into the target's instructions. Leaves Lane IR.
 bool lower_to_lanes(ir::Kernel& kernel, const target::Target& target);
 

@@ -42,11 +42,13 @@ std::vector<Pass> gpu_passes() {
       {"simplify", async, async, simplify},
       {"await_dots", async, async, await_dots},
       {"release_slots", async, async, release_slots},  // A slot's last reader ends at its await.
+      {"share_slots", async, async, share_slots},
       {"take_turns", async, async, take_turns},
       {"split_loads", async, async, split_loads},  // The passes above see a load as one op.
       {"split_roles", async, async, split_roles},
       {"prefetch_loads", async, async, prefetch_loads},
       {"await_copies", async, async, await_copies},
+      {"preread_operands", async, async, preread_operands},  // Once the receives have their places.
       {"lower_to_lanes", async, lane, lower_to_lanes},
       {"simplify", lane, lane, simplify},
   });

@@ -73,7 +73,7 @@ const Target& named(std::string_view name) {
 std::vector<std::string> names() {
   std::vector<std::string> found;
   for (const Target& target : all()) {
-    if (target.language != Language::hip) found.push_back(target.name);  // Their passes are not built yet.
+    found.push_back(target.name);  // Their passes are not built yet.
   }
   return found;
 }

@@ -8,6 +8,7 @@
 #include "passes/passes.h"
 #include "support/error.h"
 #include "target/fragments.h"
+#include "target/wave_fragments.h"
 
 namespace warpkiln::passes {
 namespace {
@@ -28,13 +29,13 @@ void append_giving(Builder& builder, Op op, Layout given) {
   builder.append({Opcode::convert_layout, {made}, {result}});
 }
 
-void lay_out_reduce(Builder& builder, Op op, int warps) {
+void lay_out_reduce(Builder& builder, Op op, const target::Target& target, int warps) {
   const layout::Point from = builder.type(op.operands[0]).extents();
   const layout::Point to = builder.type(op.result()).extents();
   // A reduction stays within each warp, so for one down the columns the warps must share out the columns.
   if (to[0] != from[0]) {
     op.operands[0] =
-        in_layout(builder, op.operands[0], layout::transpose(target::register_layout({from[1], from[0]}, warps)));
+        in_layout(builder, op.operands[0], layout::transpose(target::register_layout(target, {from[1], from[0]}, warps)));
   }
   Layout folded = layout::fold(*builder.type(op.operands[0]).layout, to);
   append_giving(builder, std::move(op), std::move(folded));
@@ -58,14 +59,14 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
 }
 
 /// Tiles of u8 and f64 can be `fetched` from a tensor, and then converted or compared.
-void lay_out_values(Kernel& kernel, const Values& values, int warps, bool fetched = false) {
+void lay_out_values(Kernel& kernel, const Values& values, const target::Target& target, int warps, bool fetched = false) {
   for (const Value value : values) {
     Type& type = kernel.type(value);
     if (!type.is_tile()) continue;
     const bool only_fetched = type.element == DType::u8 || type.element == DType::f64;
     require(only_fetched ? fetched : type.element != DType::e2m1 && type.element != DType::e8m0,
             "tiles of {} are not built yet on GPUs", numeric::name(type.element));
-    type = type.with(target::register_layout(type.extents(), warps));
+    type = type.with(target::register_layout(target, type.extents(), warps));
   }
 }
 
@@ -74,12 +75,12 @@ void lay_out_values(Kernel& kernel, const Values& values, int warps, bool fetche
 bool assign_layouts(Kernel& kernel, const target::Target& target) {
   const int warps = kernel.attributes.count("warps");
   walk(kernel.body, [&](const Op& op) {
-    lay_out_values(kernel, op.results, warps,
+    lay_out_values(kernel, op.results, target, warps,
                    op.code == Opcode::gather || (op.code == Opcode::load && !ring_of(kernel, op)));
-    for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, warps);
+    for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, target, warps);
   });
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
-    if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), warps);
+    if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), target, warps);
     if (op.code == Opcode::store) return lay_out_store(builder, std::move(op), target, warps);
     if (op.code == Opcode::transpose) {
       Layout transposed = layout::transpose(*kernel.type(op.operands[0]).layout);

@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 #include "target/fp8_operands.h"
 #include "target/fragments.h"
+#include "target/wave_fragments.h"
 
 namespace warpkiln::passes {
 namespace {
@@ -18,12 +19,16 @@ Type shared_type(const Type& tile) { return tile.with(Kind::shared).with(target:
 class Stager {
  public:
   Stager(Kernel& kernel, const target::Target& target) : kernel_(kernel), target_(target) {
+    const std::vector<const Op*> defined_by = definitions(kernel);
     walk(kernel.body, [&](const Op& op) {
+      if (op.code == Opcode::dot && target.matrix_unit == target::MatrixUnit::wave) note_directions(op, defined_by);
       const Value ring = ring_of(kernel, op);
       if (!ring) return;
       const Type& tensor = kernel.type(op.operands[0]);
       const bool aligned = tensor.alignment > 0 && tensor.alignment * numeric::bytes(tensor.element) % 16 == 0;
-      if (!aligned && target::fits_panels(kernel.type(op.result()))) unaligned_rings_.insert(ring);
+      const Type& tile = kernel.type(op.result());
+      const bool shares_out = target.copy_engine != target::CopyEngine::mover || tile.shape[0] % warps() == 0;
+      if (!(aligned && shares_out) && target::fits_panels(tile)) unaligned_rings_.insert(ring);
     });
   }
 
@@ -32,6 +37,7 @@ class Stager {
     if (op.code == Opcode::dot) return stage_dot(builder, std::move(op));
     if (op.code == Opcode::in_registers) {
       op.code = Opcode::convert_layout;  // To the same layout: it only hides where the tile came from.
+      if (target_.wave.replicated) return hold_replicated(builder, std::move(op));
     } else if (op.code == Opcode::transpose || op.code == Opcode::convert_layout) {
       Origin origin = origin_of(op.operands[0]);
       origin.transposed ^= op.code == Opcode::transpose;
@@ -52,6 +58,30 @@ class Stager {
     return found == origins_.end() ? Origin{tile} : found->second;
   }
 
+  [[nodiscard]] int warps() const { return kernel_.attributes.count("warps"); }
+
+  void note_directions(const Op& dot, const std::vector<const Op*>& defined_by) {
+    if (!target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]), kernel_.type(dot.operands[1]), warps())) return;
+    for (const int side : {0, 1}) {
+      bool down = side == 1;
+      const Op* source = defined_by[dot.operands[side].id];
+      while (source != nullptr && (source->code == Opcode::transpose || source->code == Opcode::convert_layout)) {
+        down ^= source->code == Opcode::transpose;
+        source = defined_by[source->operands[0].id];
+      }
+      if (down && source != nullptr && ring_of(kernel_, *source)) read_down_.insert(source->result());
+    }
+  }
+
+  /// The tile is replicated once here, and not in each dot. That is dead code if no dot takes it as its `a`.
+  void hold_replicated(Builder& builder, Op op) {
+    const Value tile = op.result();
+    builder.append(std::move(op));
+    const Type& type = kernel_.type(tile);
+    replicas_[tile] =
+        builder.value(Opcode::convert_layout, type.with(target::wave_a_layout(target_, type.extents(), warps())), {tile});
+  }
+
   void stage_load(Builder& builder, Op load) {
     const Value tile = load.result();
     if (!target::fits_panels(kernel_.type(tile))) {
@@ -60,8 +90,14 @@ class Stager {
     }
     // All loads of a ring go the same way, since its barriers count on it.
     const bool by_engine = !unaligned_rings_.contains(load.operands.back());
-    const Value slot =
-        builder.value(Opcode::load, shared_type(kernel_.type(tile)), load.operands, {{"by_engine", by_engine ? 1 : 0}});
+    Attributes attributes{{"by_engine", by_engine ? 1 : 0}};
+    Type type = shared_type(kernel_.type(tile));
+    if (by_engine) {
+      type = type.with(target::slot_layout(target_, type, read_down_.contains(tile)));
+      if (read_down_.contains(tile)) attributes.set("read_down", 1);
+      if (target_.copy_engine == target::CopyEngine::registers) attributes.set("through_registers", 1);
+    }
+    const Value slot = builder.value(Opcode::load, type, load.operands, attributes);
     builder.append({Opcode::from_shared, {slot}, {tile}});  // Dead, if only dots use the tile.
     origins_[tile] = {slot};
   }
@@ -69,13 +105,13 @@ class Stager {
   void stage_dot(Builder& builder, Op dot) {
     const Type& a = kernel_.type(dot.operands[0]);
     const Type& b = kernel_.type(dot.operands[1]);
-    const int warps = kernel_.attributes.count("warps");
     const bool matrix_unit =
-        target::fits_matrix_unit(target_, a, b, warps) || target::multiplies_fp8(target_, a, b, warps);
+        target::fits_matrix_unit(target_, a, b, warps()) || target::multiplies_fp8(target_, a, b, warps());
     dot.attributes.set("matrix_unit", matrix_unit ? 1 : 0);
     if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
       dot.operands[0] = in_shared(builder, dot.operands[0]);
     }
+    if (replicas_.contains(dot.operands[0])) dot.operands[0] = replicas_.at(dot.operands[0]);
     dot.operands[1] = in_shared(builder, dot.operands[1]);
     builder.append(std::move(dot));
   }
@@ -95,6 +131,8 @@ class Stager {
   const target::Target& target_;
   std::set<Value> unaligned_rings_;
   std::map<Value, Origin> origins_;
+  std::set<Value> read_down_;  ///< Loaded tiles whose columns are a dot's contraction.
+  std::map<Value, Value> replicas_;
 };
 
 }  // namespace

@@ -17,17 +17,22 @@ using layout::Point;
 
 Point modulo(Point point, Point extents) { return {point[0] % extents[0], point[1] % extents[1]}; }
 
-/// Each 32-bit word of the vector from the lane `lane` xor `distance`. With no `lane`, that is the thread's own.
-Value shuffle(Lowering& lowering, Value vector, std::optional<Index> lane, int distance) {
-  const bool exchanges = !lane && lowering.target.language == target::Language::hip;
-  const Value source = exchanges ? Value() : lane.value_or(lowering.team.lane) ^ distance;
-  const Type& type = lowering.type(vector);
-  const Value words = lowering.value(
-      Opcode::bitcast, vector_type(DType::i32, type.count() * numeric::bits(type.element) / 32), {vector});
-  const Value moved = exchanges
-                          ? lowering.value(Opcode::exchange, lowering.type(words), {words}, {{"distance", distance}})
-                          : lowering.value(Opcode::shuffle, lowering.type(words), {words, source});
-  return lowering.value(Opcode::bitcast, type, {moved});
+/// Runs a `shuffle` or an `exchange` on each 32-bit word of the first operand.
+Value move_words(Lowering& lowering, Opcode code, Values operands, Attributes attributes = {}) {
+  const Type& type = lowering.type(operands[0]);
+  const Type words = vector_type(DType::i32, type.count() * numeric::bits(type.element) / 32);
+  operands[0] = lowering.value(Opcode::bitcast, words, {operands[0]});
+  return lowering.value(Opcode::bitcast, type, {lowering.value(code, words, operands, std::move(attributes))});
+}
+
+Value shuffle(Lowering& lowering, Value vector, Value lane) { return move_words(lowering, Opcode::shuffle, {vector, lane}); }
+
+bool can_exchange(const Lowering& lowering) { return lowering.target.language == target::Language::hip; }
+
+/// From the lane whose number is the thread's own xor `distance`.
+Value exchange_words(Lowering& lowering, Value vector, int distance) {
+  if (!can_exchange(lowering)) return shuffle(lowering, vector, lowering.team.lane ^ distance);
+  return move_words(lowering, Opcode::exchange, {vector}, {{"distance", distance}});
 }
 
 Value take_step(Lowering& lowering, Value vector, const layout::Rename& step) {
@@ -64,8 +69,11 @@ Value take_step(Lowering& lowering, Value vector, const layout::Shuffle& step) {
   int taken = 0;
   for (const auto& [lane_xor, registers] : registers_by_xor) {
     const Value part = lowering.pick({vector}, registers);
-    const auto lane = from_itself ? std::nullopt : std::optional(lowering.team.lane.mapped(step.lane_bases));
-    parts.push_back(lane || lane_xor != 0 ? shuffle(lowering, part, lane, lane_xor) : part);
+    if (from_itself && (lane_xor == 0 || can_exchange(lowering))) {
+      parts.push_back(lane_xor == 0 ? part : exchange_words(lowering, part, lane_xor));
+    } else {
+      parts.push_back(shuffle(lowering, part, lowering.team.lane.mapped(step.lane_bases) ^ lane_xor));
+    }
     for (const int at : registers) places[at] = taken++;
   }
   return lowering.pick(parts, places);
@@ -131,7 +139,7 @@ Value lower_reduce(Lowering& lowering, const Op& op) {
   for (int bit = 0; bit < length(from.lanes.bases); ++bit) {
     const Point basis = from.lanes.bases[bit];
     if (basis == Point{} || modulo(basis, extents) != Point{}) continue;
-    vector = lowering.apply(combine, {vector, shuffle(lowering, vector, std::nullopt, 1 << bit)});
+    vector = lowering.apply(combine, {vector, exchange_words(lowering, vector, 1 << bit)});
   }
   return vector;
 }
