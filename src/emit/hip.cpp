@@ -93,7 +93,8 @@ class HipPrinter : public GpuPrinter {
       return fmt::format("{}{}{{{}}}", element, words(value).size(), fmt::join(words(value), ", "));
     };
     unpack(op.result(), fmt::format("mma_{}({}, {},\n        {})", numeric::name(type(op.operands[0]).element),
-                                    vector("uint", op.operands[0]), vector("uint", op.operands[1]), vector("float", op.operands[2])));
+                                    vector("uint", op.operands[0]), vector("uint", op.operands[1]),
+                                    vector("float", op.operands[2])));
   }
 
   void print_mover_load(const Op& op) {

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view for_every_chip = R"(#pragma clang fp contract(off)
 #define INLINE __attribute__((device, always_inline)) inline
 #define VECTOR(name, Element, count) typedef Element name __attribute__((ext_vector_type(count), may_alias))
-#define VECTORS(name, Element) VECTOR(name##2, Element, 2); VECTOR(name##4, Element, 4); VECTOR(name##8, Element, 8)
+#define VECTORS(name, Element) VECTOR(name##1, Element, 1); VECTOR(name##2, Element, 2); VECTOR(name##4, Element, 4); VECTOR(name##8, Element, 8)
 
 namespace kernel {
 

@@ -358,7 +358,7 @@ TEST(Precision, TheHardwareSumsInF32AndTheConversionBackFeedsTheStore) {
       EXPECT_EQ(stored->code, Opcode::for_range);
 
       lower(kernel, target::named(name));
-      const auto products = ops_of(kernel, {Opcode::wgmma, Opcode::mma, Opcode::multiply_add});
+      const auto products = ops_of(kernel, {Opcode::wgmma, Opcode::mma, Opcode::wave_mma, Opcode::multiply_add});
       EXPECT_FALSE(products.empty());
       for (const ir::Op* product : products) ASSERT_EQ(kernel.type(product->result()).element, DType::f32);
     }

@@ -438,6 +438,8 @@ inline Program random_program(unsigned seed) {
   Dice dice(seed);
   lang::Team team{.warps = dice.pick({4, 4, 4, 8, 8, 12}), .producer_warps = dice.pick({0, 4})};
   team.ping_pong = team.warps > 4 && dice.one_in(2);
+  Dice timing(~seed);
+  team.overlap = {timing.one_in(2), timing.one_in(2), timing.pick({0, 1, 3}), timing.one_in(2), timing.one_in(2)};
   Program program;
   program.kernel = lang::build_kernel("random", team, [&] { Generator(dice, team, program.launch).write_program(); });
   return program;

@@ -22,20 +22,28 @@ std::string from_environment(const char* name, const std::string& otherwise) {
   return value != nullptr && *value != 0 ? value : otherwise;
 }
 
+bool is_full() { return from_environment("WARPKILN_TEST_FULL", "0") == "1"; }
+bool is_amd(const std::string& device) { return device.starts_with("sim:gfx"); }
+
 std::vector<unsigned> seeds() {
-  const bool full = from_environment("WARPKILN_TEST_FULL", "0") == "1";
-  const std::string range = from_environment("WARPKILN_RANDOM_SEEDS", full ? "0-2999" : "0-199");
+  const std::string range = from_environment("WARPKILN_RANDOM_SEEDS", is_full() ? "0-2999" : "0-199");
   const unsigned long last = std::stoul(range.substr(range.find('-') + 1));
   std::vector<unsigned> all;
   for (unsigned long seed = std::stoul(range); seed <= last; ++seed) all.push_back(static_cast<unsigned>(seed));
   return all;
 }
 
-std::vector<std::string> devices() {
+/// To save time, AMD's chips take turns: each has one seed in eight.
+std::vector<std::string> devices(unsigned seed) {
   std::istringstream list(from_environment("WARPKILN_RANDOM_DEVICES", ""));
   std::vector<std::string> names;
   for (std::string name; std::getline(list, name, ',');) names.push_back(name);
-  return names.empty() ? simulated_devices() : names;
+  if (!names.empty()) return names;
+  unsigned turn = 0;
+  for (const std::string& name : simulated_devices()) {
+    if (!is_amd(name) || is_full() || turn++ == seed % 8) names.push_back(name);
+  }
+  return names;
 }
 
 /// Empty if there is none. The two zeros count as equal, since the order of a sum decides between them.
@@ -56,12 +64,15 @@ void report(unsigned seed, const std::string& device, const std::string& fault, 
 }
 
 TEST(RandomPrograms, AgreeWithTheInterpreter) {
-  int runs = 0;
-  int refusals = 0;
+  struct Tally {
+    int runs = 0;
+    int refusals = 0;
+  } on_amd, on_others;
   for (const unsigned seed : seeds()) {
     const Program program = random_program(seed);
     const std::vector<Array> expected = interpret(program.kernel, program.launch);
-    for (const std::string& device : devices()) {
+    for (const std::string& device : devices(seed)) {
+      auto& [runs, refusals] = is_amd(device) ? on_amd : on_others;
       ++runs;
       try {
         const std::string difference = first_difference(run_on(device, program.kernel, program.launch), expected);
@@ -75,7 +86,8 @@ TEST(RandomPrograms, AgreeWithTheInterpreter) {
     }
   }
   // A target may be unable to meet a schedule, but a compiler that refuses much would pass too easily.
-  EXPECT_LE(refusals, runs / 20);
+  EXPECT_LE(on_others.refusals, on_others.runs / 20);
+  EXPECT_LE(on_amd.refusals, on_amd.runs / 4);  // Three of the four have only 64 KiB of shared memory.
 }
 
 // The interpreter rounds wherever the program says, so this also shows that the programs are exact.

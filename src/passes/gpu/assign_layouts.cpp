@@ -34,8 +34,8 @@ void lay_out_reduce(Builder& builder, Op op, const target::Target& target, int w
   const layout::Point to = builder.type(op.result()).extents();
   // A reduction stays within each warp, so for one down the columns the warps must share out the columns.
   if (to[0] != from[0]) {
-    op.operands[0] =
-        in_layout(builder, op.operands[0], layout::transpose(target::register_layout(target, {from[1], from[0]}, warps)));
+    op.operands[0] = in_layout(builder, op.operands[0],
+                               layout::transpose(target::register_layout(target, {from[1], from[0]}, warps)));
   }
   Layout folded = layout::fold(*builder.type(op.operands[0]).layout, to);
   append_giving(builder, std::move(op), std::move(folded));
@@ -59,7 +59,8 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
 }
 
 /// Tiles of u8 and f64 can be `fetched` from a tensor, and then converted or compared.
-void lay_out_values(Kernel& kernel, const Values& values, const target::Target& target, int warps, bool fetched = false) {
+void lay_out_values(Kernel& kernel, const Values& values, const target::Target& target, int warps,
+                    bool fetched = false) {
   for (const Value value : values) {
     Type& type = kernel.type(value);
     if (!type.is_tile()) continue;

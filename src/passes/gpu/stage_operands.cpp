@@ -61,7 +61,8 @@ class Stager {
   [[nodiscard]] int warps() const { return kernel_.attributes.count("warps"); }
 
   void note_directions(const Op& dot, const std::vector<const Op*>& defined_by) {
-    if (!target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]), kernel_.type(dot.operands[1]), warps())) return;
+    if (!target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]), kernel_.type(dot.operands[1]), warps()))
+      return;
     for (const int side : {0, 1}) {
       bool down = side == 1;
       const Op* source = defined_by[dot.operands[side].id];
@@ -78,8 +79,8 @@ class Stager {
     const Value tile = op.result();
     builder.append(std::move(op));
     const Type& type = kernel_.type(tile);
-    replicas_[tile] =
-        builder.value(Opcode::convert_layout, type.with(target::wave_a_layout(target_, type.extents(), warps())), {tile});
+    replicas_[tile] = builder.value(Opcode::convert_layout,
+                                    type.with(target::wave_a_layout(target_, type.extents(), warps())), {tile});
   }
 
   void stage_load(Builder& builder, Op load) {

@@ -25,7 +25,9 @@ Value move_words(Lowering& lowering, Opcode code, Values operands, Attributes at
   return lowering.value(Opcode::bitcast, type, {lowering.value(code, words, operands, std::move(attributes))});
 }
 
-Value shuffle(Lowering& lowering, Value vector, Value lane) { return move_words(lowering, Opcode::shuffle, {vector, lane}); }
+Value shuffle(Lowering& lowering, Value vector, Value lane) {
+  return move_words(lowering, Opcode::shuffle, {vector, lane});
+}
 
 bool can_exchange(const Lowering& lowering) { return lowering.target.language == target::Language::hip; }
 

@@ -68,21 +68,23 @@ SharedTile Rings::slot_of(const Ring& ring, const Turn& turn, const layout::Layo
   return {ring.slots, turn.stage * ring.slot_elements + ring.first, turn.stage, &layout};
 }
 
+// A guest and its host are declared together. Its one slot starts where the host's last does, and may reach past it.
 void Rings::declare(const Op& op) {
-  if (op.attributes.has("guest")) return;
-  Ring ring = measure(op);
+  if (rings_.contains(op.result())) return;
+  const auto marked = [&](std::string_view role) -> const Op& {
+    return *std::ranges::find_if(lowering_.source.body.ops, [&](const Op& at) { return at.attributes.has(role); });
+  };
+  const bool shares = op.attributes.has("guest") || op.attributes.has("host");
+  const Op& owner = shares ? marked("host") : op;
+  Ring ring = measure(owner);
   if (ring.slot_elements == 0) return;
-
-  // A guest's one slot starts where the host's last does, and may reach past it.
-  const std::vector<Op>& ops = lowering_.source.body.ops;
-  const auto guest_op = std::ranges::find_if(ops, [](const Op& at) { return at.attributes.has("guest"); });
-  Ring guest = op.attributes.has("host") ? measure(*guest_op) : Ring{};
+  Ring guest = shares ? measure(marked("guest")) : Ring{};
   guest.first = (ring.depth - 1) * ring.slot_elements;
   ring.slots = guest.slots =
       lowering_.allocate_shared(ring.element, guest.first + std::max(ring.slot_elements, guest.slot_elements),
                                 ring.holds_tiles ? swizzle_alignment_bytes : 4);
-  add(op, ring);
-  if (guest.holds_tiles) add(*guest_op, guest);
+  add(owner, ring);
+  if (shares) add(marked("guest"), guest);
 }
 
 void Rings::add(const Op& declaration, Ring ring) {
