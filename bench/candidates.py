@@ -15,6 +15,8 @@ from torch.nn.functional import scaled_dot_product_attention
 import warpkiln
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+FP8_DTYPES = {"e4m3": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2}
+DTYPES |= FP8_DTYPES
 BACKENDS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
     "fa2": SDPBackend.FLASH_ATTENTION,
@@ -31,12 +33,23 @@ def _device(case: Case) -> str:
     return "cuda" if case.on_gpu else "cpu"
 
 
+def _wide_dtype(case: Case) -> torch.dtype:
+    return torch.bfloat16 if case.dtype in FP8_DTYPES else DTYPES[case.dtype]
+
+
+def inputs_for(name: str, case: Case, inputs: Inputs) -> Inputs:
+    """Peers get fp8 inputs as the same values in bf16."""
+    if name == "warpkiln" or case.dtype not in FP8_DTYPES:
+        return inputs
+    return inputs[0].bfloat16(), inputs[1].bfloat16(), inputs[2].bfloat16()
+
+
 def make_inputs(case: Case) -> Inputs:
     tokens = sum(group.batch * group.seq_q for group in case.groups)
 
     def normal(length: int, heads: int, dim: int) -> Tensor:
         rows = (tokens,) if tokens else (case.batch, length)
-        return torch.randn(*rows, heads, dim, dtype=DTYPES[case.dtype], device=_device(case))
+        return torch.randn(*rows, heads, dim, dtype=_wide_dtype(case), device=_device(case)).to(DTYPES[case.dtype])
 
     return (
         normal(case.seq_q, case.heads, case.dim),
@@ -66,7 +79,7 @@ class Variant:
         self.bias = self.slopes = None
         if case.count("bias"):
             self.bias = torch.randn(
-                1, case.heads, case.seq_q, case.seq_k, dtype=DTYPES[case.dtype], device=_device(case)
+                1, case.heads, case.seq_q, case.seq_k, dtype=_wide_dtype(case), device=_device(case)
             )
         if case.count("alibi"):
             self.slopes = torch.exp2(-8.0 * torch.arange(1, case.heads + 1, device=_device(case)) / case.heads)
@@ -101,7 +114,7 @@ def usual_peers(case: Case) -> list[str]:
         return ["flex"] * ("dropout" not in case.settings) + ["cudnn"] * _suits_sdpa(case)
     if case.suite == "head-dims":
         return ["cudnn" if case.dim < 512 else "efficient"]
-    return ["cudnn", "fa2"]
+    return ["cudnn"] if case.dtype in FP8_DTYPES else ["cudnn", "fa2"]
 
 
 def candidate(name: str, variant: Variant) -> Candidate:

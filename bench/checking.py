@@ -3,7 +3,7 @@
 import math
 
 import torch
-from candidates import Candidate, Inputs, Variant
+from candidates import FP8_DTYPES, Candidate, Inputs, Variant
 from cases import Case
 from torch import Tensor
 
@@ -53,11 +53,11 @@ def check_sample(variant: Variant, whole: Inputs, out: Tensor, pattern: Tensor |
     rows = _sampled_rows(case, q)
     for end in (0, -1):
         head, kept = end % case.heads, None if pattern is None else pattern[end]
-        inputs = q[end, rows, end], k[end, :, end], v[end, :, end]
+        inputs = q[end, :, end].to(q.dtype if q.itemsize > 1 else torch.bfloat16)[rows], k[end, :, end], v[end, :, end]
         exact = _unfused(variant, head, (inputs[0].double(), inputs[1].double(), inputs[2].double()), rows, kept)
         difference = out[end, rows, end].double() - exact
-        if q.dtype == torch.float32:
-            error, bound = float(difference.norm() / exact.norm()), 1e-5
+        if q.dtype == torch.float32 or case.dtype in FP8_DTYPES:
+            error, bound = float(difference.norm() / exact.norm()), 1e-5 if q.dtype == torch.float32 else 0.03
         else:
             last_place = torch.finfo(q.dtype).eps * 2 ** math.floor(math.log2(exact.abs().max()))
             plain_error = float((_unfused(variant, head, inputs, rows, kept).double() - exact).abs().max())
@@ -66,11 +66,11 @@ def check_sample(variant: Variant, whole: Inputs, out: Tensor, pattern: Tensor |
             raise WrongResultError(f"an error of {error:.3g} against fp64, over the bound of {bound:.3g}")
 
 
-def check_agreement(out: Tensor, other: Tensor) -> None:
+def check_agreement(case: Case, out: Tensor, other: Tensor) -> None:
     """Compares every row with a peer's, loosely: this finds the tile that a sample misses."""
     difference = torch.linalg.vector_norm(out - other, dim=-1, dtype=torch.float32)
     relative = difference / torch.linalg.vector_norm(other, dim=-1, dtype=torch.float32)
-    wrong = ~(relative <= max(1e-4, 4 * torch.finfo(out.dtype).eps))
+    wrong = ~(relative <= (0.1 if case.dtype in FP8_DTYPES else max(1e-4, 4 * torch.finfo(out.dtype).eps)))
     if wrong.any():
         first = wrong.nonzero()[0].tolist()
         raise WrongResultError(f"{int(wrong.sum())} rows differ from the peer's, first at [batch, query, head] {first}")

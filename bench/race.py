@@ -22,7 +22,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-from candidates import DTYPES, PEERS, Candidate, Inputs, Variant, candidate, dense_twin, make_inputs, split, usual_peers
+from candidates import (
+    DTYPES,
+    PEERS,
+    Candidate,
+    Inputs,
+    Variant,
+    candidate,
+    dense_twin,
+    inputs_for,
+    make_inputs,
+    split,
+    usual_peers,
+)
 from cases import Case, read_cases
 from checking import check_agreement, check_sample, dropout_pattern
 from timing import Call, as_graph, race, seconds_each
@@ -69,14 +81,14 @@ def checked_candidates(variant: Variant, inputs: Inputs, peers: list[str]) -> di
     for peer in peers:
         try:
             attend = candidate(peer, variant)
-            theirs = attend(inputs)
+            theirs = attend(inputs_for(peer, variant.case, inputs))
             if pattern is None:
                 check_sample(variant, inputs, theirs)
         except Exception as error:
             print(f"{variant.case.name}: {peer} is left out: {brief(error)}", flush=True)
             continue
         if pattern is None:
-            check_agreement(ours, theirs)
+            check_agreement(variant.case, ours, theirs)
         candidates[peer] = attend
     return candidates
 
@@ -89,7 +101,10 @@ def time_dense(case: Case, peers: list[str], rounds: int) -> dict[str, float]:
         input_bytes = sum(tensor.nbytes for tensor in copies[0])
         if input_bytes < 2 * cache_bytes:
             copies += [make_inputs(case) for _ in range(min(1000, math.ceil(4 * cache_bytes / input_bytes)) - 1)]
-    turns = {name: [functools.partial(attend, inputs) for inputs in copies] for name, attend in candidates.items()}
+    turns = {
+        name: [functools.partial(attend, inputs_for(name, case, inputs)) for inputs in copies]
+        for name, attend in candidates.items()
+    }
     replayed = case.on_gpu and (len(copies) > 1 or seconds_each(turns["warpkiln"][0], 2, True) < SHORT_CALL_SECONDS)
     calls: dict[str, Call] = {name: as_graph(turn) if replayed else turn[0] for name, turn in turns.items()}
     return {name: seconds / len(copies) for name, seconds in race(calls, rounds, case.on_gpu).items()}
@@ -107,7 +122,7 @@ def time_ragged(case: Case, rounds: int) -> dict[str, float]:
 
     for group, part, out, other in zip(case.groups, parts, split(case, ours(inputs)), grouped(), strict=True):
         check_sample(Variant(group), part, out)
-        check_agreement(out, other)
+        check_agreement(case, out, other)
     check_sample(Variant(twin), twin_inputs, dense(twin_inputs))
     calls: dict[str, Call] = {"warpkiln": lambda: ours(inputs), "dense": lambda: dense(twin_inputs), "grouped": grouped}
     seconds = race(calls, rounds, case.on_gpu)

@@ -56,6 +56,9 @@ void ArrayFlags::declare(Flags& flags) {
   add("mask", DType::boolean, "A boolean array, true where a query sees a key");
   add("alibi_slopes", DType::f32, "An array: [heads] or [batch, heads]");
   add("sink_logits", DType::f32, "An array: [heads]");
+  add("q_scale", DType::f32, "What the codes of an fp8 q are multiplied by: a number, [heads] or [batch, heads]");
+  add("k_scale", DType::f32, "The same for k");
+  add("v_scale", DType::f32, "The same for v");
   add("q_offset", DType::i64, "The first query's position, in place of --align: a number, or an array [batch]");
   add("seed", DType::i64, "Of the dropout");
   add("cu_seqlens_q", DType::i64, "An array [batch + 1]: where the queries of each packed sequence start");
@@ -88,6 +91,9 @@ void ArrayFlags::add_to(AttentionOptions& options, DType dtype, const std::strin
   options.sink_logits = tensor("sink_logits");
   options.cu_seqlens_q = tensor("cu_seqlens_q");
   options.cu_seqlens_k = tensor("cu_seqlens_k");
+  options.q_scale = tensor("q_scale");
+  options.k_scale = tensor("k_scale");
+  options.v_scale = tensor("v_scale");
   if (const auto offsets = tensor("q_offset")) options.q_offset = number_if_single(*offsets);
   if (const auto seed = tensor("seed")) options.seed = number_if_single(*seed);
 }

@@ -66,8 +66,8 @@ class AttentionCommand final : public Command {
     arrays_.declare(flags);
     flags.add("--return-lse,--lse", return_lse_, "Also write the log of each softmax's denominator");
     flags.add("--deterministic", deterministic_, "Changes nothing: the forward pass always repeats bit for bit");
-    flags.add("--dtype", dtype_, "The inputs' type, for .npy files that cannot name it: bf16");
-    flags.add("--out-dtype", out_dtype_, "f32, f16 or bf16; by default that of the inputs");
+    flags.add("--dtype", dtype_, "The inputs' type, for .npy files that cannot name it: bf16, e4m3 or e5m2");
+    flags.add("--out-dtype", out_dtype_, "By default that of the inputs, or bf16 for fp8");
     add_device_flag(flags, device_);
     flags.add("--check", check_, "Report the error against fp64, and fail if it is out of bounds");
     flags.add("--time", time_, "Report the time of a warm call");
@@ -84,8 +84,8 @@ class AttentionCommand final : public Command {
     const Tensor v = inputs.v.tensor();
     api::check_attention_inputs(q, k, v, options_);
 
-    const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : q.dtype;
-    api::check_float("out", out_dtype);
+    const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : api::usual_out_dtype(q.dtype);
+    api::check_attention_variant(q.dtype, out_dtype, inputs.q.shape.back(), inputs.v.shape.back());
     const Array out = zeros_like(api::out_for(q, v, out_dtype));
     Array lse;
     if (return_lse_) {

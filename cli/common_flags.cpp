@@ -45,19 +45,23 @@ Window window_from_flag(const std::vector<std::string>& words) {
 }  // namespace
 
 DType dtype_from_flag(std::string_view flag, std::string_view name) {
-  static constexpr std::array<std::pair<std::string_view, DType>, 6> aliases{{
+  static constexpr std::array<std::pair<std::string_view, DType>, 10> aliases{{
       {"float32", DType::f32},
       {"fp32", DType::f32},
       {"float16", DType::f16},
       {"fp16", DType::f16},
       {"bfloat16", DType::bf16},
       {"float64", DType::f64},
+      {"fp8", DType::e4m3},
+      {"e4m3fn", DType::e4m3},
+      {"float8_e4m3fn", DType::e4m3},
+      {"float8_e5m2", DType::e5m2},
   }};
   for (const auto& [alias, dtype] : aliases) {
     if (alias == name) return dtype;
   }
   if (const std::optional<DType> dtype = numeric::dtype_named(name)) return *dtype;
-  fail<ArgumentError>("{} must be f32, f16 or bf16, but is {:?}", flag, name);
+  fail<ArgumentError>("{} must be f32, f16, bf16, e4m3 or e5m2, but is {:?}", flag, name);
 }
 
 void add_device_flag(Flags& flags, std::string& name) {
@@ -77,8 +81,7 @@ TensorLayout layout_from_flag(std::string_view name) {
 }
 
 void refuse_unsupported_attention_options(Flags& flags) {
-  for (const char* name :
-       {"--kv-lengths", "--page-table", "--q-scale", "--k-scale", "--v-scale", "--splits", "--batch-invariant"}) {
+  for (const char* name : {"--kv-lengths", "--page-table", "--splits", "--batch-invariant"}) {
     flags.refuse(name);
   }
 }

@@ -24,16 +24,17 @@ class CompileCommand final : public Command {
     flags.add("--emit", emit_, "The stage to show; for binary, the compiler's report is printed",
               {.choices = {"tile", "async", "lane", "source", "binary"}});
     flags.add("-o,--output", output_, "A file to write, in place of the standard output");
-    flags.add("--dtype", dtype_, "f32, f16 or bf16");
-    flags.add("--out-dtype", out_dtype_, "By default --dtype");
+    flags.add("--dtype", dtype_, "f32, f16, bf16, e4m3 or e5m2");
+    flags.add("--out-dtype", out_dtype_, "By default --dtype, or bf16 for fp8");
     flags.add("--dim", dim_, "Of a head of q and k");
     flags.add("--dim-v", dim_v_, "Of a head of v; by default --dim");
     option_flags_.declare(flags);
-    flags.add("--bias", bias_, "With a bias of the inputs' type");
+    flags.add("--bias", bias_, "With a bias of the inputs' type, or of bf16 for fp8");
     flags.add("--mask", mask_, "With a boolean mask");
     flags.add("--block-map", block_map_, "Show the kernel that maps the mask, which runs first");
     flags.add("--alibi-slopes,--alibi", alibi_slopes_, "With ALiBi");
     flags.add("--sink-logits", sink_logits_, "With sink logits");
+    flags.add("--scales,--q-scale,--k-scale,--v-scale", scales_, "With arrays for the scales of fp8 inputs");
     flags.add("--q-offsets", q_offsets_, "With an array for q_offset");
     flags.add("--ragged,--cu-seqlens-q,--cu-seqlens-k", ragged_, "For a ragged batch");
     flags.add("--v-column-major", v_column_major_, "With the keys as v's innermost axis");
@@ -74,7 +75,7 @@ class CompileCommand final : public Command {
   /// That of a call on dense tensors, which need no data for this.
   [[nodiscard]] api::AttentionTask make_task() const {
     const DType dtype = dtype_from_flag("--dtype", dtype_);
-    const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : dtype;
+    const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : api::usual_out_dtype(dtype);
     const std::int64_t dim_v = dim_v_.value_or(dim_);
     const std::int64_t seq_k = seq_k_.value_or(seq_q_);
     api::check_attention_variant(dtype, out_dtype, dim_, dim_v);
@@ -83,10 +84,12 @@ class CompileCommand final : public Command {
 
     AttentionOptions options = option_flags_.options();
     const auto array = [](DType type, std::int64_t size) { return Tensor::dense(nullptr, type, {size}); };
-    if (bias_) options.bias = Tensor::dense(nullptr, dtype, {seq_q_, seq_k});
+    if (bias_) options.bias = Tensor::dense(nullptr, api::usual_out_dtype(dtype), {seq_q_, seq_k});
     if (mask_) options.mask = Tensor::dense(nullptr, DType::boolean, {seq_q_, seq_k});
     if (alibi_slopes_) options.alibi_slopes = array(DType::f32, 1);
     if (sink_logits_) options.sink_logits = array(DType::f32, 1);
+    require(!scales_ || numeric::is_fp8(dtype), "--scales is for e4m3 and e5m2, but --dtype is {}", dtype_);
+    if (scales_) options.q_scale = options.k_scale = options.v_scale = array(DType::f32, 1);
     if (q_offsets_) options.q_offset = array(DType::i32, 1);
     if (ragged_) options.cu_seqlens_q = options.cu_seqlens_k = array(DType::i32, 2);
 
@@ -132,6 +135,7 @@ class CompileCommand final : public Command {
   bool block_map_ = false;
   bool alibi_slopes_ = false;
   bool sink_logits_ = false;
+  bool scales_ = false;
   bool q_offsets_ = false;
   bool ragged_ = false;
   bool v_column_major_ = false;

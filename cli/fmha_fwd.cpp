@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "cli/bench/timing.h"
@@ -29,12 +30,14 @@ std::string heading(const Request& request) {
   const auto first = [&](const fmha::Lengths& lengths) { return (request.group ? lengths.real : lengths.allotted)[0]; };
   const bool padded = request.group && request.keys.real != request.keys.allotted;
   return fmt::format(
-      "[{}|{}|{}] b:{}, h:{}/{}, s:{}/{}{}, d:{}/{}, scale_s:{:g}, bias:{}, p_drop:{:g}, lse:{:d}, qscale:n, mask:{}, "
+      "[{}|{}|{}] b:{}, h:{}/{}, s:{}/{}{}, d:{}/{}, scale_s:{:g}, bias:{}, p_drop:{:g}, lse:{:d}, qscale:{}, mask:{}, "
       "v:{}",
       request.precision, request.group ? "group" : "batch", layout_name(request), request.batch, request.heads,
       request.kv_heads, first(request.queries), first(request.keys),
       padded ? fmt::format("({})", request.keys.allotted[0]) : "", request.dim, request.dim_v, *request.options.scale,
-      bias_name(request), request.options.dropout, request.lse, request.mask_name, request.v_column_major ? 'c' : 'r');
+      bias_name(request), request.options.dropout, request.lse,
+      std::array{"n", "pt", "ph"}[static_cast<int>(request.scales)], request.mask_name,
+      request.v_column_major ? 'c' : 'r');
 }
 
 /// As Composable Kernel counts them: each sequence has the visible pairs of the first, without its sink tokens.
@@ -49,12 +52,15 @@ double operations_of(const Request& request) {
 }
 
 double bytes_of(const Request& request) {
-  double rows = 0;
+  const std::int64_t for_key = (request.dim + request.dim_v) * numeric::bytes(request.dtype);
+  const std::int64_t for_query =
+      request.dim * numeric::bytes(request.dtype) + request.dim_v * numeric::bytes(request.out_dtype);
+  double bytes = 0;
   for (std::int64_t sequence = 0; sequence < request.batch; ++sequence) {
-    rows += static_cast<double>(request.heads * request.queries.real[sequence] +
-                                request.kv_heads * request.keys.real[sequence]);
+    bytes += static_cast<double>(request.heads * request.queries.real[sequence] * for_query +
+                                 request.kv_heads * request.keys.real[sequence] * for_key);
   }
-  return rows * static_cast<double>((request.dim + request.dim_v) * numeric::bytes(request.dtype));
+  return bytes;
 }
 
 double milliseconds_of(const Request& request, runtime::Device& device, const fmha::Trial& trial) {

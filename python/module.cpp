@@ -31,6 +31,11 @@ void set_tensor(AttentionOptions& options, nb::handle view) {
   options.*field = tensor_of(view);
 }
 
+template <auto field>
+void set_scale(AttentionOptions& options, nb::handle value) {
+  options.*field = nb::isinstance<nb::tuple>(value) ? RealOrTensor(tensor_of(value)) : nb::cast<double>(value);
+}
+
 template <auto field, typename Type>
 void set_value(AttentionOptions& options, nb::handle value) {
   options.*field = nb::cast<Type>(value);
@@ -54,6 +59,9 @@ const std::map<std::string_view, Setter> setters{
     {"mask_mod", set_value<&AttentionOptions::mask_mod, MaskMod>},
     {"cu_seqlens_q", set_tensor<&AttentionOptions::cu_seqlens_q>},
     {"cu_seqlens_k", set_tensor<&AttentionOptions::cu_seqlens_k>},
+    {"q_scale", set_scale<&AttentionOptions::q_scale>},
+    {"k_scale", set_scale<&AttentionOptions::k_scale>},
+    {"v_scale", set_scale<&AttentionOptions::v_scale>},
     {"workspace", set_tensor<&AttentionOptions::workspace>},
 };
 
@@ -112,6 +120,8 @@ void define(nb::module_& module) {
   for (const auto& [name, dtype] : {std::pair{"float32", DType::f32},
                                     {"float16", DType::f16},
                                     {"bfloat16", DType::bf16},
+                                    {"float8_e4m3fn", DType::e4m3},
+                                    {"float8_e5m2", DType::e5m2},
                                     {"float64", DType::f64},
                                     {"uint8", DType::u8},
                                     {"int32", DType::i32},

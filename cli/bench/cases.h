@@ -19,7 +19,7 @@ struct Features {
   std::optional<double> softcap;
   std::optional<double> dropout;
   bool alibi = false;
-  bool bias = false;    ///< [heads, queries, keys], of the inputs' type.
+  bool bias = false;    ///< [heads, queries, keys], of the output's type.
   bool ragged = false;  ///< The batch is given as packed sequences.
 };
 

@@ -7,6 +7,7 @@
 #include <random>
 #include <utility>
 
+#include "api/attention_shapes.h"
 #include "api/strided_copy.h"
 #include "numeric/dtype.h"
 #include "numeric/element.h"
@@ -49,7 +50,9 @@ void fill_with_normals(files::Array& array) {
 /// `bytes` is a multiple of 16.
 files::Array normals(DType dtype, std::int64_t bytes) {
   files::Array array = files::Array::zeros(dtype, {bytes / numeric::bytes(dtype)});
-  (numeric::bytes(dtype) == 2 ? fill_with_normals<std::uint16_t> : fill_with_normals<std::uint32_t>)(array);
+  if (numeric::bytes(dtype) == 1) fill_with_normals<std::uint8_t>(array);
+  if (numeric::bytes(dtype) == 2) fill_with_normals<std::uint16_t>(array);
+  if (numeric::bytes(dtype) == 4) fill_with_normals<std::uint32_t>(array);
   return array;
 }
 
@@ -65,7 +68,7 @@ std::int64_t count_poisoned(const char* data, std::size_t bytes) {
 }
 
 Tensor bias_view(const Case& shape) {
-  return Tensor::dense(nullptr, shape.dtype, {shape.heads, shape.seq_q, shape.seq_k});
+  return Tensor::dense(nullptr, api::usual_out_dtype(shape.dtype), {shape.heads, shape.seq_q, shape.seq_k});
 }
 
 std::string slopes_name(const Case& shape) { return fmt::format("slopes {}", shape.heads); }
@@ -90,7 +93,8 @@ Workload::Workload(runtime::Device& device, const std::vector<Case>& cases, Tens
   for (const Case& shape : cases) {
     pool_bytes[shape.dtype] = std::max(pool_bytes[shape.dtype], set_bytes(shape) * sets(shape));
     if (shape.features().bias) {
-      pool_bytes[shape.dtype] = std::max(pool_bytes[shape.dtype], padded_bytes(bias_view(shape)));
+      const Tensor bias = bias_view(shape);
+      pool_bytes[bias.dtype] = std::max(pool_bytes[bias.dtype], padded_bytes(bias));
     }
     add_small_arrays(shape);
     out_bytes = std::max(out_bytes, padded_bytes(out(shape)));
@@ -141,8 +145,8 @@ AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
   if (with.window) options.window.left = *with.window - 1;
   if (with.alibi) options.alibi_slopes = tensor_of(small_arrays_.at(slopes_name(shape)));
   if (with.bias) {
-    const Tensor normals = tensor_of(pool(shape.dtype));
     options.bias = bias_view(shape);
+    const Tensor normals = tensor_of(pool(options.bias->dtype));
     options.bias->data = normals.data;
     options.bias->location = normals.location;
   }
@@ -165,6 +169,7 @@ Inputs Workload::host_inputs(const Case& shape) const { return inputs_at(shape, 
 
 Tensor Workload::out(const Case& shape) const {
   Tensor tensor = view(shape, shape.seq_q, shape.heads, shape.dim_v);
+  tensor.dtype = api::usual_out_dtype(shape.dtype);
   tensor.data = out_.get();
   tensor.location = api::location_of(*device_);
   return tensor;
@@ -177,11 +182,12 @@ void Workload::poison_out(const Case& shape) {
 }
 
 Tensor Workload::fetch_out(const Case& shape) {
-  Tensor host = view(shape, shape.seq_q, shape.heads, shape.dim_v);
+  Tensor host = out(shape);
+  host.location = {};
   host.data = host_out_.data();
   const std::size_t bytes = api::dense_bytes(host);
   device_->copy_to_host(host.data, out_.get(), bytes, nullptr);
-  const auto count = numeric::bytes(shape.dtype) == 2 ? count_poisoned<std::uint16_t> : count_poisoned<std::uint32_t>;
+  const auto count = numeric::bytes(host.dtype) == 2 ? count_poisoned<std::uint16_t> : count_poisoned<std::uint32_t>;
   const std::int64_t unwritten = count(host_out_.data(), bytes);
   if (unwritten > 0) fail<Error>("{} elements of the output were not written", unwritten);
   return host;

@@ -41,7 +41,8 @@ constexpr std::array flags{
     Flag{"kv_eff_lens", "", "the same for its keys"},
     Flag{"scale_s", "0", "of the scores; 0 is 1 / sqrt(d)"},
     Flag{"logits_soft_cap", "0", "the soft cap, if above 0"},
-    Flag{"prec", "fp16", "fp32, fp16 or bf16"},
+    Flag{"prec", "fp16", "fp32, fp16, bf16; or e4m3 inputs with that output: fp8, fp8bf16, fp8fp32"},
+    Flag{"qscale", "n", "scales of fp8 inputs: n, pt (one a tensor) or ph (one a head)"},
     Flag{"iperm", "1", "the inputs' layout: 1 is bhsd, 0 is bshd"},
     Flag{"operm", "1", "the output's"},
     Flag{"vlayout", "r", "r, or c for a column-major v"},
@@ -53,7 +54,8 @@ constexpr std::array flags{
     Flag{"drop_seed", "1", "dropout's seed"},
     Flag{"drop_offset", "0", "mixed into that seed"},
     Flag{"drop_prefs", "0", "1 reads the seed from the device's memory"},
-    Flag{"init", "uf", "the data: uf in [0, 1], nf normal, ui or ni their integers, tf sines and cosines"},
+    Flag{"init", "uf",
+         "the data: uf in [0, 1], nf normal, ui or ni their integers, tf sines and cosines, 3 all of fp8"},
     Flag{"seed", "11939", "of the data; 0 draws one"},
     Flag{"pack_gqa", "1", "changes nothing"},
     Flag{"rotary_interleaved", "1", "changes nothing"},
@@ -67,9 +69,9 @@ constexpr std::array flags{
 
 /// These take only the value that turns them off.
 constexpr std::array unsupported{
-    Flag{"qscale", "n", "scaled inputs"},         Flag{"num_splits", "1", "splits of the keys"},
-    Flag{"page_block_size", "0", "paged caches"}, Flag{"cache_batch_idx", "0", "indexed caches"},
-    Flag{"s_knew", "0", "appended keys"},         Flag{"rotary_dim", "0", "rotary embeddings"},
+    Flag{"num_splits", "1", "splits of the keys"},  Flag{"page_block_size", "0", "paged caches"},
+    Flag{"cache_batch_idx", "0", "indexed caches"}, Flag{"s_knew", "0", "appended keys"},
+    Flag{"rotary_dim", "0", "rotary embeddings"},
 };
 
 class Values {
@@ -85,7 +87,6 @@ class Values {
       require(known != values_.end(), "there is no flag {}; -? lists them", files::printable(word.substr(0, equals)));
       known->second = word.substr(equals + 1);
     }
-    if (text("qscale") == "0") values_["qscale"] = "n";
     for (const Flag& flag : unsupported) {
       require(text(flag.key) == flag.fallback, "-{} must be {}, but is {}: {} are not supported in this version",
               flag.key, flag.fallback, files::printable(text(flag.key)), flag.help);
@@ -154,9 +155,14 @@ Lengths padded(const Values& values, bool group, std::vector<std::int64_t> given
 
 void read_shape(const Values& values, Request& request) {
   request.precision = values.text("prec");
-  require(!request.precision.starts_with("fp8") && !request.precision.starts_with("mx"),
-          "-prec={} is not supported in this version", files::printable(request.precision));
-  request.dtype = std::array{DType::f32, DType::f16, DType::bf16}[values.choice("prec", {"fp32", "fp16", "bf16"})];
+  require(!request.precision.starts_with("mx"), "-prec={} is not supported in this version",
+          files::printable(request.precision));
+  constexpr std::array outputs{DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::bf16, DType::f32};
+  request.out_dtype = outputs[values.choice("prec", {"fp32", "fp16", "bf16", "fp8", "fp8bf16", "fp8fp32"})];
+  request.dtype = request.precision.starts_with("fp8") ? DType::e4m3 : request.out_dtype;
+  request.scales = static_cast<Scales>(values.choice("qscale", {"n", "pt", "ph", "0", "1", "5"}) % 3);
+  require(request.scales == Scales::none || request.dtype == DType::e4m3,
+          "-qscale={} needs fp8 inputs, but -prec is {}", values.text("qscale"), request.precision);
   request.group = values.is_on("mode");
   request.batch = values.length("b");
   request.heads = values.length("h");
@@ -229,10 +235,12 @@ void read_options(const Values& values, Request& request) {
 }
 
 void read_procedure(const Values& values, Request& request) {
-  constexpr std::array inits{Init::uniform,          Init::uniform,         Init::normal,        Init::uniform_integers,
-                             Init::uniform_integers, Init::normal_integers, Init::trigonometric, Init::trigonometric};
-  require(values.text("init") != "3", "-init=3 is for scaled inputs, which are not supported in this version");
-  request.init = inits[values.choice("init", {"uf", "1", "nf", "ui", "0", "ni", "tf", "2"})];
+  constexpr std::array inits{Init::uniform,          Init::uniform,          Init::normal,
+                             Init::uniform_integers, Init::uniform_integers, Init::normal_integers,
+                             Init::trigonometric,    Init::trigonometric,    Init::whole_range};
+  require(values.text("init") != "3" || request.dtype == DType::e4m3, "-init=3 needs fp8 inputs, but -prec is {}",
+          request.precision);
+  request.init = inits[values.choice("init", {"uf", "1", "nf", "ui", "0", "ni", "tf", "2", "3"})];
   request.data_seed = values.bits("seed") != 0 ? values.bits("seed") : std::random_device()();
   request.device = values.text("device");
   request.validate = values.choice("v", {"0", "1", "2"}) != 0;

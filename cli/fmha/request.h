@@ -10,7 +10,8 @@
 namespace warpkiln::fmha {
 
 enum class Bias : std::uint8_t { none, elementwise, alibi };
-enum class Init : std::uint8_t { uniform, normal, uniform_integers, normal_integers, trigonometric };
+enum class Init : std::uint8_t { uniform, normal, uniform_integers, normal_integers, trigonometric, whole_range };
+enum class Scales : std::uint8_t { none, per_tensor, per_head };
 
 /// Of each sequence.
 struct Lengths {
@@ -21,6 +22,8 @@ struct Lengths {
 struct Request {
   std::string device, precision;
   DType dtype = DType::f16;
+  DType out_dtype = DType::f16;
+  Scales scales = Scales::none;
   bool group = false;
   std::int64_t batch = 0, heads = 0, kv_heads = 0, dim = 0, dim_v = 0;
   Lengths queries, keys;

@@ -14,6 +14,8 @@
 namespace warpkiln::fmha {
 namespace {
 
+constexpr double largest_e4m3 = 448;
+
 double unwritten(std::int64_t /*index*/) { return std::numeric_limits<double>::quiet_NaN(); }
 
 std::int64_t longest(const Lengths& lengths) {
@@ -35,10 +37,12 @@ Trial::Trial(const Request& request, runtime::Device& device)
   const Order rows = order(request.input_heads_first);
   const Order columns = request.input_heads_first ? Order{0, 1, 3, 2} : Order{0, 3, 1, 2};
   const Filler data = [&](std::int64_t index) { return draw(index); };
-  host_.q = add_heads(request.queries, request.heads, request.dim, rows, data);
-  host_.k = add_heads(request.keys, request.kv_heads, request.dim, rows, data);
-  host_.v = add_heads(request.keys, request.kv_heads, request.dim_v, request.v_column_major ? columns : rows, data);
-  host_.out = add_heads(request.queries, request.heads, request.dim_v, order(request.output_heads_first), unwritten);
+  host_.q = add_heads(request.dtype, request.queries, request.heads, request.dim, rows, data);
+  host_.k = add_heads(request.dtype, request.keys, request.kv_heads, request.dim, rows, data);
+  host_.v = add_heads(request.dtype, request.keys, request.kv_heads, request.dim_v,
+                      request.v_column_major ? columns : rows, data);
+  host_.out = add_heads(request.out_dtype, request.queries, request.heads, request.dim_v,
+                        order(request.output_heads_first), unwritten);
 
   AttentionOptions& options = host_.options;
   options.device = device.name();
@@ -55,6 +59,7 @@ Trial::Trial(const Request& request, runtime::Device& device)
     numeric::store_integer(seed.data, 0, seed.dtype, std::get<std::int64_t>(options.seed));
     options.seed = seed;
   }
+  add_scales();
   add_scores();
   hide_padding();
   for (const Buffer& buffer : buffers_) buffer.copy.copy_in();
@@ -90,12 +95,11 @@ Tensor Trial::add(DType dtype, files::Shape shape, const Filler& filler) {
   return buffers_.emplace_back(Buffer{std::move(array), std::move(copy)}).host.tensor();
 }
 
-Tensor Trial::add_heads(const Lengths& lengths, std::int64_t heads, std::int64_t dim, Order order,
+Tensor Trial::add_heads(DType dtype, const Lengths& lengths, std::int64_t heads, std::int64_t dim, Order order,
                         const Filler& filler) {
   const std::int64_t tokens = std::accumulate(lengths.allotted.begin(), lengths.allotted.end(), std::int64_t{0});
   const files::Shape sizes{request_.group ? 1 : request_.batch, heads, request_.group ? tokens : longest(lengths), dim};
-  const Tensor stored =
-      add(request_.dtype, {sizes[order[0]], sizes[order[1]], sizes[order[2]], sizes[order[3]]}, filler);
+  const Tensor stored = add(dtype, {sizes[order[0]], sizes[order[1]], sizes[order[2]], sizes[order[3]]}, filler);
 
   const std::vector<int> wanted = request_.group ? std::vector{2, 1, 3} : std::vector{0, 1, 2, 3};
   Tensor view{.data = stored.data, .dtype = stored.dtype};
@@ -120,9 +124,24 @@ double Trial::draw(std::int64_t index) {
     case Init::normal: return normal_(random_);
     case Init::uniform_integers: return std::uniform_int_distribution(-3, 3)(random_);
     case Init::normal_integers: return std::round(normal_(random_));
+    case Init::whole_range: return std::uniform_real_distribution<double>(-largest_e4m3, largest_e4m3)(random_);
     case Init::trigonometric: break;
   }
   return index % 2 == 0 ? std::cos(index) : std::sin(index);
+}
+
+/// They differ from each other, and bring the true values to within about 2 of 0.
+void Trial::add_scales() {
+  if (request_.scales == Scales::none) return;
+  const double middle = request_.init == Init::whole_range ? 2 / largest_e4m3 : 1;
+  const auto scales = [&](std::int64_t heads) {
+    return add(
+        DType::f32, request_.scales == Scales::per_head ? files::Shape{request_.batch, heads} : files::Shape{1},
+        [&](std::int64_t /*index*/) { return middle * std::uniform_real_distribution<double>(0.75, 1.25)(random_); });
+  };
+  host_.options.q_scale = scales(request_.heads);
+  host_.options.k_scale = scales(request_.kv_heads);
+  host_.options.v_scale = scales(request_.kv_heads);
 }
 
 void Trial::add_scores() {
@@ -139,7 +158,9 @@ void Trial::add_scores() {
   if (with.bias != Bias::elementwise) return;
   const files::Shape shape{with.group || with.bias_rank == 2 ? with.batch : 1, with.bias_rank > 0 ? with.heads : 1,
                            longest(with.queries), longest(with.keys)};
-  host_.options.bias = add(with.dtype, shape, [&](std::int64_t index) { return draw(index); });
+  host_.options.bias = add(api::usual_out_dtype(with.dtype), shape, [&](std::int64_t index) {
+    return with.init == Init::whole_range ? draw(index) / largest_e4m3 : draw(index);
+  });
 }
 
 /// Padded keys are masked, and the diagonal is that of the real lengths. Padded queries are computed like any other.

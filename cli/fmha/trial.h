@@ -37,9 +37,11 @@ class Trial {
   using Order = std::array<int, 4>;
 
   Tensor add(DType dtype, files::Shape shape, const Filler& filler);
-  Tensor add_heads(const Lengths& lengths, std::int64_t heads, std::int64_t dim, Order order, const Filler& filler);
+  Tensor add_heads(DType dtype, const Lengths& lengths, std::int64_t heads, std::int64_t dim, Order order,
+                   const Filler& filler);
   Tensor add_starts(const Lengths& lengths);
   double draw(std::int64_t index);
+  void add_scales();
   void add_scores();
   void hide_padding();
   [[nodiscard]] const Buffer& buffer_of(const Tensor& host) const;

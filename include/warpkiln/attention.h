@@ -25,6 +25,9 @@ struct Window {
 /// A number, or an i32 or i64 tensor, which is read only when the work runs.
 using IntegerOrTensor = std::variant<std::int64_t, Tensor>;
 
+/// A number, or an f32, f16 or bf16 tensor, which is read only when the work runs.
+using RealOrTensor = std::variant<double, Tensor>;
+
 /// Set the fields by name, as in `{.causal = true}`. Later versions add fields, whose defaults change nothing.
 ///
 /// The tensors that are read here are where q is, or on the host. Those of scores are f32, f16 or bf16.
@@ -60,6 +63,12 @@ struct AttentionOptions {
   std::optional<Tensor> cu_seqlens_q{};
   std::optional<Tensor> cu_seqlens_k{};
 
+  /// For fp8 inputs, whose true values are their codes times these. A tensor is [], [n] or [batch, n], where n is 1,
+  /// `heads` or `kv_heads`.
+  std::optional<RealOrTensor> q_scale{};
+  std::optional<RealOrTensor> k_scale{};
+  std::optional<RealOrTensor> v_scale{};
+
   /// Receives the natural log of each query's softmax denominator: f32, [batch, heads, queries], or [heads, tokens] if
   /// the batch is ragged.
   std::optional<Tensor> lse{};
@@ -80,7 +89,8 @@ struct AttentionOptions {
 ///     v    [batch, keys,    kv_heads, dim_v]
 ///     out  [batch, queries, heads,    dim_v]
 ///
-/// q, k and v share one type: f32, f16 or bf16. `out` may have any of the three. `heads` is a multiple of `kv_heads`.
+/// q, k and v share one type: f32, f16, bf16, e4m3 or e5m2. `out` may have any of the first three, and beside fp8
+/// inputs any of the five. `heads` is a multiple of `kv_heads`.
 ///
 /// With tensors on a GPU the call returns once the work is queued; otherwise once it is done. The first call of each
 /// variant compiles it. Threads may call at the same time. Throws the errors of "warpkiln/error.h".

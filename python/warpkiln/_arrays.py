@@ -3,10 +3,14 @@
 import sys
 from typing import Any, Protocol
 
+from . import _core
+
 # The address, the code of the dtype, the shape, the strides in elements, and the GPU or -1.
 View = tuple[int, int, tuple[int, ...], tuple[int, ...], int]
 
-FLOATS = ("float32", "float16", "bfloat16")
+FP8 = ("float8_e4m3fn", "float8_e5m2")
+FLOATS = ("float32", "float16", "bfloat16", *FP8)
+FP8_CODES = frozenset(_core.dtypes[name] for name in FP8)
 
 
 class Library(Protocol):
@@ -16,7 +20,7 @@ class Library(Protocol):
         """A view of an input, and the array that owns its memory: a copy, if a kernel could not read the original."""
 
     def read_any(self, name: str, array: Any) -> tuple[View, Any]:
-        """As `read`, for any real or boolean type. One that kernels lack is copied into a wider."""
+        """As `read`, for any real or boolean type. fp8, or one that kernels lack, is copied into a wider."""
 
     def converted(self, array: Any, dtype: Any) -> Any: ...
 
@@ -74,5 +78,4 @@ def wider_dtype(name: str, dtype: object) -> str:
 
 
 def dtype_error(name: str, dtype: object) -> TypeError:
-    note = ", which is not built yet" if "float8" in str(dtype) else ""
-    return TypeError(f"{name} must be float32, float16 or bfloat16, but is {dtype}{note}")
+    return TypeError(f"{name} must be {', '.join(FLOATS[:-1])} or {FLOATS[-1]}, but is {dtype}")

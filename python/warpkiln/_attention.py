@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from . import _core, _options
-from ._arrays import View, library_of
+from ._arrays import FP8_CODES, View, library_of
 from ._variant import Variant
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ class _Options(TypedDict, total=False):
     mask_mod: Callable[..., Any] | None
     cu_seqlens_q: Any
     cu_seqlens_k: Any
+    q_scale: Any
+    k_scale: Any
+    v_scale: Any
     deterministic: bool
     out: Any
     out_dtype: Any
@@ -95,7 +98,7 @@ def attention(
     """Computes softmax(scale q k^T) v for NumPy arrays or PyTorch tensors, and returns the same kind.
 
     Args:
-        q: [batch, queries, heads, dim], in float32, float16 or bfloat16, with any strides.
+        q: [batch, queries, heads, dim], in float32, float16, bfloat16, float8_e4m3fn or float8_e5m2, with any strides.
         k: [batch, keys, kv_heads, dim]. `heads` is a multiple of `kv_heads`.
         v: [batch, keys, kv_heads, dim_v].
         layout: With "bhsd", heads come before the length in q, k, v and the result.
@@ -116,10 +119,12 @@ def attention(
         mask_mod: A function of (batch, head, query, key) that gives true where the query sees the key.
         cu_seqlens_q, cu_seqlens_k: [batch + 1], where each sequence starts. Then q, k, v and the result are
             [tokens, heads, dim], and the LSE is [heads, tokens].
+        q_scale, k_scale, v_scale: For fp8 inputs, whose true values are their codes times these: a number, or an
+            array [n] or [batch, n], where n is `heads` or `kv_heads`.
         deterministic: Changes nothing here: the forward pass always repeats bit for bit.
         return_lse: Also return the log of each softmax's denominator, as float32 [batch, heads, queries].
         out: Receives the result, and is returned.
-        out_dtype: A dtype of the arrays' library, or its name. By default that of q.
+        out_dtype: A dtype of the arrays' library, or its name. By default that of q, or bfloat16 for fp8.
         workspace: Scratch memory where q is: one axis of at least `workspace_bytes`.
         device: One of `devices()`. By default where the data is; host arrays are copied to any other and back.
 
@@ -130,7 +135,7 @@ def attention(
         RuntimeError: The device, its driver or its compiler is missing or has failed.
     """
     # A warm call has a few microseconds, so the usual values are recognised in line.
-    if not (kv_lengths is page_table is q_scale is k_scale is v_scale is splits is None and batch_invariant is False):
+    if not (kv_lengths is page_table is splits is None and batch_invariant is False):
         _options.refuse_unbuilt(locals())
     heads_first = layout != "bshd" and _options.is_second("layout", layout, "bshd", "bhsd")
     top_left = align != "bottom_right" and _options.is_second("align", align, "bottom_right", "top_left")
@@ -148,6 +153,8 @@ def attention(
     v_view, v = library.read("v", v)
     if out_dtype is not None:
         out_dtype = library.dtype("out_dtype", out_dtype)
+    elif q_view[1] in FP8_CODES and out is None:
+        out_dtype = library.dtype("out_dtype", "bfloat16")
     if out is not None:
         out_view, result = library.write("out", out)
         if out_dtype is not None and out_dtype != result.dtype:
@@ -156,7 +163,7 @@ def attention(
     variant = options = None
     if not (
         q_offset is sink_logits is softcap is bias is mask is alibi_slopes is score_mod is mask_mod is None
-        and cu_seqlens_q is cu_seqlens_k is workspace is None
+        and cu_seqlens_q is cu_seqlens_k is q_scale is k_scale is v_scale is workspace is None
         and window is _NO_WINDOW
         and type(sink_tokens) is int
         and type(dropout) is float
@@ -165,6 +172,7 @@ def attention(
         variant = Variant(q)
         variant.add_positions(q_offset, window, sink_tokens, cu_seqlens_q, cu_seqlens_k)
         variant.add_scores(softcap, bias, mask, alibi_slopes, sink_logits)
+        variant.add_scales(q_scale, k_scale, v_scale)
         variant.add_dropout(dropout, seed)
         variant.add_functions(score_mod, mask_mod)
         if workspace is not None and workspace is not _ONLY_MEASURE:

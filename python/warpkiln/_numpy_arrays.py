@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import FLOATS, View, dtype_error, type_name, wider_dtype
+from ._arrays import FLOATS, FP8, FP8_CODES, View, dtype_error, type_name, wider_dtype
 
 
 @functools.cache  # A dtype takes microseconds to give its name.
@@ -41,7 +41,7 @@ class NumpyLibrary:
         return _readable(array)
 
     def read_any(self, name: str, array: Any) -> tuple[View, Any]:
-        if _code(array.dtype) < 0:
+        if _code(array.dtype) < 0 or _code(array.dtype) in FP8_CODES:
             array = array.astype(wider_dtype(name, array.dtype.name))
         return _readable(array if array.flags.aligned else array.copy())
 
@@ -49,12 +49,12 @@ class NumpyLibrary:
         return array.astype(dtype)
 
     def dtype(self, name: str, wanted: Any) -> Any:
-        if isinstance(wanted, str) and wanted == "bfloat16":
+        if isinstance(wanted, str) and wanted in ("bfloat16", *FP8):
             try:
                 import ml_dtypes
             except ImportError:
-                raise TypeError(f"{name} is bfloat16, which NumPy has only with the ml_dtypes package") from None
-            wanted = ml_dtypes.bfloat16
+                raise TypeError(f"{name} is {wanted}, which NumPy has only with the ml_dtypes package") from None
+            wanted = getattr(ml_dtypes, wanted)
         try:
             dtype = np.dtype(wanted)
         except (TypeError, ValueError):

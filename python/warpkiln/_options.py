@@ -10,9 +10,6 @@ from ._arrays import type_name
 _UNBUILT: dict[str, object] = {
     "kv_lengths": None,
     "page_table": None,
-    "q_scale": None,
-    "k_scale": None,
-    "v_scale": None,
     "splits": None,
     "batch_invariant": False,
 }

@@ -7,7 +7,7 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
 from . import _core
-from ._arrays import FLOATS, View, dtype_error, type_name, wider_dtype
+from ._arrays import FLOATS, FP8_CODES, View, dtype_error, type_name, wider_dtype
 
 _CODES = {getattr(torch, name): code for name, code in _core.dtypes.items()}
 _FLOAT_CODES = {getattr(torch, name): _core.dtypes[name] for name in FLOATS}
@@ -56,7 +56,7 @@ class TorchLibrary:
             raise TypeError(f"{name} must be a plain strided tensor: {error}") from None
 
     def read_any(self, name: str, array: Any) -> tuple[View, Any]:
-        if array.dtype not in _CODES:
+        if array.dtype not in _CODES or _CODES[array.dtype] in FP8_CODES:
             array = array.to(getattr(torch, wider_dtype(name, array.dtype)))
         return self.read(name, array, _CODES)
 

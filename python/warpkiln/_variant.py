@@ -51,6 +51,13 @@ class Variant:
         if sink_logits is not None:
             self._add_small_floats("sink_logits", sink_logits)
 
+    def add_scales(self, q_scale: Any, k_scale: Any, v_scale: Any) -> None:
+        for name, scale in ("q_scale", q_scale), ("k_scale", k_scale), ("v_scale", v_scale):
+            if _is_array(scale):
+                self._add_small_floats(name, scale)
+            elif scale is not None:
+                self.options[name] = _options.real(name, scale)
+
     def add_dropout(self, dropout: Any, seed: Any) -> None:
         if type(dropout) is float and dropout == 0:
             return

@@ -75,6 +75,10 @@ void check_output(const Operand& output, const std::array<Operand, 3>& inputs, c
   check_apart_from_arrays(output, options);
 }
 
+void check_out_dtype(DType out_dtype, DType inputs) {
+  if (!numeric::is_fp8(inputs) || !numeric::is_fp8(out_dtype)) check_float("out", out_dtype);
+}
+
 Operand checked_lse(const Tensor& q, const AttentionOptions& options) {
   const Tensor wanted = lse_for(q, options);
   const Operand lse("lse", *options.lse, wanted.rank,
@@ -89,8 +93,10 @@ Operand checked_lse(const Tensor& q, const AttentionOptions& options) {
 }  // namespace
 
 void check_attention_variant(DType dtype, DType out_dtype, std::int64_t dim, std::int64_t dim_v) {
-  check_float("q", dtype);
-  check_float("out", out_dtype);
+  if (dtype != DType::f32 && dtype != DType::f16 && dtype != DType::bf16 && !numeric::is_fp8(dtype)) {
+    fail<TypeError>("q must be f32, f16, bf16, e4m3 or e5m2, but is {}; convert it first", numeric::name(dtype));
+  }
+  check_out_dtype(out_dtype, dtype);
   require(dim >= 1 && dim <= dim_limit, "the dim of q must be from 1 to {}, but is {}", dim_limit, dim);
   require(dim_v >= 1 && dim_v <= dim_v_limit, "the dim of v must be from 1 to {}, but is {}", dim_v_limit, dim_v);
 }
@@ -104,7 +110,7 @@ void check_attention_arguments(const Tensor& q, const Tensor& k, const Tensor& v
   const std::array<Operand, 3> inputs = checked_inputs(q, k, v, options);
 
   const Operand output("out", out, q.rank, axes_of(options));
-  check_float("out", out.dtype);
+  check_out_dtype(out.dtype, q.dtype);
   check_shape(output, out_for(q, v, out.dtype));
   check_output(output, inputs, options);
 

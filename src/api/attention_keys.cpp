@@ -25,11 +25,12 @@ int code_of(const std::optional<kernels::ScoreTensor>& tensor) {
 
 std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem) {
   const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, left_window, sink_tokens, softcap,
-               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, bias, mask, score_mod,
-               mask_mod] = problem;
+               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, q_scales, k_scales, v_scales,
+               bias, mask, score_mod, mask_mod] = problem;
   return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v),
           pack(causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
-          pack(code_of(q_offsets), code_of(q_starts), code_of(k_starts), code_of(seed)),
+          pack(code_of(q_offsets), code_of(q_starts), code_of(k_starts), code_of(seed), code_of(q_scales),
+               code_of(k_scales), code_of(v_scales)),
           pack(code_of(alibi_slopes), code_of(sink_logits), code_of(bias), code_of(mask), score_mod != nullptr,
                mask_mod != nullptr)};
 }
@@ -39,12 +40,12 @@ runtime::Key key_of(std::string_view kernel, const kernels::AttentionProblem& pr
   const auto [shape, features, integers, scores] = words_of(problem);
   const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
                q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, value_columns, bias_depth,
-               copy_together, share_slots, read_ahead, read_slices, preread] = schedule;
+               copy_together, share_slots, read_ahead, read_slices, preread, fp8_dots, settle_blocks] = schedule;
   return runtime::Key(kernel, shape, features, integers, scores, reinterpret_cast<std::uintptr_t>(problem.score_mod),
                       reinterpret_cast<std::uintptr_t>(problem.mask_mod), queries, keys, warps, producer_warps,
                       resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
                       ping_pong, staged_output, fast_loop, value_columns, bias_depth, copy_together, share_slots,
-                      read_ahead, read_slices, preread);
+                      read_ahead, read_slices, preread, fp8_dots, settle_blocks);
 }
 
 }  // namespace warpkiln::api

@@ -119,6 +119,18 @@ void set_dropout(AttentionTask& task, const AttentionOptions& options) {
   }
 }
 
+/// A number joins `factor`, and so needs no other kernel. Returns the type of an array.
+std::optional<DType> set_scale(const std::optional<RealOrTensor>& scale, double& factor, ir::TensorArgument& array) {
+  if (!scale) return std::nullopt;
+  if (const double* number = std::get_if<double>(&*scale)) {
+    factor *= *number;
+    return std::nullopt;
+  }
+  const auto& scales = std::get<Tensor>(*scale);
+  array = argument_of(with_rank(scales, 2));
+  return scales.dtype;
+}
+
 ir::TensorArgument lse_argument_of(const std::optional<Tensor>& lse) {
   if (!lse) return {};
   ir::TensorArgument argument = argument_of(with_rank(*lse, 3));
@@ -154,6 +166,10 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   if (options.dropout > 0) set_dropout(task, options);
 
   kernels::AttentionProblem& problem = task.problem;
+  kernels::AttentionOperands& operands = task.operands;
+  problem.q_scales = set_scale(options.q_scale, operands.scale, operands.q_scales);
+  problem.k_scales = set_scale(options.k_scale, operands.scale, operands.k_scales);
+  problem.v_scales = set_scale(options.v_scale, operands.gain, operands.v_scales);
   problem.aligned = is_aligned(queries) && is_aligned(keys) && is_aligned(output);
   if (problem.aligned && !is_aligned(values)) {
     problem.v_column_major = problem.blocks_are_aligned() && is_aligned(transposed(values));

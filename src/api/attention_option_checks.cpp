@@ -118,6 +118,26 @@ void check_per_head(const AttentionOptions& options, const Sizes& sizes) {
                       sizes.heads, sizes.batch, shape_text(*slopes));
 }
 
+void check_scales(const Tensor& q, const Tensor& k, const AttentionOptions& options, const Sizes& sizes) {
+  const std::int64_t kv_heads = k.shape[is_ragged(options) ? 1 : head_axis(options.layout)];
+  for_each_scale(options, [&](std::string_view name, const RealOrTensor& scale) {
+    if (!numeric::is_fp8(q.dtype)) {
+      fail<TypeError>("{} is for e4m3 and e5m2 inputs, but q is {}", name, numeric::name(q.dtype));
+    }
+    const Tensor* scales = std::get_if<Tensor>(&scale);
+    if (scales == nullptr) return;
+    check_float(name, scales->dtype);
+    if (scales->rank <= 2) {
+      const auto shape = with_rank(*scales, 2).shape;
+      const bool by_head = shape[1] == 1 || shape[1] == sizes.heads || shape[1] == kv_heads;
+      if (by_head && (shape[0] == 1 || shape[0] == sizes.batch)) return;
+    }
+    fail<ArgumentError>(
+        "{} must be a number or have the shape [n] or [{}, n], where n is the {} heads of q or the {} of k, but has {}",
+        name, sizes.batch, sizes.heads, kv_heads, shape_text(*scales));
+  });
+}
+
 void check_integer_or_tensor(std::string_view name, const IntegerOrTensor& value, std::int64_t count) {
   const Tensor* tensor = std::get_if<Tensor>(&value);
   if (tensor == nullptr) return;
@@ -134,6 +154,16 @@ void check_attention_numbers(const AttentionOptions& options) {
     require(std::abs(*scale) <= std::numeric_limits<float>::max(), "scale must be within f32's range, but is {}",
             *scale);
   }
+  double product = options.scale.value_or(1);
+  for_each_scale(options, [&](std::string_view name, const RealOrTensor& scale) {
+    const double* number = std::get_if<double>(&scale);
+    if (number == nullptr) return;
+    require(std::abs(*number) <= std::numeric_limits<float>::max(),
+            "{} must be finite and within f32's range, but is {}", name, *number);
+    if (name != "v_scale") product *= *number;
+  });
+  require(std::abs(product) <= std::numeric_limits<float>::max(),
+          "scale times q_scale times k_scale must be within f32's range, but is {}", product);
   const auto check_bound = [](std::string_view side, std::int64_t bound) {
     require(bound >= 0, "window's {} bound must be 0 or more, but is {}; for no bound, leave it out (None in Python)",
             side, bound);
@@ -160,6 +190,7 @@ void check_attention_arrays(const Tensor& q, const Tensor& k, const AttentionOpt
   const Sizes sizes = checked_sizes(q, k, options);
   check_scores(options, sizes);
   check_per_head(options, sizes);
+  check_scales(q, k, options, sizes);
   if (options.q_offset) check_integer_or_tensor("q_offset", *options.q_offset, sizes.batch);
   check_integer_or_tensor("seed", options.seed, 1);
 }

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "api/formula.h"
+#include "numeric/fp8.h"
 #include "warpkiln/attention.h"
 
 namespace warpkiln::api {
@@ -26,6 +27,17 @@ Tensor with_rank(const Tensor& tensor, int rank);
 Tensor out_for(const Tensor& q, const Tensor& v, DType dtype);
 Tensor lse_for(const Tensor& q, const AttentionOptions& options);
 
+/// The type of the output where the caller names none.
+inline DType usual_out_dtype(DType inputs) { return numeric::is_fp8(inputs) ? DType::bf16 : inputs; }
+
+/// Calls `visit(name, scale)` for each of the scales of q, k and v that is given.
+template <typename Options, typename Visit>
+void for_each_scale(Options& options, const Visit& visit) {
+  if (options.q_scale) visit("q_scale", *options.q_scale);
+  if (options.k_scale) visit("k_scale", *options.k_scale);
+  if (options.v_scale) visit("v_scale", *options.v_scale);
+}
+
 /// Calls `visit(name, tensor)` for each tensor in the options that is read.
 template <typename Options, typename Visit>
 void for_each_input(Options& options, const Visit& visit) {
@@ -37,6 +49,9 @@ void for_each_input(Options& options, const Visit& visit) {
   if (auto* seed = std::get_if<Tensor>(&options.seed)) visit("seed", *seed);
   if (options.cu_seqlens_q) visit("cu_seqlens_q", *options.cu_seqlens_q);
   if (options.cu_seqlens_k) visit("cu_seqlens_k", *options.cu_seqlens_k);
+  for_each_scale(options, [&](std::string_view name, auto& scale) {
+    if (auto* scales = std::get_if<Tensor>(&scale)) visit(name, *scales);
+  });
 }
 
 /// The same for the arrays that `score_mod` and then `mask_mod` look into.

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "ir/verify_op.h"
+#include "numeric/fp8.h"
 #include "support/error.h"
 
 namespace warpkiln::ir {
@@ -106,14 +107,19 @@ void check_wgmma(const CheckedOp& checked) {
   checked.expect_counts(std::clamp(checked.operand_count(), 2, 3), 1);
   const Attributes& attributes = checked.op.attributes;
   const std::optional<DType> element = numeric::dtype_named(checked.text("type"));
-  expect(element && is_half(*element), "`type` must be f16 or bf16");
+  expect(element && (is_half(*element) || numeric::is_fp8(*element)), "`type` must be f16, bf16, e4m3 or e5m2");
+  const DType a_type = element.value_or(DType::f16);
+  expect(
+      !attributes.has("b_type") || (numeric::is_fp8(a_type) &&
+                                    numeric::is_fp8(numeric::dtype_named(checked.text("b_type")).value_or(DType::f16))),
+      "only fp8 types mix");
   const auto expect_descriptor = [&](int index, std::string_view high, std::string_view transposed) {
     checked.expect_scalar(index, DType::i32);
     expect_count(attributes, high, -max_count - 1, 2 * max_count + 1);
-    expect_count(attributes, transposed, 0, 1);
+    expect_count(attributes, transposed, 0, is_half(a_type) ? 1 : 0);
   };
   if (const Type& a = checked.operand(0); a.is_vector()) {
-    expect(a.element == element && a.count() == 8, "`a` in registers must be 8 elements of `type`");
+    expect(a == vector_type(a_type, 16 / numeric::bytes(a_type)), "`a` in registers must be 16 bytes of `type`");
   } else {
     expect_descriptor(0, "a_high", "a_transposed");
   }

@@ -312,6 +312,14 @@ void check_move(const CheckedOp& checked) {
   expect(same_elements(source, checked.result()), "the result must have the operand's shape and element type");
 }
 
+/// A `fill` from another ring.
+void check_relay(const CheckedOp& checked) {
+  checked.expect_counts(2, 0);
+  checked.expect_kind(0, Kind::ring);
+  checked.expect_kind(1, Kind::ring);
+  expect(checked.integers("order").size() == 4, "`order` must be 4 numbers");
+}
+
 void check_await(const CheckedOp& checked) {
   checked.expect_counts(checked.operand_count(), checked.operand_count());
   expect_count(checked.op.attributes, "in_flight", 0, 63);
@@ -423,6 +431,7 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::start_dot: return check_dot(checked, Kind::pending);
     case Opcode::await: return check_await(checked);
     case Opcode::fill:
+      if (op.attributes.has("order")) return check_relay(checked);
       checked.expect_counts(check_position(checked) + 1, 0);
       return checked.expect_kind(checked.operand_count() - 1, Kind::ring);
     case Opcode::deposit: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::ring);

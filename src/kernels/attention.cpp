@@ -17,8 +17,8 @@ using Pace = Softmax::Pace;
 struct Progress {
   Job job;
   Softmax softmax;
-  Value weighted;  ///< The sum of weights times values so far.
-  Value weights;   ///< Of `block`, and not yet in that sum.
+  WeightedSum weighted;
+  Value weights;  ///< Of `block`, and not yet in that sum.
   KeyBlock block;
 };
 
@@ -50,7 +50,7 @@ class Attention : AttentionArguments {
  private:
   /// If `joined`, this finishes the job that `progress` held before, and leaves its own last step to the next.
   void attend(const Job& job, Progress& progress, bool joined) const {
-    const int dim = tile_width(problem.dim);
+    const int dim = key_columns(problem, schedule);
     Value queries = load(q, jobs_.in_q(job), schedule.queries, dim, q_ring_);
     if (schedule.q_in_registers) queries = in_registers(queries);
 
@@ -70,15 +70,17 @@ class Attention : AttentionArguments {
     const Value opening_scores = scores_of(opening);
     if (joined) skew.after_front();
     Softmax softmax = progress.softmax;
+    if (scales_by_job()) softmax.set_scale(score_scale(*this, job));
     const Value weights = prepare(softmax.start(adjust(opening_scores, opening.key), hide_in(opening)), opening.key);
     if (joined) write_out(progress);
-    progress = {job, softmax, lang::full(schedule.queries, columns_, 0), weights, opening};
+    progress = {job, softmax, no_values(), weights, opening};
     skew.after_middle();
 
     const auto step = [&](const KeyBlock& block, const Softmax::Hide& hide) {
       const Value scores = scores_of(block);
       skew.after_front();
       progress.weights = prepare(progress.softmax.add(adjust(scores, block.key), hide, progress.weighted), block.key);
+      progress.weighted.settle_if_due();
       progress.block = block;
       skew.after_middle();
     };
@@ -94,13 +96,13 @@ class Attention : AttentionArguments {
     const Jobs::Place place = jobs_.in_v(progress.job, progress.block);
     const Value values = problem.v_column_major ? transpose(load(v, place, columns_, schedule.keys, v_ring_))
                                                 : load(v, place, schedule.keys, columns_, v_ring_);
-    progress.weighted = dot(progress.weights, values, progress.weighted);
+    progress.weighted.add(progress.weights, values);
   }
 
   void write_out(const Progress& progress) const {
     const Job& job = progress.job;
     const Value sink = problem.sink_logits ? convert(element_of(sink_logits, {job.head}), DType::f32) : Value();
-    const Softmax::Result result = progress.softmax.finish(progress.weighted, sink, dropout_gain);
+    const Softmax::Result result = progress.softmax.finish(progress.weighted.total(), sink, output_gain(*this, job));
     if (result.doubtful.defined()) {
       const Value real = lang::row_numbers(schedule.queries) < jobs_.seq_q(job) - job.row;
       if_any(result.doubtful & real, [&] { tickets_.put_aside(job.ticket); });
@@ -111,13 +113,18 @@ class Attention : AttentionArguments {
     store(lse, jobs_.in_out(job), result.log_sum_exp);
   }
 
+  [[nodiscard]] bool scales_by_job() const {
+    return (problem.q_scales || problem.k_scales) && !problem.changes_scores();
+  }
+  [[nodiscard]] WeightedSum no_values() const { return {schedule.queries, columns_, schedule.settle_blocks}; }
+
   /// What the first job joins.
   [[nodiscard]] Progress idle(Pace pace) const {
     return {.job = jobs_.idle(),
-            .softmax = Softmax({pace, problem.dtype, schedule.sum_columns}, problem.changes_scores() ? 1.0 : scale,
-                               schedule.queries),
-            .weighted = lang::full(schedule.queries, columns_, 0),
-            .weights = lang::full(schedule.queries, schedule.keys, 0, problem.dtype),
+            .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns},
+                               problem.changes_scores() ? 1.0 : scale, schedule.queries),
+            .weighted = no_values(),
+            .weights = lang::full(schedule.queries, schedule.keys, 0, weight_dtype(problem, schedule)),
             .block = {0, 0, 0}};
   }
 

@@ -22,6 +22,9 @@ struct AttentionOperands {
   ir::TensorArgument lse;           ///< f32, likewise, with a dim of 1. All sizes are 0 if it is not wanted.
   void* counters{};                 ///< `attention_counters` i32 zeros on the device. The kernel leaves them zero.
   double scale = 1;
+  double gain = 1;  ///< Of the output, for fp8.
+  /// [batch*, n], where the heads of q are a multiple of n. They multiply `scale`, `scale` and `gain`.
+  ir::TensorArgument q_scales, k_scales, v_scales;
 
   // Query i stands at i + diagonal + q_offsets[batch], and if `from_the_end` also + keys - queries, its sequence's own.
   // The diagonal, the bounds and the number of sinks are within 2^32 of 0.
@@ -59,7 +62,7 @@ class ArgumentList {
   }  // NOLINT(google-explicit-constructor)
 
  private:
-  std::array<ir::Argument, 52> items_;
+  std::array<ir::Argument, 56> items_;
   std::size_t count_ = 0;
 };
 

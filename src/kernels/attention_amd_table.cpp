@@ -30,7 +30,7 @@ class AmdBudget {
  private:
   [[nodiscard]] bool has_mover() const { return target_.copy_engine == target::CopyEngine::mover; }
   [[nodiscard]] bool single() const { return problem_.dtype == DType::f32; }
-  [[nodiscard]] int element_bytes() const { return single() ? 4 : 2; }
+  [[nodiscard]] int element_bytes() const { return numeric::bytes(problem_.dtype); }
   [[nodiscard]] int threads(const AttentionSchedule& schedule) const { return schedule.warps * target_.lanes; }
 
   /// Of one thread: an estimate, on the high side.
@@ -41,7 +41,8 @@ class AmdBudget {
     const int copies = target_.wave.replicated ? 2 : 1;
     const int extras =
         (problem_.changes_scores() ? 1 : 0) + (problem_.dropout ? 1 : 0) + (problem_.needs_block_map() ? 1 : 0);
-    const int queries = schedule.q_in_registers ? copies * dim / 2 : (schedule.q_depth == 0 ? dim / 2 : 0);
+    const bool holds_queries = schedule.q_depth == 0 || element_bytes() == 1;  // fp8 is widened in registers.
+    const int queries = schedule.q_in_registers ? copies * dim / 2 : (holds_queries ? dim / 2 : 0);
     const int tiles = rows * ((single() ? 2 : 1) * columns + queries + (2 + extras) * schedule.keys) / target_.lanes;
     const int carried = has_mover() ? 0 : schedule.keys * (dim + columns) * element_bytes() / 4 / threads(schedule);
     const int fragment = copies * 8 * target_.wave.depth / target_.lanes;
@@ -63,8 +64,10 @@ class AmdBudget {
     const int q = schedule.q_depth * slot_bytes(schedule.queries, dim);
     const int v = problem_.v_column_major ? slot_bytes(schedule.value_columns, schedule.keys)
                                           : slot_bytes(schedule.keys, schedule.value_columns);
-    return (schedule.share_slots ? std::max(q - v, 0) : q) + schedule.k_depth * slot_bytes(schedule.keys, dim) +
-           schedule.v_depth * v + (single() ? 4 * schedule.queries * schedule.keys : 0) + lists;
+    const int widened = element_bytes() == 1 ? 2 * schedule.keys * (dim + schedule.value_columns) : 0;
+    return widened + (schedule.share_slots ? std::max(q - v, 0) : q) +
+           schedule.k_depth * slot_bytes(schedule.keys, dim) + schedule.v_depth * v +
+           (single() ? 4 * schedule.queries * schedule.keys : 0) + lists;
   }
 
   const AttentionProblem& problem_;

@@ -8,8 +8,10 @@
 
 #include "kernels/attention.h"
 #include "kernels/tickets.h"
+#include "numeric/fp8.h"
 #include "support/error.h"
 #include "support/integers.h"
+#include "target/fp8_operands.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -97,6 +99,10 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   counters = tensor_argument(DType::i32, {Tickets::counters});
   scale = scalar_argument(DType::f32);
   last_heads = scalar_argument(DType::i32);
+  if (numeric::is_fp8(problem.dtype)) gain = scalar_argument(DType::f32);
+  if (problem.q_scales) q_scales = tensor_argument(*problem.q_scales, any_shape(2));
+  if (problem.k_scales) k_scales = tensor_argument(*problem.k_scales, any_shape(2));
+  if (problem.v_scales) v_scales = tensor_argument(*problem.v_scales, any_shape(2));
 
   for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
   from_the_end = scalar_argument(DType::i32);
@@ -144,6 +150,10 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   list.add(TensorArgument{operands.counters, {attention_counters}, {1}});
   list.add(operands.scale);
   list.add(last_heads(problem, operands, tiles, launch.blocks));
+  if (numeric::is_fp8(problem.dtype)) list.add(operands.gain);
+  if (problem.q_scales) list.add(operands.q_scales);
+  if (problem.k_scales) list.add(operands.k_scales);
+  if (problem.v_scales) list.add(operands.v_scales);
 
   for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
     list.add(position);
@@ -177,6 +187,10 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
 std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                      const AttentionOperands& operands) {
   return problem.needs_block_map() ? 4 * elements(block_map(problem, schedule, operands)) : 0;
+}
+
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction) : tile_width(problem.dim);
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {

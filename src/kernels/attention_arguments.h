@@ -24,7 +24,8 @@ struct AttentionArguments {
   const AttentionSchedule& schedule;
   lang::Tensor q, k, v, out, lse;
   lang::Tensor counters;
-  lang::Value scale, last_heads;
+  lang::Value scale, last_heads, gain;
+  lang::Tensor q_scales, k_scales, v_scales;
   lang::Value diagonal, from_the_end, left, right, sink_tokens;
   lang::Tensor q_offsets, q_starts, k_starts;
   lang::Value softcap;
@@ -35,6 +36,8 @@ struct AttentionArguments {
   lang::Tensor block_map;  ///< [batch*, heads*, tiles, words]
 };
 
+/// The columns of a tile of queries or keys.
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 /// The columns of the output that one tile covers, and how many tiles it takes to cover them all.
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);

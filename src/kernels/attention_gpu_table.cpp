@@ -1,8 +1,11 @@
 // Tuned on an H100.
 #include <algorithm>
 
+#include "kernels/attention_arguments.h"
 #include "kernels/attention_tables.h"
 #include "numeric/dtype.h"
+#include "numeric/fp8.h"
+#include "support/integers.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -54,9 +57,39 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   return {schedule, "queries in registers halve the reads of shared memory in the first dot"};
 }
 
+/// Up to here Hopper's short sums hold the bound on unit normal inputs without help.
+constexpr std::int64_t most_unsettled_keys = 16384;
+
+ScheduleChoice hopper_fp8_schedule(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k) {
+  AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
+  schedule.fp8_dots = true;
+  const int columns = columns_of(problem);
+  // In a ragged batch the length is only a mean.
+  const bool is_long = seq_k > most_unsettled_keys || problem.ragged();
+  if (columns > 128 && !is_long) {
+    if (is_busy(problem)) schedule.keys = 64;
+    return {schedule, "a wide accumulator leaves no registers to settle its sums in, and the keys are few enough"};
+  }
+  if (columns > 128) schedule.value_columns = tile_width(divide_up(problem.dim_v, divide_up(problem.dim_v, 128)));
+  if (is_busy(problem) && columns > 64) schedule.keys = 64;
+  const bool is_narrow = columns <= 64 && problem.dim <= 64 && !is_busy(problem) && seq_q > 128;
+  if (is_narrow) {
+    schedule.queries = 256;
+    schedule.warps = 16;
+    schedule.keys = 64;
+    schedule.q_depth = 2;
+  }
+  schedule.settle_blocks = 1024 / schedule.keys;
+  schedule.staged_output = true;
+  schedule.k_depth = 4;
+  schedule.v_depth = is_narrow ? 4 : 3;
+  if (is_narrow) return {schedule, "narrow heads are bound by exponentials, which four warpgroups keep busy"};
+  return {schedule, "deep rings give the producers time to transpose the values"};
+}
+
 ScheduleChoice ampere_schedule(const AttentionProblem& problem) {
   AttentionSchedule schedule{.keys = 64, .warps = 4, .resident_blocks = 2, .k_depth = 1, .v_depth = 1};
-  if (columns_of(problem) <= 128 && !is_busy(problem))
+  if (columns_of(problem) <= 128 && !is_busy(problem) && !numeric::is_fp8(problem.dtype))
     return {schedule, "32 rows a warp halve the reads of shared memory"};
   schedule.queries = 64;
   return {schedule, "there are registers for 16 rows a warp"};
@@ -67,10 +100,21 @@ ScheduleChoice single_precision_schedule() {
           "f32 has no matrix instruction, so small tiles go through plain multiply-adds"};
 }
 
+int fp8_shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule, int columns) {
+  const int dim = key_columns(problem, schedule);
+  const int values = schedule.v_depth * schedule.keys * columns;
+  const int rings = (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * dim + values;
+  const int transposed = problem.v_column_major ? 0 : values;
+  const int widened = 2 * schedule.keys * (dim + columns);
+  return rings + (schedule.fp8_dots ? transposed : widened) +
+         (schedule.staged_output ? 2 * schedule.queries * columns : 0);
+}
+
 int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   constexpr int barriers_and_lists = 2048;
-  const int columns = columns_of(problem);
+  const int columns = schedule.value_columns > 0 ? schedule.value_columns : columns_of(problem);
   const int scores = schedule.queries * schedule.keys;
+  if (numeric::is_fp8(problem.dtype)) return fp8_shared_bytes(problem, schedule, columns) + barriers_and_lists;
   const int elements =
       (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * tile_width(problem.dim) +
       schedule.v_depth * schedule.keys * columns + (schedule.staged_output ? schedule.queries * columns : 0) +
@@ -85,6 +129,8 @@ void shrink_to_fit(const AttentionProblem& problem, const target::Target& target
   while (shared_bytes(problem, schedule) > target.shared_bytes) {
     if (schedule.staged_output) {
       schedule.staged_output = false;
+    } else if (schedule.fp8_dots && schedule.k_depth > 2) {
+      schedule.k_depth = schedule.v_depth = 2;
     } else if (schedule.keys > 32) {
       schedule.keys = schedule.keys > 64 ? schedule.keys - 32 : 32;
     } else if (schedule.queries > fewest_queries) {
@@ -100,12 +146,16 @@ void shrink_to_fit(const AttentionProblem& problem, const target::Target& target
 }  // namespace
 
 ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
-                            std::int64_t /*seq_k*/) {
+                            std::int64_t seq_k) {
   const bool hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
-  ScheduleChoice choice = problem.dtype == DType::f32
-                              ? single_precision_schedule()
-                              : (hopper ? hopper_schedule(problem, seq_q) : ampere_schedule(problem));
-  if (problem.dim_v > most_value_columns) choice.schedule.value_columns = most_value_columns;
+  ScheduleChoice choice = [&] {
+    if (problem.dtype == DType::f32) return single_precision_schedule();
+    if (!hopper) return ampere_schedule(problem);
+    return numeric::is_fp8(problem.dtype) ? hopper_fp8_schedule(problem, seq_q, seq_k)
+                                          : hopper_schedule(problem, seq_q);
+  }();
+  if (problem.dim_v > most_value_columns && choice.schedule.value_columns == 0)
+    choice.schedule.value_columns = most_value_columns;
   // These may hide whole blocks with -inf, and then most tiles would run twice.
   if (problem.bias || problem.score_mod != nullptr) choice.schedule.fast_loop = false;
   shrink_to_fit(problem, target, choice.schedule);

@@ -37,6 +37,7 @@ struct AttentionProblem {
   bool dropout = false;
   std::optional<DType> q_offsets, q_starts, k_starts, seed;  ///< i32 or i64. The starts come together.
   std::optional<DType> alibi_slopes, sink_logits;
+  std::optional<DType> q_scales, k_scales, v_scales;  ///< Only for fp8.
   std::optional<ScoreTensor> bias, mask;
   const Formula* score_mod = nullptr;
   const Formula* mask_mod = nullptr;

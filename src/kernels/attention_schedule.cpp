@@ -41,6 +41,8 @@ constexpr std::array fields{
     Field{"read_ahead", &AttentionSchedule::read_ahead, 0, 8},
     Field{"read_slices", &AttentionSchedule::read_slices},
     Field{"preread", &AttentionSchedule::preread},
+    Field{"fp8_dots", &AttentionSchedule::fp8_dots},
+    Field{"settle_blocks", &AttentionSchedule::settle_blocks, 0, 1024},
 };
 
 void assign(AttentionSchedule& schedule, std::string_view word) {

@@ -41,6 +41,9 @@ struct AttentionSchedule {
   bool read_slices = false;
   bool preread = false;
 
+  bool fp8_dots = false;  ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
+  int settle_blocks = 0;  ///< After this many blocks the second dot's sums move to a true f32 sum. 0 is never.
+
   bool operator==(const AttentionSchedule&) const = default;
 };
 

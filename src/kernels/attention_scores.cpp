@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/attention_mask.h"
+#include "numeric/fp8.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -17,9 +18,14 @@ BlockFunction in_turn(std::vector<BlockFunction> steps) {
   };
 }
 
-BlockFunction scale(const AttentionArguments& with) {
-  if (!with.problem.softcap) return [&](const Value& scores, const Value&) { return scores * with.scale; };
-  return [&, slope = with.scale / with.softcap](const Value& scores, const Value&) {
+Value scale_in(const lang::Tensor& scales, const AttentionArguments& with, const Job& job) {
+  return convert(element_of(scales, {job.batch, job.head / (with.q.size(1) / scales.size(1))}), DType::f32);
+}
+
+BlockFunction scale(const AttentionArguments& with, const Job& job) {
+  const Value factor = score_scale(with, job);
+  if (!with.problem.softcap) return [factor](const Value& scores, const Value&) { return scores * factor; };
+  return [&, slope = factor / with.softcap](const Value& scores, const Value&) {
     return with.softcap * tanh(scores * slope);
   };
 }
@@ -77,10 +83,30 @@ BlockFunction drop(const AttentionArguments& with, const Job& job) {
 
 }  // namespace
 
+Value score_scale(const AttentionArguments& arguments, const Job& job) {
+  Value factor = arguments.scale;
+  if (arguments.problem.q_scales) factor *= scale_in(arguments.q_scales, arguments, job);
+  if (arguments.problem.k_scales) factor *= scale_in(arguments.k_scales, arguments, job);
+  return factor;
+}
+
+Value output_gain(const AttentionArguments& arguments, const Job& job) {
+  if (!arguments.gain.defined()) return arguments.dropout_gain;
+  Value factor = arguments.gain;
+  if (arguments.problem.dropout) factor *= arguments.dropout_gain;
+  if (arguments.problem.v_scales) factor *= scale_in(arguments.v_scales, arguments, job);
+  return factor;
+}
+
+DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  if (!numeric::is_fp8(problem.dtype)) return problem.dtype;
+  return schedule.fp8_dots ? DType::e4m3 : DType::f16;
+}
+
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring) {
   const AttentionProblem& problem = arguments.problem;
   std::vector<BlockFunction> steps;
-  if (problem.changes_scores()) steps.push_back(scale(arguments));
+  if (problem.changes_scores()) steps.push_back(scale(arguments, job));
   if (problem.bias) steps.push_back(add_bias(arguments, job, bias_ring));
   if (problem.alibi_slopes) steps.push_back(add_alibi(arguments, jobs, job));
   if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, job));
@@ -90,7 +116,9 @@ BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs,
 BlockFunction weight_steps(const AttentionArguments& arguments, const Job& job) {
   std::vector<BlockFunction> steps;
   if (arguments.problem.dropout) steps.push_back(drop(arguments, job));
-  steps.emplace_back([&](const Value& weights, const Value&) { return round_to(weights, arguments.problem.dtype); });
+  steps.emplace_back([&](const Value& weights, const Value&) {
+    return round_to(weights, weight_dtype(arguments.problem, arguments.schedule));
+  });
   return in_turn(std::move(steps));
 }
 

@@ -11,6 +11,13 @@ namespace warpkiln::kernels {
 /// Takes a block of scores or weights, and its first key.
 using BlockFunction = std::function<lang::Value(const lang::Value& block, const lang::Value& key)>;
 
+/// The factor of a job's scores, with the scales of q and k.
+lang::Value score_scale(const AttentionArguments& arguments, const Job& job);
+/// The factor of its output, from dropout and the scale of v. Undefined if it has neither.
+lang::Value output_gain(const AttentionArguments& arguments, const Job& job);
+/// What the second dot takes the weights as. Never e5m2, whose 2 bits of fraction are too few.
+DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& schedule);
+
 /// The scale, the soft cap, the bias, ALiBi and the user's function, as far as the problem has them. If it has only the
 /// scale, this does nothing, and the softmax applies that at no cost.
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring);

@@ -13,77 +13,103 @@ using std::numbers::log2e;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+/// As a power of 2, the e4m3 weight of a score that is known to be its row's largest.
+constexpr double lift = 8;
+
+/// As a power of 2, how far to bring down e4m3 weights whose largest is 2^`top`. That one stays exact, and the largest
+/// partial sum comes near 2^7, which leaves room for larger ones. So a flat row gives up range that it does not need.
+Value excess(const Value& top, const Value& largest_sum) { return top + round(log2(largest_sum) - top) - 7.0; }
+
 /// A row that has seen nothing subtracts 0, since -inf minus -inf is NaN.
 Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
 
 }  // namespace
 
-Softmax::Softmax(const Options& options, const Value& scale, int rows)
-    : options_(options),
-      scale_(options.pace == Pace::fast ? scale * log2e : scale),
-      reference_(lang::full(rows, 1, 0)),
-      sums_(lang::full(rows, options.sum_columns, 1)) {}
+Softmax::Softmax(const Options& options, const Value& scale, int rows) : options_(options) {
+  set_scale(scale);
+  reference_ = lang::full(rows, 1, 0);
+  sums_ = lang::full(rows, options.sum_columns, is_narrow() ? 128 : 1);
+}
+
+void Softmax::set_scale(const Value& scale) { scale_ = options_.pace == Pace::fast ? scale * log2e : scale; }
 
 Value Softmax::start(const Value& scores, const Hide& hide) {
   const bool fast = options_.pace == Pace::fast;
   const Value seen = hide(fast ? scores : scores * scale_);
-  reference_ = fast ? row_maxima(seen) * scale_ : row_maxima(seen);
+  reference_ = fast ? fast_reference(seen) : row_maxima(seen);
   const Value weights = weigh(seen, finite(reference_));
   sums_ = row_sums(weights, options_.sum_columns);
-  return weights;
+  if (!fast || !is_narrow()) return weights;
+  const Value largest = row_maxima(sums_);
+  const Value shrink = raise_reference(largest > 0.0, excess(lift, largest));
+  sums_ *= shrink;
+  return weights * shrink;
 }
 
-Value Softmax::add(const Value& scores, const Hide& hide, Value& weighted) {
+Value Softmax::add(const Value& scores, const Hide& hide, WeightedSum& weighted) {
   return options_.pace == Pace::fast ? add_fast(scores, hide, weighted) : add_carefully(scores, hide, weighted);
 }
 
 Value Softmax::weigh(const Value& scores, const Value& reference) const {
-  return exp2(options_.pace == Pace::fast ? multiply_add(scores, scale_, -reference) : (scores - reference) * log2e);
+  if (options_.pace == Pace::fast) return exp2(multiply_add(scores, scale_, -reference));
+  return exp2(is_narrow() ? multiply_add(scores - reference, log2e, lift) : (scores - reference) * log2e);
 }
 
-Value Softmax::add_carefully(const Value& scores, const Hide& hide, Value& weighted) {
+Value Softmax::fast_reference(const Value& scores) const {
+  return is_narrow() ? multiply_add(row_maxima(scores), scale_, -lift) : row_maxima(scores) * scale_;
+}
+
+Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum& weighted) {
   const Value seen = hide ? hide(scores * scale_) : scores * scale_;
   const Value old = std::exchange(reference_, maximum(reference_, row_maxima(seen)));
-  const Value shrink = weigh(old, finite(reference_));
+  const Value shrink = exp2((old - finite(reference_)) * log2e);
   const Value weights = weigh(seen, finite(reference_));
   sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
-  if_any(shrink != 1.0, [&] { weighted *= shrink; });
+  if_any(shrink != 1.0, [&] { weighted.scale(shrink); });
   return weights;
 }
 
-Value Softmax::add_fast(const Value& scores, const Hide& hide, Value& weighted) {
+Value Softmax::add_fast(const Value& scores, const Hide& hide, WeightedSum& weighted) {
   const Value seen = hide ? hide(scores) : scores;
   if (hide) {
     // Such a row has summed nothing yet, so there is nothing to scale.
     const Value unset = reference_ == -infinity;
-    if_any(unset, [&] { reference_ = where(unset, row_maxima(seen) * scale_, reference_); });
+    if_any(unset, [&] { reference_ = where(unset, fast_reference(seen), reference_); });
   }
   Value weights = weigh(seen, hide ? finite(reference_) : reference_);
   Value sums = row_sums(weights, options_.sum_columns);
-  if (options_.weight_dtype == DType::f16) keep_in_range(weights, sums, weighted);
+  if (options_.weight_dtype == DType::f16 || is_narrow()) keep_in_range(weights, sums, weighted);
   sums_ += sums;
   return weights;
 }
 
-/// f16 ends at 2^16, but the weights are still f32 here. No weight exceeds its sum, so the sums, which are needed
-/// anyway, show in time which rows must come down.
-void Softmax::keep_in_range(Value& weights, Value& sums, Value& weighted) {
-  constexpr double limit = 0x1p15;
+/// f16 ends at 2^16 and e4m3 at 448, but the weights are still f32 here. No weight exceeds its sum, so the sums, which
+/// are needed anyway, show in time which rows must come down.
+void Softmax::keep_in_range(Value& weights, Value& sums, WeightedSum& weighted) {
+  const double limit = is_narrow() ? 448 : 0x1p15;
   if_any(sums > limit, [&] {
     const Value largest = row_maxima(sums);
-    const Value old = reference_;
-    reference_ = where(largest > limit, old + log2(largest), old);
-    // A subnormal factor may come out as 0 and lose the block unnoticed. An infinite one makes the row doubtful.
-    const Value power = old - reference_;
-    const Value shrink = where(largest > limit, where(power < -126.0, infinity, exp2(power)), 1.0);
-    for (Value* scaled : {&weights, &sums, &sums_, &weighted}) *scaled *= shrink;
+    const Value power = is_narrow() ? excess(log2(row_maxima(weights)), largest) : log2(largest);
+    const Value shrink = raise_reference(largest > limit, power);
+    for (Value* scaled : {&weights, &sums, &sums_}) *scaled *= shrink;
+    weighted.scale(shrink);
   });
+}
+
+/// Returns the factor for what has been weighed so far.
+Value Softmax::raise_reference(const Value& rows, const Value& power) {
+  const Value old = reference_;
+  reference_ = where(rows, old + power, old);
+  // A subnormal factor may come out as 0 and lose the block unnoticed. An infinite one makes the row doubtful.
+  const Value moved = old - reference_;
+  return where(rows, where(moved < -126.0, infinity, exp2(moved)), 1.0);
 }
 
 Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score, const Value& gain) const {
   const bool fast = options_.pace == Pace::fast;
   const Value sum = row_sums(sums_);
-  Value log_sum_exp = fast ? (reference_ + log2(sum)) * ln2 : multiply_add(log2(sum), ln2, reference_);
+  const Value power = !fast && is_narrow() ? log2(sum) - lift : log2(sum);
+  Value log_sum_exp = fast ? (reference_ + power) * ln2 : multiply_add(power, ln2, reference_);
   Value factor = where(sum == 0.0, 0.0, 1.0 / sum);
   if (extra_score.defined()) {
     const Value top = finite(maximum(log_sum_exp, extra_score));
@@ -95,8 +121,10 @@ Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score,
   const Value out = weighted * (gain.defined() ? factor * gain : factor);
   if (!fast) return {out, log_sum_exp};
 
-  // The reference is one of the row's scores, so a sound sum is about 1 or more. Each test is false of a NaN.
-  const Value sound = (sum > 0.25) & (sum < 0x1p120) & (row_sums(absolute(weighted), options_.sum_columns) < infinity);
+  // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^7 times that in e4m3. Each test
+  // is false of a NaN.
+  const Value sound = (sum > (is_narrow() ? 32.0 : 0.25)) & (sum < 0x1p120) &
+                      (row_sums(absolute(weighted), options_.sum_columns) < infinity);
   return {out, log_sum_exp, !sound};
 }
 

@@ -2,12 +2,15 @@
 
 #include <functional>
 
+#include "kernels/weighted_sum.h"
 #include "lang/kernel.h"
 
 namespace warpkiln::kernels {
 
 /// A softmax over each row of a tile, taken a block of columns at a time. It gives weights relative to a reference
 /// score for each row, and keeps their sum to divide by at the end.
+///
+/// e4m3 reaches from 2^-9 only to 448, so weights that will be rounded to it are kept near the top of that range.
 class Softmax {
  public:
   enum class Pace : std::uint8_t {
@@ -27,13 +30,16 @@ class Softmax {
   /// Of rows that weigh nothing in particular, and raise no doubt.
   Softmax(const Options& options, const lang::Value& scale, int rows);
 
+  /// For the blocks from the next `start` on.
+  void set_scale(const lang::Value& scale);
+
   /// Sets the hidden scores of a block to -inf. Empty for a block without a mask.
   using Hide = std::function<lang::Value(const lang::Value& scores)>;
 
   /// The f32 weights of the first block of unscaled scores.
   lang::Value start(const lang::Value& scores, const Hide& hide);
   /// The weights of a later block. Where the reference moves, `weighted` is scaled to match.
-  lang::Value add(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
+  lang::Value add(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
 
   struct Result {
     lang::Value out, log_sum_exp;
@@ -46,13 +52,16 @@ class Softmax {
 
  private:
   [[nodiscard]] lang::Value weigh(const lang::Value& scores, const lang::Value& reference) const;
-  lang::Value add_carefully(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
-  lang::Value add_fast(const lang::Value& scores, const Hide& hide, lang::Value& weighted);
-  void keep_in_range(lang::Value& weights, lang::Value& sums, lang::Value& weighted);
+  [[nodiscard]] lang::Value fast_reference(const lang::Value& scores) const;
+  lang::Value add_carefully(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
+  lang::Value add_fast(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
+  void keep_in_range(lang::Value& weights, lang::Value& sums, WeightedSum& weighted);
+  lang::Value raise_reference(const lang::Value& rows, const lang::Value& power);
+  [[nodiscard]] bool is_narrow() const { return options_.weight_dtype == DType::e4m3; }
 
   Options options_;
   lang::Value scale_;
-  lang::Value reference_;  ///< A scaled score. At the fast pace, also times log2(e).
+  lang::Value reference_;  ///< A scaled score. At the fast pace, also times log2(e), and less any lift.
   lang::Value sums_;
 };
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "numeric/element.h"
+#include "numeric/fp8.h"
 
 namespace warpkiln::reference {
 namespace {
@@ -71,6 +72,16 @@ Accuracy Expected::compare(const Tensor& out, const AttentionOptions& options) c
   Accuracy accuracy{.largest_error = largest_error(actual.out, exact_.out),
                     .relative_error = relative_error(actual.out, exact_.out),
                     .lse_error = largest_lse_error(actual.lse, exact_.lse)};
+
+  if (numeric::is_fp8(dtype_)) {
+    // An fp8 output brings a rounding of its own, as large as the bound.
+    std::vector<double> rounded = exact_.out;
+    for (double& value : rounded) value = numeric::round_to(value, numeric::is_fp8(out.dtype) ? out.dtype : DType::f64);
+    accuracy.within_bounds = accuracy.relative_error <= fp8_relative_bound + relative_error(rounded, exact_.out) &&
+                             accuracy.lse_error <= fp8_lse_bound;
+    accuracy.plain_error = largest_error(plain_.out, exact_.out);
+    return accuracy;
+  }
 
   double largest_output = 0;
   for (std::size_t index = 0; index < exact_.out.size(); ++index) {

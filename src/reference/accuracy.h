@@ -16,8 +16,12 @@ double relative_error(std::span<const double> actual, std::span<const double> ex
 
 /// The bound of f32 on unit normal inputs.
 inline constexpr double f32_relative_bound = 1e-5;
+/// The bound of fp8 on unit normal inputs.
+inline constexpr double fp8_relative_bound = 0.03;
 /// The bound of an LSE, relative to its size or to 1, whichever is larger.
 inline constexpr double lse_bound = 1e-4;
+/// The same for fp8, whose scores Hopper sums in 14 bits.
+inline constexpr double fp8_lse_bound = 4e-3;
 
 /// How far a result is from fp64.
 struct Accuracy {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "numeric/element.h"
+#include "numeric/fp8.h"
 #include "reference/row_rules.h"
 #include "support/error.h"
 
@@ -61,6 +62,15 @@ class Heads {
 /// No query sees the tokens past the last offset.
 std::int64_t key_count(const Heads& k, std::int64_t batch) { return k.is_left_over(batch) ? 0 : k.length(batch); }
 
+double scale_of(const std::optional<RealOrTensor>& scale, const Query& query, const Heads& q) {
+  if (!scale) return 1;
+  const Tensor* scales = std::get_if<Tensor>(&*scale);
+  if (scales == nullptr) return std::get<double>(*scale);
+  if (q.is_left_over(query.batch)) return 1;
+  const std::int64_t groups = scales->rank == 0 ? 1 : scales->shape[scales->rank - 1];
+  return real_at(*scales, {query.batch, query.head * groups / q.heads()});
+}
+
 /// Turns scores into probabilities, and returns the log of their denominator.
 template <typename Real>
 Real softmax(std::vector<Real>& scores, Real sink) {
@@ -98,7 +108,9 @@ Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tens
 
     std::vector<Real> scaled;
     q.append_row(query.batch, query.head, query.index, scaled);
-    for (Real& element : scaled) element = static_cast<Real>(keep(scale * element));
+    const auto factor =
+        static_cast<Real>(scale * scale_of(options.q_scale, query, q) * scale_of(options.k_scale, query, q));
+    for (Real& element : scaled) element = static_cast<Real>(keep(factor * element));
 
     const RowRules rules(options, functions, query, q.length(query.batch), seq_k);
     std::vector<std::int64_t> seen;
@@ -119,7 +131,7 @@ Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tens
       const Real* const value = &values[seen[n] * v.dim()];
       for (std::size_t d = 0; d < sums.size(); ++d) sums[d] += weight * value[d];
     }
-    for (const Real sum : sums) rows.out.push_back(keep(sum));
+    for (const Real sum : sums) rows.out.push_back(keep(sum * scale_of(options.v_scale, query, q)));
   }
   return rows;
 }
@@ -184,7 +196,7 @@ Rows attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attentio
 
 Rows plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
                      std::span<const Query> queries, const Functions& functions) {
-  return attend<float>(q, k, v, options, queries, functions, {q.dtype});
+  return attend<float>(q, k, v, options, queries, functions, {numeric::is_fp8(q.dtype) ? DType::bf16 : q.dtype});
 }
 
 double visible_pairs(const Tensor& q, const Tensor& k, const AttentionOptions& options) {

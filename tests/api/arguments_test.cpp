@@ -68,8 +68,10 @@ TEST(Arguments, LimitsAreNamed) {
 }
 
 TEST(Arguments, TypesMustAgree) {
-  expect_refusal<TypeError>("q must be f32, f16 or bf16, but is f64", [](Call& call) { call.q.dtype = DType::f64; });
-  expect_refusal<TypeError>("q must be f32, f16 or bf16, but is e2m1", [](Call& call) { call.q.dtype = DType::e2m1; });
+  expect_refusal<TypeError>("q must be f32, f16, bf16, e4m3 or e5m2, but is f64",
+                            [](Call& call) { call.q.dtype = DType::f64; });
+  expect_refusal<TypeError>("q must be f32, f16, bf16, e4m3 or e5m2, but is e2m1",
+                            [](Call& call) { call.q.dtype = DType::e2m1; });
   expect_refusal<TypeError>("v must have the type of q, bf16, but is f16",
                             [](Call& call) { call.v.dtype = DType::f16; });
   expect_refusal<TypeError>("out must be f32, f16 or bf16, but is u8", [](Call& call) { call.out.dtype = DType::u8; });

@@ -193,7 +193,8 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln fmha-fwd -bias=e:3", "-bias must be"},
       {"warpkiln fmha-fwd -s=-1", "-s must be from 1"},
       {"warpkiln fmha-fwd -h_k=3", "multiple of -h_k"},
-      {"warpkiln fmha-fwd -prec=fp8", "is not supported"},
+      {"warpkiln fmha-fwd -prec=mxfp8", "is not supported"},
+      {"warpkiln fmha-fwd -qscale=pt", "needs fp8 inputs"},
       {"warpkiln fmha-fwd -page_block_size=128", "-page_block_size must be 0"},
       {"warpkiln fmha-fwd -mode=1 -s=9 -s_kpad=8", "only 8 rows"},
       {"warpkiln bench --options colour=3", "an option must be"},
@@ -376,6 +377,8 @@ TEST_F(Commands, FmhaFwdPrintsItsLine) {
   EXPECT_THAT(output_of(small + "-s=9 -q_eff_lens=4 -kv_eff_lens=9,5 -mask=2 -init=ui -json=1"), HasSubstr("valid:y"));
   EXPECT_THAT(read("fmha_fwd.json"), HasSubstr("\"valid\": true"));
   EXPECT_THAT(output_of(small + "-s=9 -s_k=0 -v=0"), Not(HasSubstr("valid")));
+  EXPECT_THAT(output_of(small + "-b=2 -s=40 -prec=fp8 -qscale=ph -init=3"),
+              testing::ContainsRegex("qscale:ph.*valid:y"));
   EXPECT_THAT(output_of("warpkiln fmha-fwd '-?'"), HasSubstr("-vlayout=r"));
 }
 

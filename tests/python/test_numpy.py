@@ -121,7 +121,7 @@ def test_runs_in_the_simulator(arrays, reference, device):
         (lambda q, k, v: {"q": q.tolist()}, TypeError, "q must be a NumPy array or a PyTorch tensor, but is a list"),
         (lambda q, k, v: {"v": None}, TypeError, "v must be a NumPy array"),
         (lambda q, k, v: {"q": q.astype(float)}, TypeError, "q must be float32, .* but is float64"),
-        (lambda q, k, v: {"q": q.astype(ml_dtypes.float8_e4m3fn)}, TypeError, "float8_e4m3fn, which is not built yet"),
+        (lambda q, k, v: {"q": q.astype(ml_dtypes.float8_e4m3fn)}, TypeError, "k must have the type of q, e4m3"),
         (lambda q, k, v: {"k": k.astype(np.float16)}, TypeError, "k must have the type of q"),
         (lambda q, k, v: {"q": q[0], "out": None}, ValueError, "q must have the 4 axes"),
         (lambda q, k, v: {"v": v[0], "out": None}, ValueError, "v must have the 4 axes"),
@@ -155,9 +155,7 @@ def test_a_mistake_is_named_and_writes_nothing(arrays, change, error, message):
     assert_array_equal(out, 7)
 
 
-@pytest.mark.parametrize(
-    "name", ["kv_lengths", "page_table", "q_scale", "k_scale", "v_scale", "splits", "batch_invariant"]
-)
+@pytest.mark.parametrize("name", ["kv_lengths", "page_table", "splits", "batch_invariant"])
 def test_an_unbuilt_option_is_refused_by_name(arrays, name):
     for value in (1, 0.5, np.zeros(2), (3, None)):
         with pytest.raises(ValueError, match=f"the option {name} is not built yet"):

@@ -81,7 +81,7 @@ def test_autograd_notices_that_out_was_overwritten(tensors):
     ("change", "error", "message"),
     [
         (lambda k: k.float().numpy(), TypeError, "k must be a PyTorch tensor like the first argument"),
-        (lambda k: k.double(), TypeError, "k must be float32, float16 or bfloat16, but is torch.float64"),
+        (lambda k: k.double(), TypeError, "k must be float32, .* but is torch.float64"),
         (lambda k: k.to("meta"), ValueError, "k must be on the CPU or an NVIDIA or AMD GPU, but is on meta"),
         (lambda k: k.to_sparse(), TypeError, "k must be a plain strided tensor"),
         pytest.param(lambda k: k.cuda(), ValueError, "k must be on the same device as q", marks=needs_gpu),

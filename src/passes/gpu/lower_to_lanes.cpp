@@ -1,6 +1,9 @@
 // This file lowers control flow and roles, and hands each other op to its part in lanes/.
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <span>
+#include <tuple>
 #include <utility>
 
 #include "passes/gather.h"
@@ -10,6 +13,7 @@
 #include "passes/gpu/lanes/rings.h"
 #include "passes/gpu/lanes/shared_memory.h"
 #include "passes/gpu/lanes/wave_dots.h"
+#include "passes/gpu/relay.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -32,9 +36,10 @@ std::vector<const Op*> roles_of(const Kernel& kernel) {
 Rings::Warps count_warps(const Kernel& kernel) {
   const int warps = kernel.attributes.count("warps");
   const std::vector<const Op*> roles = roles_of(kernel);
-  if (roles.empty()) return {warps, warps, warps};
+  if (roles.empty()) return {warps, 0, warps, warps};
   const int producers = roles.front()->attributes.count("warps");
-  return {producers, warps, producers + warps};
+  const int relayers = roles.size() == 3 ? roles[1]->attributes.count("warps") : 0;
+  return {producers, relayers, warps, producers + relayers + warps};
 }
 
 class KernelLowering {
@@ -58,46 +63,62 @@ class KernelLowering {
     if (roles.empty()) {
       stores_.drain();
     } else {
-      lower_roles(roles, 0);
+      lower_roles(roles);
     }
     lowering_.finish(warps);
   }
 
  private:
-  /// One chain of branches, since only there does the assembler give each role its own number of registers.
-  void lower_roles(const std::vector<const Op*>& roles, int first) {
-    if (first + 1 == length(roles)) return lower_role(*roles[first]);
-    const auto this_role = [&] {
-      lower_role(*roles[first]);
+  /// One chain of branches, since only there does the assembler give each role its own number of registers. Roles that
+  /// share a warpgroup part only once it has its number.
+  void lower_roles(std::span<const Op* const> roles) {
+    const auto later = std::find_if(roles.begin() + 1, roles.end(), [](const Op* role) {
+      return role->attributes.count("first_warp") % target::warps_in_group == 0;
+    });
+    const auto these_roles = [&] {
+      const Attributes& first = roles[0]->attributes;
+      if (first.has("registers")) {
+        lowering_.effect(Opcode::set_registers, {},
+                         {{"count", first.count("registers")}, {"grow", first.count("first_warp") == 0 ? 0 : 1}});
+      }
+      lower_side_by_side({roles.begin(), later});
       return Values{};
     };
     const auto later_roles = [&] {
-      lower_roles(roles, first + 1);
+      lower_roles({later, roles.end()});
       return Values{};
     };
-    lowering_.if_else(lowering_.team.warp < roles[first + 1]->attributes.count("first_warp"), this_role, later_roles);
+    if (later == roles.end()) {
+      these_roles();
+    } else {
+      lowering_.if_else(lowering_.team.warp < (*later)->attributes.count("first_warp"), these_roles, later_roles);
+    }
   }
 
-  void lower_role(const Op& role) {
+  void lower_side_by_side(std::span<const Op* const> roles) {
+    if (roles.empty()) return;
+    const Op& role = *roles[0];
     const Team block = lowering_.team;
     const int first = role.attributes.count("first_warp");
     const int warps = role.attributes.count("warps");
-    if (role.attributes.has("registers")) {
-      lowering_.effect(Opcode::set_registers, {},
-                       {{"count", role.attributes.count("registers")}, {"grow", first == 0 ? 0 : 1}});
-    }
-    lowering_.team = {block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
-    const Value active =
-        first + warps == block.warps ? lowering_.integer(1, DType::boolean) : lowering_.team.warp < warps;
-    lowering_.if_then(active, [&] {
+    const Team own{block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
+    const auto this_role = [&] {
+      lowering_.team = own;
       if (any_within(role, [](const Op& op) { return op.code == Opcode::take_turn; })) {
         // The last warpgroup gives the first its first turn.
         lowering_.if_then(group().is(groups() - 1), [&] { signal_turn(Opcode::arrive_threads, lowering_.index(0)); });
       }
       lower_block(role.regions[0]);
       stores_.drain();
-    });
-    lowering_.team = block;
+      lowering_.team = block;
+      return Values{};
+    };
+    const auto later_roles = [&] {
+      lower_side_by_side(roles.subspan(1));
+      return Values{};
+    };
+    lowering_.if_else(first + warps == block.warps ? lowering_.integer(1, DType::boolean) : own.warp < warps, this_role,
+                      later_roles);
   }
 
   [[nodiscard]] int groups() const { return lowering_.team.warps / target::warps_in_group; }
@@ -146,7 +167,7 @@ class KernelLowering {
       case Opcode::start_dot: return dots_.start(op);
       case Opcode::await: return dots_.await(op);
       case Opcode::ring: return rings_.declare(op);
-      case Opcode::fill: return rings_.fill(op);
+      case Opcode::fill: return is_relay(op) ? rings_.relay(op) : rings_.fill(op);
       case Opcode::deposit: return rings_.deposit(op);
       case Opcode::receive: return rings_.receive(op);
       case Opcode::release: return rings_.release(op);
@@ -197,10 +218,14 @@ class KernelLowering {
     lowering_.shared_tiles[op.result()] = view;
   }
 
+  /// Ops that name the same `buffer` share it.
   void lower_to_shared(const Op& op) {
     const Type& type = lowering_.source.type(op.result());
-    const Value buffer =
-        lowering_.allocate_shared(type.element, layout::footprint(*type.layout), swizzle_alignment_bytes);
+    const int elements = layout::footprint(*type.layout);
+    Value own;
+    Value& buffer =
+        op.attributes.has("buffer") ? common_buffers_[{op.attributes.count("buffer"), type.element, elements}] : own;
+    if (!buffer) buffer = lowering_.allocate_shared(type.element, elements, swizzle_alignment_bytes);
     const SharedTile tile{buffer, lowering_.index(0), {}, type.layout.get()};
     const bool for_engines = lowering_.target.matrix_unit == target::MatrixUnit::warpgroup;
     publish(lowering_, tile, lowering_[op.operands[0]], lowering_.layout_of(op.operands[0]), for_engines);
@@ -259,6 +284,7 @@ class KernelLowering {
   StartedDots dots_{lowering_};
   WaveDots wave_dots_{lowering_};
   StagedStores stores_{lowering_};
+  std::map<std::tuple<int, DType, int>, Value> common_buffers_;
   bool in_one_thread_ = false;
 };
 

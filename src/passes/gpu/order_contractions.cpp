@@ -2,11 +2,14 @@
 // gets its layout where it is made, not where it is used: a loop may carry it from one to the other, and nothing should
 // come between two dots that start together.
 #include <map>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include "ir/builder.h"
 #include "numeric/fp8.h"
 #include "passes/gpu/homes.h"
+#include "passes/gpu/slots.h"
 #include "passes/passes.h"
 #include "target/fp8_operands.h"
 #include "target/fragments.h"
@@ -26,11 +29,17 @@ class ContractionOrderer {
   explicit ContractionOrderer(Kernel& kernel) : kernel_(kernel), warps_(kernel.attributes.count("warps")) {}
 
   bool run() {
+    if (kernel_.attributes.count_or("producer_warps", 0) > 0) find_relayed_slots();
     rewrite_ops(kernel_, kernel_.body, [&](Builder& builder, Op op) {
       if (is_fp8_dot(op)) settle_shared_operands(builder, op);
       if (op.code == Opcode::to_shared || op.code == Opcode::from_shared || op.code == Opcode::transpose)
         sources_[op.result()] = op;
       builder.append(std::move(op));
+    });
+    walk_and_edit(kernel_.body, [&](Op& op) {
+      if (!ring_of(kernel_, op) || !relayed_.contains(op.result())) return;
+      const target::ContractionOrder& order = relayed_.at(op.result());
+      op.attributes.set("order", Integers(order.begin(), order.end()));
     });
     if (!wanted_.empty()) settle_register_operands();
     return changed_;
@@ -40,6 +49,25 @@ class ContractionOrderer {
   [[nodiscard]] bool is_fp8_dot(const Op& op) const {
     return op.code == Opcode::dot && op.attributes.count("matrix_unit") != 0 &&
            numeric::is_fp8(kernel_.type(op.operands[0]).element);
+  }
+
+  /// Producers can transpose the tiles of a ring on their way, if all of them are wanted only so.
+  void find_relayed_slots() {
+    std::vector<int> uses(kernel_.types.size());
+    std::set<Value> second_operands;
+    walk(kernel_.body, [&](const Op& op) {
+      for (const Value operand : op.operands) ++uses[operand.id];
+      if (is_fp8_dot(op)) second_operands.insert(op.operands[1]);
+    });
+    std::set<Value> other_rings;
+    walk(kernel_.body, [&](const Op& op) {
+      const Value ring = ring_of(kernel_, op);
+      if (ring && (uses[op.result().id] != 1 || !second_operands.contains(op.result()))) other_rings.insert(ring);
+    });
+    walk(kernel_.body, [&](const Op& op) {
+      const Value ring = ring_of(kernel_, op);
+      if (ring && !other_rings.contains(ring)) relayed_[op.result()] = target::natural_order;
+    });
   }
 
   Value in_registers(Builder& builder, Value shared) const {
@@ -56,7 +84,10 @@ class ContractionOrderer {
     const Type& left = kernel_.type(a);
     target::ContractionOrder order = left.is_tile() ? target::order_held(*left.layout) : target::natural_order;
     const Layout ordered = target::fp8_shared_layout(kernel_.type(b), order);
-    if (!lay_out_anew(b, ordered)) {
+    if (relayed_.contains(b)) {
+      relayed_[b] = order;
+      kernel_.type(b) = kernel_.type(b).with(ordered);
+    } else if (!lay_out_anew(b, ordered)) {
       if (runs_along(kernel_.type(b), 0)) {
         order = target::natural_order;
       } else {
@@ -129,6 +160,7 @@ class ContractionOrderer {
   int warps_;
   std::map<Value, Op> sources_;     ///< The `to_shared`, `from_shared` or `transpose` that gives a value.
   std::map<Value, Layout> wanted_;  ///< By a dot's result, the layout of its first operand.
+  std::map<Value, target::ContractionOrder> relayed_;
   bool changed_ = false;
 };
 

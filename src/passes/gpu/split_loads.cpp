@@ -1,3 +1,4 @@
+#include <map>
 #include <utility>
 
 #include "ir/builder.h"
@@ -12,10 +13,20 @@ bool split_loads(Kernel& kernel, const target::Target& /*target*/) {
   bool changed = false;
   Block declarations;
   Builder declare(kernel, declarations);
+  const Slots slots(kernel);
+  std::map<Value, Value> first_stops;  // Of the rings whose tiles are relayed.
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
     if (const Value ring = ring_of(kernel, op)) {
       const Shape& shape = kernel.type(op.result()).shape;
       op.attributes.set("shape", Integers{shape[0], shape[1]});
+      if (op.attributes.has("order")) {
+        Value& first_stop = first_stops[ring];
+        if (!first_stop) first_stop = declare.value(Opcode::ring, {Kind::ring}, {}, {{"depth", slots.depth(ring)}});
+        op.operands.back() = first_stop;
+        builder.effect(Opcode::fill, op.operands,
+                       {{"by_engine", op.attributes.count("by_engine")}, {"shape", Integers{shape[0], shape[1]}}});
+        op.operands = {first_stop, ring};
+      }
       builder.effect(Opcode::fill, op.operands, op.attributes);
       builder.append({Opcode::receive, {ring}, op.results});
       changed = true;

@@ -1,10 +1,12 @@
-// Each role starts as a copy of the whole program. It loses the other role's effects, and with them, as dead code, all
+// Each role starts as a copy of the whole program. It loses the other roles' effects, and with them, as dead code, all
 // that only they needed.
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <utility>
 
 #include "ir/builder.h"
+#include "passes/gpu/relay.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "target/fragments.h"
@@ -18,28 +20,31 @@ bool only_produces(const Op& op) {
   return op.code == Opcode::fill || op.code == Opcode::post || op.code == Opcode::once;
 }
 
-bool only_consumes(const Op& op) {
+enum class Job : std::uint8_t { produce, relay, consume };
+
+bool is_for_others(const Op& op, Job job) {
+  if (only_produces(op)) return job != (is_relay(op) ? Job::relay : Job::produce);
   const bool for_all = op.code == Opcode::yield || op.code == Opcode::collect || op.code == Opcode::sync;
-  return info(op.code).effect == Effect::writes && !for_all && !only_produces(op);
+  return info(op.code).effect == Effect::writes && !for_all && job != Job::consume;
 }
 
 /// The results of an op that is taken out become constants, which hold its place until its users are removed too.
-void take_out(Kernel& kernel, Block& block, bool (*unwanted)(const Op&)) {
+void take_out(Kernel& kernel, Block& block, Job job) {
   for (Op& op : std::exchange(block.ops, {})) {
-    if (unwanted(op)) {
+    if (is_for_others(op, job)) {
       for (const Value result : op.results) block.ops.push_back({Opcode::constant, {}, {result}});
       continue;
     }
     if (!only_produces(op)) {
-      for (Block& region : op.regions) take_out(kernel, region, unwanted);
+      for (Block& region : op.regions) take_out(kernel, region, job);
     }
     block.ops.push_back(std::move(op));
   }
 }
 
-Op role(Kernel& kernel, Block program, bool (*unwanted)(const Op&), Attributes attributes) {
+Op role(Kernel& kernel, Block program, Job job, Attributes attributes) {
   std::map<Value, Value> renamed;
-  take_out(kernel, program, unwanted);
+  take_out(kernel, program, job);
   program = clone(kernel, program, renamed);
   program.ops.push_back({Opcode::yield});
   return {Opcode::role, {}, {}, std::move(attributes), {std::move(program)}};
@@ -71,20 +76,28 @@ bool split_roles(Kernel& kernel, const target::Target& target) {
           producers);
 
   bool computes = false;
-  walk(kernel.body,
-       [&](const Op& op) { computes |= op.code == Opcode::fill && op.attributes.count("by_engine") == 0; });
+  bool relays = false;
+  walk(kernel.body, [&](const Op& op) {
+    computes |= op.code == Opcode::fill && op.attributes.count("by_engine") == 0;
+    relays |= is_relay(op);
+  });
 
   Block program;
   for (Op& op : std::exchange(kernel.body.ops, {})) {
     const bool shared_by_roles = op.code == Opcode::ring || op.code == Opcode::local;
     (shared_by_roles ? kernel.body : program).ops.push_back(std::move(op));
   }
-  // One warp is enough to drive the copy engine.
-  Op producer = role(kernel, program, only_consumes, {{"first_warp", 0}, {"warps", computes ? producers : 1}});
+  // One warp is enough to drive the copy engine. Others relay, so that it never waits for a load to arrive.
+  const int fillers = computes ? producers / (relays ? 2 : 1) : 1;
+  Op producer = role(kernel, program, Job::produce, {{"first_warp", 0}, {"warps", fillers}});
   Op consumer =
-      role(kernel, program, only_produces, {{"first_warp", producers}, {"warps", kernel.attributes.count("warps")}});
+      role(kernel, program, Job::consume, {{"first_warp", producers}, {"warps", kernel.attributes.count("warps")}});
   share_out_registers(kernel, target, producer, consumer);
   kernel.body.ops.push_back(std::move(producer));
+  if (relays) {
+    kernel.body.ops.push_back(
+        role(kernel, program, Job::relay, {{"first_warp", fillers}, {"warps", producers - fillers}}));
+  }
   kernel.body.ops.push_back(std::move(consumer));
   remove_dead_code(kernel, target);
   return true;

@@ -109,19 +109,22 @@ class Stager {
     const bool matrix_unit =
         target::fits_matrix_unit(target_, a, b, warps()) || target::multiplies_fp8(target_, a, b, warps());
     dot.attributes.set("matrix_unit", matrix_unit ? 1 : 0);
+    // A dot that is done when its op ends leaves its buffers to the next.
+    const bool in_background = matrix_unit && target_.matrix_unit == target::MatrixUnit::warpgroup;
+    const auto buffer = [&](int side) { return in_background ? Attributes{} : Attributes{{"buffer", side}}; };
     if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
-      dot.operands[0] = in_shared(builder, dot.operands[0]);
+      dot.operands[0] = in_shared(builder, dot.operands[0], buffer(0));
     }
     if (replicas_.contains(dot.operands[0])) dot.operands[0] = replicas_.at(dot.operands[0]);
-    dot.operands[1] = in_shared(builder, dot.operands[1]);
+    dot.operands[1] = in_shared(builder, dot.operands[1], buffer(1));
     builder.append(std::move(dot));
   }
 
-  Value in_shared(Builder& builder, Value tile) const {
+  Value in_shared(Builder& builder, Value tile, const Attributes& buffer) const {
     if (kernel_.type(tile).kind == Kind::shared) return tile;
     auto [source, transposed] = origin_of(tile);
     if (kernel_.type(source).is_tile()) {
-      source = builder.value(Opcode::to_shared, shared_type(kernel_.type(source)), {source});
+      source = builder.value(Opcode::to_shared, shared_type(kernel_.type(source)), {source}, buffer);
     }
     if (!transposed) return source;
     const Type view = kernel_.type(tile).with(Kind::shared).with(layout::transpose(*kernel_.type(source).layout));

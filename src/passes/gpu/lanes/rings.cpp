@@ -6,9 +6,12 @@
 
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/transpose_bytes.h"
 #include "passes/gpu/lanes/wave_copies.h"
+#include "passes/gpu/relay.h"
 #include "support/error.h"
 #include "support/integers.h"
+#include "target/fp8_operands.h"
 #include "target/fragments.h"
 #include "target/wave_fragments.h"
 
@@ -35,13 +38,20 @@ int words_of(DType element) { return numeric::bits(mailed_as(element)) / 32; }
 Rings::Ring Rings::measure(const Op& declaration) const {
   Ring ring{.depth = declaration.attributes.count("depth")};
   const Kernel& source = lowering_.source;
+  Value filled = declaration.result();
   walk(source.body, [&](const Op& user) {
-    if (user.code == Opcode::fill && user.operands.back() == declaration.result()) {
+    if (!is_relay(user)) return;
+    ring.feeds_relay |= user.operands[0] == declaration.result();
+    if (user.operands[1] == declaration.result()) filled = user.operands[0];
+  });
+  ring.fed_by_relay = filled != declaration.result();
+  walk(source.body, [&](const Op& user) {
+    if (user.code == Opcode::fill && !is_relay(user) && user.operands.back() == filled) {
       const Type type = filled_type(user, source.type(user.operands[0]).element);
       require(!ring.holds_tiles || ring.element == type.element, "all tiles of a ring must have one element type");
       ring.element = type.element;
       ring.holds_tiles = true;
-      ring.by_engine = user.attributes.count("by_engine") != 0;
+      ring.by_engine = user.attributes.count("by_engine") != 0 && !ring.fed_by_relay;
       ring.through_registers = user.attributes.has("through_registers");
       const int elements = layout::footprint(slot_layout(user, type));
       ring.slot_elements =
@@ -98,8 +108,8 @@ void Rings::add(const Op& declaration, Ring ring) {
     prologue.effect(Opcode::write, {ring.positions, prologue.integer(at), prologue.integer(0)});
   if (has_barriers()) {
     ring.barriers = lowering_.allocate_shared(DType::i64, 2 * ring.depth, 8);
-    const int to_fill = ring.by_engine ? 1 : warps_.fillers;
-    const int to_free = ring.holds_tiles ? warps_.readers : warps_.all;
+    const int to_fill = ring.fed_by_relay ? warps_.relayers : (ring.by_engine ? 1 : warps_.fillers);
+    const int to_free = ring.feeds_relay ? warps_.relayers : (ring.holds_tiles ? warps_.readers : warps_.all);
     prologue.if_then(Index(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32))).is(0), [&] {
       for (int at = 0; at < 2 * ring.depth; ++at) {
         prologue.effect(Opcode::barrier_init, {ring.barriers, prologue.integer(at)},
@@ -237,6 +247,27 @@ void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& sl
     });
     return Values{};
   });
+}
+
+void Rings::relay(const Op& op) {
+  const Ring& from = rings_.at(op.operands[0]);
+  const Ring& to = rings_.at(op.operands[1]);
+  const Type type = filled_type(op, from.element);
+  target::ContractionOrder order{};
+  std::ranges::copy(op.attributes.integers("order"), order.begin());
+  const layout::Layout rows = slot_layout(op, type);
+  const layout::Layout columns = target::fp8_shared_layout(type, order);
+
+  const Turn arrived = advance(from, emptying);
+  const Turn leaving = advance(to, filling);
+  wait_until_full(from, arrived);
+  wait_until_free(to, leaving);
+  transpose_bytes(lowering_, slot_of(from, arrived, rows), slot_of(to, leaving, columns));
+  // The matrix unit reads what threads wrote, and the copy engine will overwrite what they read.
+  lowering_.effect(Opcode::fence_proxy);
+  lowering_.effect(Opcode::sync_warp);
+  arrive_for_warp(to.barriers, leaving.stage);
+  arrive_for_warp(from.barriers, arrived.stage + from.depth);
 }
 
 void Rings::receive(const Op& op) {

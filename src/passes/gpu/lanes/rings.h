@@ -11,15 +11,16 @@ namespace warpkiln::passes::lanes {
 
 class Rings {
  public:
-  /// `fillers` and `readers` are the warps that fill slots and that read tiles, and `all` those that read messages.
+  /// The warps that fill slots, that relay tiles and that read them, and `all` those that read messages.
   struct Warps {
-    int fillers, readers, all;
+    int fillers, relayers, readers, all;
   };
 
   Rings(Lowering& lowering, Warps warps) : lowering_(lowering), warps_(warps) {}
 
   void declare(const ir::Op& op);
   void fill(const ir::Op& op);
+  void relay(const ir::Op& op);
   void deposit(const ir::Op& op);
   void receive(const ir::Op& op);
   void release(const ir::Op& op);
@@ -34,6 +35,8 @@ class Rings {
     bool by_engine = true;
     bool through_registers = false;
     bool holds_tiles = false;
+    bool feeds_relay = false;
+    bool fed_by_relay = false;
     DType element = DType::i32;
     int first = 0;    ///< Where its slots start in their buffer.
     int carried = 0;  ///< The most elements that wait in one thread's registers.
