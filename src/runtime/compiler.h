@@ -25,5 +25,7 @@ enum class HipOutput : std::uint8_t { code_object, assembly };
 std::unique_ptr<Compiler> find_host_compiler();
 std::unique_ptr<Compiler> find_nvrtc(std::string_view architecture, int driver_major = 99);
 std::unique_ptr<Compiler> find_hip_compiler(std::string_view architecture, HipOutput output = HipOutput::code_object);
+/// The path of the clang that it runs.
+std::string find_hip_clang();
 
 }  // namespace warpkiln::runtime

@@ -70,7 +70,9 @@ class HipCompiler final : public Compiler {
   HipOutput output_;
 };
 
-std::string find_clang() {
+}  // namespace
+
+std::string find_hip_clang() {
   if (const auto chosen = environment("WARPKILN_HIP_CLANG")) {
     if (const auto path = find_program(*chosen)) return *path;
     fail<DeviceError>("no HIP compiler: WARPKILN_HIP_CLANG is \"{}\", which is not a program", *chosen);
@@ -84,10 +86,8 @@ std::string find_clang() {
   fail<DeviceError>("no HIP compiler: {}", clang_advice);
 }
 
-}  // namespace
-
 std::unique_ptr<Compiler> find_hip_compiler(std::string_view architecture, HipOutput output) {
-  return std::make_unique<HipCompiler>(find_clang(), architecture, output);
+  return std::make_unique<HipCompiler>(find_hip_clang(), architecture, output);
 }
 
 }  // namespace warpkiln::runtime

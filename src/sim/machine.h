@@ -33,6 +33,8 @@ struct Architecture {
   int banks;
   /// Whether `shuffle` and `vote_any` order the accesses of a warp's lanes, as `sync_warp` does.
   bool shuffles_order_lanes;
+  /// Whether a barrier orders accesses to global memory, and not only those to shared memory.
+  bool barriers_order_global;
   /// For one block.
   std::function<std::unique_ptr<InstructionSet>(const Launch&)> make_instructions;
 };
@@ -50,7 +52,7 @@ struct Launch {
   RegisterPlan registers;
   std::map<ir::Value, Buffer> buffers;  ///< Tensors too, also under the names of their tensor maps.
 
-  RaceDetector global_races{Space::global};
+  RaceDetector global_races{Space::global, architecture.barriers_order_global};
   std::map<std::uint64_t, Clock> released;  ///< By the atomics on each address.
   std::deque<Event> events;
   Statistics statistics;

@@ -105,6 +105,9 @@ void RaceDetector::check_order(const Ordering& ordering, const Access& earlier, 
   const Moment before{event.block, event.warp, earlier.lanes, event.finished};
   const Moment now = ordering.now(later.event->warp, later.lanes);
   if (!ordering.precedes(before, now)) report("race", "is not ordered after", "");
+  if (!barriers_order_ && event.block == now.block && event.warp != now.warp) {
+    report("race", "follows", ", but this chip's barriers do not order global memory");
+  }
   // A `fence_proxy` covers shared memory alone.
   if (event.proxy == Proxy::generic && later.event->proxy == Proxy::async &&
       (space_ != Space::shared || !ordering.fenced_between(before, now))) {

@@ -46,7 +46,7 @@ struct Access {
 class RaceDetector {
  public:
   /// Shared memory starts unwritten, and global memory written.
-  explicit RaceDetector(Space space) : space_(space) {}
+  explicit RaceDetector(Space space, bool barriers_order = true) : space_(space), barriers_order_(barriers_order) {}
 
   /// Checks an access and remembers it. Returns whether another lane has written these bytes in the same event.
   bool record(const Ordering& ordering, const Access& access, std::uint64_t address, int bytes);
@@ -67,6 +67,7 @@ class RaceDetector {
   void check_order(const Ordering& ordering, const Access& earlier, const Access& later, std::uint64_t address) const;
 
   Space space_;
+  bool barriers_order_;
   std::unordered_map<std::uint64_t, Page> pages_;
   std::uint64_t last_page_number_ = 0;
   Page* last_page_ = nullptr;

@@ -98,6 +98,7 @@ LaneProgram pass_through_lds(int distance, const std::string& between) {
     write %out, %thread, %got)",
                               between, distance),
           .threads = 128,
+          .in = {.columns = 128},
           .out = {.columns = 128},
           .chip = "gfx942"};
 }
@@ -107,6 +108,8 @@ TEST(Waves, MeetAtOneBarrierAndOnlyAFenceOrdersTheirLanes) {
   expect_output(program, tabulate(128, [](int thread) { return thread ^ 64; }));
   expect_fault(program.with("threads=128", "threads=64"), "s_barrier is for all 128 threads of the block, not 64");
   expect_fault(program.with("sync_threads", "arrive_threads"), "gfx942 has no `arrive_threads`");
+  const LaneProgram through_global = program.with("write %s", "write %in").with("read %s", "read %in");
+  expect_fault(through_global, "barriers do not order global memory");
   expect_fault(pass_through_lds(64, "sync_warp"), "race|unwritten");
   expect_output(pass_through_lds(32, "sync_warp"), tabulate(128, [](int thread) { return thread ^ 32; }));
   expect_fault(pass_through_lds(32, "%moved = shuffle %lane, %0 : i32"), "race");
