@@ -73,6 +73,7 @@ class FmhaMatrixCommand final : public Command {
     flags.add("--sample", sample_, "Run only enough cases to cover every pair of features");
     flags.add("--seed", seed_, "Of the sample, and of the cases' order");
     flags.add("--only", only_, "Run only the cases whose flags hold this text, as --only=-d=128");
+    flags.add("--with", overrides_, "Flags that replace each case's own, as --with=\"-s=33 -s_k=140\"");
     flags.add("--list", list_, "Print each case's flags for fmha-fwd, and run none");
   }
 
@@ -80,6 +81,9 @@ class FmhaMatrixCommand final : public Command {
     std::vector<std::string> cases = fmha::matrix_cases(sample_, seed_);
     std::erase_if(cases, [&](const std::string& flags) { return flags.find(only_) == std::string::npos; });
     require(!cases.empty(), "no case's flags hold \"{}\"; --list shows them", only_);
+    if (!overrides_.empty()) {
+      for (std::string& flags : cases) flags += " " + overrides_;
+    }
     if (list_) {
       for (const std::string& flags : cases) fmt::print("{}\n", flags);
       return Status::done;
@@ -107,6 +111,7 @@ class FmhaMatrixCommand final : public Command {
  private:
   std::vector<std::string> device_names_;
   std::string only_;
+  std::string overrides_;
   std::int64_t seed_ = 1;
   bool sample_ = false;
   bool list_ = false;
