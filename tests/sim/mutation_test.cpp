@@ -172,6 +172,12 @@ std::vector<Case> cases() {
       attention("ampere_deep", "sm_80", half, "queries=64 keys=32 k_depth=2 v_depth=2 staged_output=1"),
       attention("ampere_unaligned", "sm_80", unaligned, "queries=64 keys=32"),
       matmul("ampere_matmul", "sm_80", {.warps = 4}, lang::Route::staged),
+      attention("gfx1100_default", "gfx1100", half, "queries=64 keys=32 warps=4"),
+      attention("gfx1201_default", "gfx1201", causal, "queries=64 keys=32 warps=4"),
+      attention("gfx942_unaligned", "gfx942", unaligned, "queries=64 keys=32 warps=4"),
+      matmul("gfx942_matmul", "gfx942", {.warps = 4}, lang::Route::staged),
+      attention("gfx1250_default", "gfx1250", causal, "queries=64 keys=32"),
+      matmul("gfx1250_matmul", "gfx1250", {.warps = 4}, lang::Route::staged),
   };
 }
 
