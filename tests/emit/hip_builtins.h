@@ -56,6 +56,7 @@ void call(void (*kernel)(Parameters...), void** values) {
 
 }  // namespace host
 
+#define amdgpu_flat_work_group_size(least, most) used
 #define __hip_atomic_fetch_add(place, value, order, scope) __atomic_fetch_add(place, value, order)
 #define __hip_atomic_fetch_max(place, value, order, scope) __atomic_fetch_max(place, value, order)
 

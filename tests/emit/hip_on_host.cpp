@@ -234,7 +234,8 @@ HostEntry compile_for_host(std::string source, const ir::Kernel& kernel) {
     host::call(kernel::{}, arguments);
   }})",
                         kernel.name);
-  constexpr std::array flags{"-std=c++20", "-O0", "-w", "-fPIC", "-shared", "-nostdlib", "-include", HIP_BUILTINS, "-lgcc", "-lm", "-lc"};
+  // Without -Bsymbolic, a kernel with the name of a function in the C library would call that.
+  constexpr std::array flags{"-std=c++20", "-O0", "-w", "-fPIC", "-shared", "-nostdlib", "-Wl,-Bsymbolic", "-include", HIP_BUILTINS, "-lgcc", "-lm", "-lc"};
   HostEntry entry = nullptr;
   const runtime::CompilerProgram clang{"C++", runtime::find_hip_clang(), "kernel.cpp"};
   runtime::load_host_binary(clang.run(source, flags).bytes).bind(entry, "run_on_host");

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/cache.h"
 #include "runtime/device_kinds.h"
 #include "runtime/fixture.h"
 #include "runtime/hip_driver.h"
@@ -141,6 +142,55 @@ TEST_F(Hip, EachStreamAndEachCapturedLaunchHasItsOwnCounters) {
   hip->capturing = nullptr;
   for (int time = 0; time < 2; ++time) sets.insert({device->counters(&stream), device->counters(nullptr)});
   EXPECT_EQ(sets.size(), 4U);
+}
+
+TEST_F(Hip, CompilesEachTargetForTheRealArchitecture) {
+  struct Case {
+    std::string architecture, target;
+    unsigned machine;  ///< From the table of processors in LLVM's guide to AMDGPU.
+  };
+  for (const Case& gpu : {Case{"gfx1100", "gfx1100", 0x41}, Case{"gfx1151", "gfx1100", 0x4A}, Case{"gfx1200", "gfx1201", 0x48},
+                          Case{"gfx942:sramecc+:xnack-", "gfx942", 0x4C}, Case{"gfx1250", "gfx1250", 0x49}}) {
+    hip->architecture = gpu.architecture;
+    const auto device = make_hip_device(0);
+    marking_executable(*device, 1);
+    EXPECT_EQ(device->target().name, gpu.target);
+    EXPECT_EQ(hip->machine, gpu.machine);
+  }
+  marking_executable(*make_hip_device(1), 1);
+  EXPECT_EQ(std::pair(compiles(), disk_hits()), std::pair(5L, 1L));
+  EXPECT_TRUE(runtime::inspect_cache().entries.at(0).source_path.ends_with(".hip"));
+}
+
+TEST_F(Hip, PassesArgumentsByValueEvenInACapture) {
+  const auto device = make_hip_device(1);
+  hip->capturing = &stream;
+  hip->argument_bytes = {24, 4};
+  const std::array<ir::Argument, 2> arguments{ir::TensorArgument{&stream, {6}, {-2}}, std::int64_t{0x64636261}};
+  const runtime::Executable& executable = marking_executable(*device, 1);
+  new_calls();
+  executable.launch(3, arguments, &stream);
+  executable.launch(0, arguments, &stream);
+  EXPECT_THAT(new_calls(), ElementsAre("hipModuleLaunchKernel 3 x 256 on 1"));
+  const std::array<std::int64_t, 3> tensor{reinterpret_cast<std::int64_t>(&stream), 6, -2};
+  EXPECT_THAT(hip->arguments, ElementsAre(std::string(reinterpret_cast<const char*>(&tensor), sizeof tensor), "abcd"));
+  hip->launch_result = 719;
+  EXPECT_THAT([&] { executable.launch(3, arguments, &stream); }, throws<DeviceError>("could not launch the kernel"));
+  EXPECT_EQ(current_device(), 0);
+}
+
+TEST_F(Hip, AWarmAttentionIsOneLaunchOnTheCallersStream) {
+  alignas(16) std::array<std::array<std::uint16_t, 32>, 2> data{};
+  const auto tensor = [&](int which) { return Tensor::dense(&data.at(which), DType::f16, {1, 1, 1, 32}, {Memory::hip, 1}); };
+  const auto call = [&](const std::string& device) {
+    attention(tensor(0), tensor(0), tensor(0), tensor(1), {.device = device, .stream = &stream});
+  };
+  call("");
+  new_calls();
+  call("hip");
+  EXPECT_THAT(new_calls(), ElementsAre(::testing::MatchesRegex("hipModuleLaunchKernel 1 x [0-9]+ on 1")));
+  EXPECT_EQ(hip->stream, &stream);
+  EXPECT_THAT([&] { call("cuda:1"); }, throws<ArgumentError>("where the tensors are, hip:1"));
 }
 
 }  // namespace

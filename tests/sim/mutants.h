@@ -53,6 +53,9 @@ inline void remove_op(const Site& site) {
   });
 }
 
+/// Puts an op of NVIDIA's before it, at which an AMD chip faults.
+inline void set_trap(const Site& site) { site.block->ops.insert(site.block->ops.begin() + site.index, {ir::Opcode::copy_commit}); }
+
 /// Elements 0 and 2 of the operand trade places. In a fragment they are in rows 8 apart, or 8 apart along K.
 inline void swap_elements(const Site& site, int operand) {
   const ir::Value fragment = site.op().operands[operand];

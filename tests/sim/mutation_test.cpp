@@ -173,10 +173,11 @@ std::vector<Case> cases() {
       attention("ampere_unaligned", "sm_80", unaligned, "queries=64 keys=32"),
       matmul("ampere_matmul", "sm_80", {.warps = 4}, lang::Route::staged),
       attention("gfx1100_default", "gfx1100", half, "queries=64 keys=32 warps=4"),
-      attention("gfx1201_default", "gfx1201", causal, "queries=64 keys=32 warps=4"),
+      attention("gfx1201_default", "gfx1201", {.dim = 32, .dim_v = 32, .causal = true}, "queries=64 keys=32 warps=4"),
       attention("gfx942_unaligned", "gfx942", unaligned, "queries=64 keys=32 warps=4"),
       matmul("gfx942_matmul", "gfx942", {.warps = 4}, lang::Route::staged),
-      attention("gfx1250_default", "gfx1250", causal, "queries=64 keys=32"),
+      // With 64 queries each wave would read only the rows that it copied, and so have no use for one barrier.
+      attention("gfx1250_default", "gfx1250", half, "queries=128 keys=32"),
       matmul("gfx1250_matmul", "gfx1250", {.warps = 4}, lang::Route::staged),
   };
 }
@@ -202,6 +203,18 @@ class Mutants : public testing::TestWithParam<Case> {
     return launch([&](int blocks, auto arguments) { simulate(kernel, blocks, arguments, seed); });
   }
 
+  /// Of an AMD kernel, where each copy has a second form for tiles that start before their tensor.
+  [[nodiscard]] bool is_reached(int number) const {
+    ir::Kernel trapped = subject_.kernel;
+    set_trap(sites_of(trapped)[number]);
+    try {
+      for (const Trial& launch : subject_.launches) run(launch, trapped, 0);
+    } catch (const Fault&) {
+      return true;
+    }
+    return false;
+  }
+
   void expect_caught(const Mutation& mutation, int number) {
     ir::Kernel mutant = subject_.kernel;
     mutation.apply(sites_of(mutant)[number]);
@@ -217,6 +230,9 @@ class Mutants : public testing::TestWithParam<Case> {
       }
     } catch (const Fault&) {
       return;
+    }
+    if (sites_[number].op().code == ir::Opcode::mover_wait && !is_reached(number)) {
+      return fmt::print("{} is in a branch that no launch takes\n", describe());
     }
     const std::string_view rule = mutation.breaks_order ? SpareOp(sites_[number], subject_.deep_rings).rule() : "";
     EXPECT_NE(rule, "") << describe() << " is not caught";

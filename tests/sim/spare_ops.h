@@ -74,6 +74,7 @@ class SpareOp {
       case fence_proxy: return of_fence_proxy();
       case copy_commit:
       case copy_wait: return of_copy_group();
+      case mover_wait: return of_mover_wait();
       default: return "";
     }
   }
@@ -134,7 +135,8 @@ class SpareOp {
   }
 
   [[nodiscard]] bool conflict(const ir::Op& earlier, const ir::Op& later) const {
-    const OpTest reads = is_one_of({read, load_matrix, tensor_store, barrier_wait, barrier_arrive, wgmma});
+    const OpTest reads = is_one_of({read, load_matrix, load_transposed, tensor_store, barrier_wait, barrier_arrive, wgmma});
+    if (earlier.code == mover_wait) return reads(later) && is_operand_of(shared_buffer(later), is_one_of({mover_load}));
     if (earlier.code == copy_wait) return reads(later) && is_operand_of(shared_buffer(later), is_one_of({copy_async}));
     if (reads(earlier) && reads(later)) return false;
     if (earlier.code == wgmma || earlier.code == wgmma_wait) return shared_buffer(later) && !reads(later);
@@ -142,12 +144,19 @@ class SpareOp {
     return shared_buffer(earlier) && shared_buffer(earlier) == shared_buffer(later);
   }
 
+  /// On AMD's chips threads fill slots too. Buffers of i32 are no rings of tiles.
+  [[nodiscard]] bool fills_slot(const ir::Op& later) const {
+    return later.code == copy_async || later.code == mover_load ||
+           (later.code == write && site_.kernel->attributes.has("chip") &&
+            site_.kernel->type(shared_buffer(later)).element != DType::i32);
+  }
+
   [[nodiscard]] std::string_view of_sync_threads() const {
     const OpTest meets = [&](const ir::Op& op) {
       return op.code == sync_threads && op.operands == site_.op().operands;
     };
     const auto touching = [&](Ops ops) {
-      const OpTest waits = is_one_of({copy_wait, wgmma, wgmma_wait});
+      const OpTest waits = is_one_of({copy_wait, mover_wait, wgmma, wgmma_wait});
       std::erase_if(ops, [&](const ir::Op* op) { return !shared_buffer(*op) && !waits(*op); });
       return ops;
     };
@@ -156,7 +165,7 @@ class SpareOp {
     for (const ir::Op* earlier : touching(Paths::before(site_, meets))) {
       for (const ir::Op* later : after) {
         if (!conflict(*earlier, *later)) continue;
-        if (!deep_rings_ || later->code != copy_async) return "";
+        if (!deep_rings_ || !fills_slot(*later)) return "";
         refills = true;
       }
     }
@@ -181,6 +190,35 @@ class SpareOp {
     if (code == copy_commit) return has(after, is_one_of({copy_wait})) ? "" : "the next commit takes its copies too";
     const OpTest needs_it = [&](const ir::Op& op) { return conflict(site_.op(), op); };
     return has(after, needs_it) ? "" : "another wait comes before anything that was copied is read";
+  }
+
+  static bool drains(const ir::Op& op) { return op.code == mover_wait && op.attributes.count("in_flight") == 0; }
+
+  /// Whether the site's branch has a twin, under the same condition and with no wait between, that drains too.
+  [[nodiscard]] bool has_draining_twin() const {
+    const Site& branch = *site_.owner;
+    if (site_.block != &branch.op().regions[1]) return false;
+    const std::vector<ir::Op>& ops = branch.block->ops;
+    for (const int step : {-1, 1}) {
+      for (int at = branch.index + step; at >= 0 && at < length(ops) && ops[at].code != mover_wait; at += step) {
+        if (ops[at].code == if_else && ops[at].operands == branch.op().operands && drains(ops[at].regions[1].ops[0])) return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::string_view of_mover_wait() const {
+    const OpTest starts = is_one_of({mover_load});
+    if (!has(Paths::before(site_, drains), starts)) return "an earlier wait has left nothing in flight";
+    // The mover has no empty groups, so a branch that skips a copy waits, lest a later wait count that copy.
+    if (site_.owner && site_.owner->op().code == if_else && ir::any_within(site_.owner->op(), starts)) {
+      if (has_draining_twin()) return "a branch that is taken with this one waits too";
+      const bool counted = has(Paths::after(site_, drains), is_one_of({mover_wait}));
+      return counted ? "" : "it stands in for a skipped copy, and the next wait counts none";
+    }
+    return has(Paths::after(site_, is_one_of({mover_wait})), [&](const ir::Op& op) { return conflict(site_.op(), op); })
+               ? ""
+               : "another wait comes before anything that was copied is read";
   }
 
   Site site_;
