@@ -108,11 +108,11 @@ inline void __builtin_amdgcn_wave_barrier() { host::gather(0); }
 inline void __builtin_amdgcn_sched_barrier(int /*may_cross*/) {}
 inline void __builtin_amdgcn_sched_group_barrier(int /*kind*/, int /*count*/, int /*id*/) {}
 
-#define MATRIX_BUILTIN(name, chip, Element, count, Sums)                                                         \
-  template <typename... Modifiers>                                                                               \
-  Sums __builtin_amdgcn_##name(host::Vector<Element, count> a, host::Vector<Element, count> b, Sums c,           \
-                               Modifiers... modifiers) {                                                         \
-    return host::multiply(chip, a, b, c, modifiers...);                                                          \
+#define MATRIX_BUILTIN(name, chip, Element, count, Sums)                                               \
+  template <typename... Modifiers>                                                                     \
+  Sums __builtin_amdgcn_##name(host::Vector<Element, count> a, host::Vector<Element, count> b, Sums c, \
+                               Modifiers... modifiers) {                                               \
+    return host::multiply(chip, a, b, c, modifiers...);                                                \
   }
 MATRIX_BUILTIN(wmma_f32_16x16x16_f16_w32, "gfx1100", _Float16, 16, host::Float8)
 MATRIX_BUILTIN(wmma_f32_16x16x16_bf16_w32, "gfx1100", short, 16, host::Float8)
@@ -121,17 +121,17 @@ MATRIX_BUILTIN(wmma_f32_16x16x16_bf16_w32_gfx12, "gfx1201", short, 8, host::Floa
 MATRIX_BUILTIN(mfma_f32_16x16x16f16, "gfx942", _Float16, 4, host::Float4)
 MATRIX_BUILTIN(mfma_f32_16x16x16bf16_1k, "gfx942", short, 4, host::Float4)
 
-#define DEEP_MATRIX_BUILTIN(name, Element)                                                                       \
-  inline host::Float8 __builtin_amdgcn_##name(bool negate_a, host::Vector<Element, 16> a, bool negate_b,         \
-                                              host::Vector<Element, 16> b, short change_c, host::Float8 c,       \
-                                              bool reuse_a, bool reuse_b) {                                      \
-    return host::multiply("gfx1250", a, b, c, negate_a, negate_b, change_c, reuse_a, reuse_b);                   \
+#define DEEP_MATRIX_BUILTIN(name, Element)                                                                 \
+  inline host::Float8 __builtin_amdgcn_##name(bool negate_a, host::Vector<Element, 16> a, bool negate_b,   \
+                                              host::Vector<Element, 16> b, short change_c, host::Float8 c, \
+                                              bool reuse_a, bool reuse_b) {                                \
+    return host::multiply("gfx1250", a, b, c, negate_a, negate_b, change_c, reuse_a, reuse_b);             \
   }
 DEEP_MATRIX_BUILTIN(wmma_f32_16x16x32_f16, _Float16)
 DEEP_MATRIX_BUILTIN(wmma_f32_16x16x32_bf16, __bf16)
 
-inline host::Vector<short, 8> __builtin_amdgcn_ds_load_tr16_b128_v8i16(
-    __attribute__((address_space(3))) host::Vector<short, 8>* place) {
+inline host::Vector<short, 8> __builtin_amdgcn_ds_load_tr16_b128_v8i16(__attribute__((address_space(3)))
+                                                                       host::Vector<short, 8>* place) {
   host::Vector<short, 8> elements = *place;
   host::thread->meet({.kind = host::WaveRequest::transpose, .result = &elements, .chip = "gfx1250"});
   return elements;
@@ -139,7 +139,8 @@ inline host::Vector<short, 8> __builtin_amdgcn_ds_load_tr16_b128_v8i16(
 
 inline void __builtin_amdgcn_tensor_load_to_lds_d2(host::Vector<int, 4> group_0, host::Vector<int, 8> group_1,
                                                    int /*cache_policy*/) {
-  host::thread->meet({.kind = host::WaveRequest::tensor_load, .first = &group_0, .second = &group_1, .chip = "gfx1250"});
+  host::thread->meet(
+      {.kind = host::WaveRequest::tensor_load, .first = &group_0, .second = &group_1, .chip = "gfx1250"});
 }
 
 inline void __builtin_amdgcn_s_wait_tensorcnt(unsigned short unfinished) {

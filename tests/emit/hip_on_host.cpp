@@ -46,8 +46,8 @@ class MovedTile {
     };
     const auto place = [&](int first, int last) { return field(request.first, first, last); };
     const auto shape = [&](int first, int last) { return field(request.second, first, last); };
-    if (place(0, 31) != 1 || place(121, 127) != 2 << 5 || shape(0, 15) != 0 || shape(18, 19) != 0 || shape(21, 21) != 0 ||
-        shape(32, 47) != 0 || shape(144, 159) != 0 || shape(208, 255) != 0) {
+    if (place(0, 31) != 1 || place(121, 127) != 2 << 5 || shape(0, 15) != 0 || shape(18, 19) != 0 ||
+        shape(21, 21) != 0 || shape(32, 47) != 0 || shape(144, 159) != 0 || shape(208, 255) != 0) {
       throw Fault("the descriptor is not that of a plain load in two dimensions");
     }
     element_bytes_ = 1 << shape(16, 17);
@@ -74,7 +74,8 @@ class MovedTile {
   void arrive() const {
     for (const auto& piece : pieces_) {
       std::memset(destination_ + piece.destination, 0, piece.bytes);
-      if (!piece.zeros) std::memcpy(destination_ + piece.destination, source_ + piece.source * element_bytes_, piece.bytes);
+      if (!piece.zeros)
+        std::memcpy(destination_ + piece.destination, source_ + piece.source * element_bytes_, piece.bytes);
     }
   }
 
@@ -133,7 +134,8 @@ class HostWave {
   /// A wave of 32 ignores the sixth bit of a lane's number.
   void gather() const {
     std::array<unsigned, 64> words{};
-    for (int lane = 0; lane < length(words); ++lane) words[lane] = *static_cast<const unsigned*>(requests[lane % chip_->lanes].first);
+    for (int lane = 0; lane < length(words); ++lane)
+      words[lane] = *static_cast<const unsigned*>(requests[lane % chip_->lanes].first);
     for (const WaveRequest& request : requests) std::memcpy(request.result, words.data(), sizeof words);
   }
 
@@ -159,7 +161,11 @@ class HostWave {
 class HostLaunch final : public HipThread {
  public:
   HostLaunch(const Chip& chip, const runtime::Signature& signature, HostEntry entry, void** arguments, int blocks)
-      : chip_(&chip), entry_(entry), arguments_(arguments), memory_(signature.shared_bytes), fibers_(signature.threads) {
+      : chip_(&chip),
+        entry_(entry),
+        arguments_(arguments),
+        memory_(signature.shared_bytes),
+        fibers_(signature.threads) {
     grid_size = blocks * signature.threads;
     lds = memory_.data();
   }
@@ -174,7 +180,8 @@ class HostLaunch final : public HipThread {
     do {
       for (int wave = 0; wave < length(waves_); ++wave) run_wave(wave);
     } while (std::none_of(waves_.begin(), waves_.end(), has_ended));
-    if (!std::all_of(waves_.begin(), waves_.end(), has_ended)) throw Fault("one wave ends while another is at a barrier");
+    if (!std::all_of(waves_.begin(), waves_.end(), has_ended))
+      throw Fault("one wave ends while another is at a barrier");
   }
 
   void meet(const WaveRequest& request) override {
@@ -235,7 +242,8 @@ HostEntry compile_for_host(std::string source, const ir::Kernel& kernel) {
   }})",
                         kernel.name);
   // Without -Bsymbolic, a kernel with the name of a function in the C library would call that.
-  constexpr std::array flags{"-std=c++20", "-O0", "-w", "-fPIC", "-shared", "-nostdlib", "-Wl,-Bsymbolic", "-include", HIP_BUILTINS, "-lgcc", "-lm", "-lc"};
+  constexpr std::array flags{"-std=c++20",     "-O0",      "-w",         "-fPIC", "-shared", "-nostdlib",
+                             "-Wl,-Bsymbolic", "-include", HIP_BUILTINS, "-lgcc", "-lm",     "-lc"};
   HostEntry entry = nullptr;
   const runtime::CompilerProgram clang{"C++", runtime::find_hip_clang(), "kernel.cpp"};
   runtime::load_host_binary(clang.run(source, flags).bytes).bind(entry, "run_on_host");

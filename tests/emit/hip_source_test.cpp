@@ -44,7 +44,8 @@ std::vector<double> attend(runtime::Device& device, const HostVariant& variant) 
   const Array bias = filled(DType::f32, queries, keys);
   Array mask = dense_matrix(DType::boolean, queries, keys);
   for (int at = 0; at < mask.count(); ++at) mask.set(at, at % keys < 64 || at % 3 == 0 ? 1 : 0);
-  Array out = dense_matrix(numeric::bits(variant.dtype) == 8 ? DType::bf16 : variant.dtype, heads * queries, variant.dim);
+  Array out =
+      dense_matrix(numeric::bits(variant.dtype) == 8 ? DType::bf16 : variant.dtype, heads * queries, variant.dim);
   Array lse = dense_matrix(DType::f32, heads, queries);
 
   AttentionOptions options{.causal = true, .lse = view(lse, {1, heads, queries})};
@@ -78,11 +79,14 @@ TEST_P(HipSourceKernels, AttendAsTheSimulatorDoes) {
   if (!is_full_run()) {
     variants.erase(variants.begin() + (chip().name == "gfx1201" ? 0 : 1));
   } else {
-    variants.insert(variants.end(), {{DType::bf16, 128, false}, {DType::f16, 30, true}, {DType::f32, 32, false}, {DType::bf16, 512, false}});
+    variants.insert(
+        variants.end(),
+        {{DType::bf16, 128, false}, {DType::f16, 30, true}, {DType::f32, 32, false}, {DType::bf16, 512, false}});
   }
   const auto host = make_hip_on_host(chip());
   for (const HostVariant& variant : variants) {
-    EXPECT_EQ(attend(*host, variant), attend(simulator(), variant)) << numeric::name(variant.dtype) << " " << variant.dim;
+    EXPECT_EQ(attend(*host, variant), attend(simulator(), variant))
+        << numeric::name(variant.dtype) << " " << variant.dim;
   }
 }
 
@@ -101,7 +105,8 @@ TEST_P(HipSourceKernels, RunRandomProgramsAsTheInterpreterDoes) {
         executable.launch(blocks, arguments, nullptr);
       });
       for (int at = 0; at < length(actual); ++at) {
-        EXPECT_THAT(actual[at].values(), testing::Pointwise(testing::NanSensitiveDoubleNear(0), expected[at].values())) << "seed " << seed;
+        EXPECT_THAT(actual[at].values(), testing::Pointwise(testing::NanSensitiveDoubleNear(0), expected[at].values()))
+            << "seed " << seed;
       }
       ++runs;
     } catch (const ArgumentError&) {

@@ -149,8 +149,9 @@ TEST_F(Hip, CompilesEachTargetForTheRealArchitecture) {
     std::string architecture, target;
     unsigned machine;  ///< From the table of processors in LLVM's guide to AMDGPU.
   };
-  for (const Case& gpu : {Case{"gfx1100", "gfx1100", 0x41}, Case{"gfx1151", "gfx1100", 0x4A}, Case{"gfx1200", "gfx1201", 0x48},
-                          Case{"gfx942:sramecc+:xnack-", "gfx942", 0x4C}, Case{"gfx1250", "gfx1250", 0x49}}) {
+  for (const Case& gpu :
+       {Case{"gfx1100", "gfx1100", 0x41}, Case{"gfx1151", "gfx1100", 0x4A}, Case{"gfx1200", "gfx1201", 0x48},
+        Case{"gfx942:sramecc+:xnack-", "gfx942", 0x4C}, Case{"gfx1250", "gfx1250", 0x49}}) {
     hip->architecture = gpu.architecture;
     const auto device = make_hip_device(0);
     marking_executable(*device, 1);
@@ -181,7 +182,9 @@ TEST_F(Hip, PassesArgumentsByValueEvenInACapture) {
 
 TEST_F(Hip, AWarmAttentionIsOneLaunchOnTheCallersStream) {
   alignas(16) std::array<std::array<std::uint16_t, 32>, 2> data{};
-  const auto tensor = [&](int which) { return Tensor::dense(&data.at(which), DType::f16, {1, 1, 1, 32}, {Memory::hip, 1}); };
+  const auto tensor = [&](int which) {
+    return Tensor::dense(&data.at(which), DType::f16, {1, 1, 1, 32}, {Memory::hip, 1});
+  };
   const auto call = [&](const std::string& device) {
     attention(tensor(0), tensor(0), tensor(0), tensor(1), {.device = device, .stream = &stream});
   };

@@ -54,7 +54,9 @@ inline void remove_op(const Site& site) {
 }
 
 /// Puts an op of NVIDIA's before it, at which an AMD chip faults.
-inline void set_trap(const Site& site) { site.block->ops.insert(site.block->ops.begin() + site.index, {ir::Opcode::copy_commit}); }
+inline void set_trap(const Site& site) {
+  site.block->ops.insert(site.block->ops.begin() + site.index, {ir::Opcode::copy_commit});
+}
 
 /// Elements 0 and 2 of the operand trade places. In a fragment they are in rows 8 apart, or 8 apart along K.
 inline void swap_elements(const Site& site, int operand) {
@@ -99,12 +101,14 @@ inline std::vector<Mutation> mutations() {
   };
   const auto is_swizzled_map = [](const Site& site) { return site.op().attributes.count_or("swizzle_bytes", 0) != 0; };
   const auto has_fragment = [](const Site& site) {
-    return site.op().code == mma || site.op().code == wave_mma || (site.op().code == wgmma && site.kernel->type(site.op().operands[0]).is_vector());
+    return site.op().code == mma || site.op().code == wave_mma ||
+           (site.op().code == wgmma && site.kernel->type(site.op().operands[0]).is_vector());
   };
   return {
       {"delete", true,
        any_of({sync_warp, sync_threads, arrive_threads, barrier_init, barrier_arrive, barrier_wait, fence_proxy,
-               tensor_store_commit, tensor_store_wait, copy_commit, copy_wait, wgmma_fence, wgmma_commit, wgmma_wait, mover_wait}),
+               tensor_store_commit, tensor_store_wait, copy_commit, copy_wait, wgmma_fence, wgmma_commit, wgmma_wait,
+               mover_wait}),
        remove_op},
       {"wait for less", true, has("in_flight"), change("in_flight", [](std::int64_t groups) { return groups + 1; })},
       {"announce fewer bytes", true, has("bytes"), change("bytes", [](std::int64_t bytes) { return bytes / 2; })},
@@ -119,12 +123,14 @@ inline std::vector<Mutation> mutations() {
        change("b_high", [](std::int64_t high) { return high >> 14 << 14; })},
       {"describe a stride of 0 for a", false, has("a_high"),
        change("a_high", [](std::int64_t high) { return high >> 14 << 14; })},
-      {"take the neighbouring chunk", false, any_of({copy_async, load_matrix, store_matrix, load_transposed}), take_neighbouring_chunk},
+      {"take the neighbouring chunk", false, any_of({copy_async, load_matrix, store_matrix, load_transposed}),
+       take_neighbouring_chunk},
       {"swap a stored fragment's elements", false, any_of({store_matrix}),
        [](const Site& site) { swap_elements(site, 2); }},
       {"transpose a matrix load", false, any_of({load_matrix}),
        change("transposed", [](std::int64_t transposed) { return 1 - transposed; })},
-      {"move without the padding", false, [](const Site& site) { return site.op().attributes.count_or("pad_bytes", 0) != 0; },
+      {"move without the padding", false,
+       [](const Site& site) { return site.op().attributes.count_or("pad_bytes", 0) != 0; },
        change("pad_bytes", [](std::int64_t) { return std::int64_t{0}; })},
       {"pad half as often", false, [](const Site& site) { return site.op().attributes.count_or("pad_bytes", 0) != 0; },
        change("pad_every_bytes", [](std::int64_t bytes) { return bytes < 1024 ? 2 * bytes : bytes / 2; })},

@@ -135,7 +135,8 @@ class SpareOp {
   }
 
   [[nodiscard]] bool conflict(const ir::Op& earlier, const ir::Op& later) const {
-    const OpTest reads = is_one_of({read, load_matrix, load_transposed, tensor_store, barrier_wait, barrier_arrive, wgmma});
+    const OpTest reads =
+        is_one_of({read, load_matrix, load_transposed, tensor_store, barrier_wait, barrier_arrive, wgmma});
     if (earlier.code == mover_wait) return reads(later) && is_operand_of(shared_buffer(later), is_one_of({mover_load}));
     if (earlier.code == copy_wait) return reads(later) && is_operand_of(shared_buffer(later), is_one_of({copy_async}));
     if (reads(earlier) && reads(later)) return false;
@@ -201,7 +202,8 @@ class SpareOp {
     const std::vector<ir::Op>& ops = branch.block->ops;
     for (const int step : {-1, 1}) {
       for (int at = branch.index + step; at >= 0 && at < length(ops) && ops[at].code != mover_wait; at += step) {
-        if (ops[at].code == if_else && ops[at].operands == branch.op().operands && drains(ops[at].regions[1].ops[0])) return true;
+        if (ops[at].code == if_else && ops[at].operands == branch.op().operands && drains(ops[at].regions[1].ops[0]))
+          return true;
       }
     }
     return false;

@@ -9,7 +9,8 @@
 
 namespace warpkiln::sim::amd {
 
-/// d = a x b + c. `type` is that of `a` and `b`: f16 or bf16. `d` may be `c`. Throws `Violation` if they do not suit the chip.
+/// d = a x b + c. `type` is that of `a` and `b`: f16 or bf16. `d` may be `c`. Throws `Violation` if they do not suit
+/// the chip.
 void multiply_fragments(const Chip& chip, DType type, std::span<const Element> a, std::span<const Element> b,
                         std::span<const Element> c, std::span<Element> d);
 

@@ -87,8 +87,8 @@ Architecture architecture(std::string_view chip_name) {
           .banks = chip.banks,
           // To clang these builtins touch no memory, so it may move accesses across them.
           .shuffles_order_lanes = false,
-// The fences around s_barrier are "local".
-.barriers_order_global = false,
+          // The fences around s_barrier are "local".
+          .barriers_order_global = false,
           .make_instructions = [&chip](const Launch& launch) { return std::make_unique<Instructions>(chip, launch); }};
 }
 

@@ -109,7 +109,7 @@ Architecture architecture() {
           .most_shared_bytes = 227 * 1024,
           .banks = 32,
           .shuffles_order_lanes = true,
-.barriers_order_global = true,
+          .barriers_order_global = true,
           .make_instructions = [](const Launch& launch) { return std::make_unique<Instructions>(launch); }};
 }
 
