@@ -1,6 +1,7 @@
 """The checks of Python's own types. The rules on values are the C++ library's."""
 
 import numbers
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,6 +54,9 @@ def integer(name: str, value: Any) -> int:
 
 
 def device_name(value: object) -> str:
-    if isinstance(value, str) or type_name(value) == "torch.device":
-        return str(value)
+    if isinstance(value, str):
+        return value
+    if type_name(value) == "torch.device":
+        # PyTorch's build for ROCm calls AMD's GPUs "cuda".
+        return str(value) if sys.modules["torch"].version.hip is None else str(value).replace("cuda", "hip")
     raise TypeError(f'device must be a name such as "cpu" or "cuda:0", but is a {type_name(value)}')
