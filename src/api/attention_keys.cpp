@@ -24,11 +24,11 @@ int code_of(const std::optional<kernels::ScoreTensor>& tensor) {
 }  // namespace
 
 std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem) {
-  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, left_window, sink_tokens, softcap,
-               dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, q_scales, k_scales, v_scales,
-               bias, mask, score_mod, mask_mod] = problem;
+  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, shared_kv, left_window, sink_tokens,
+               softcap, dropout, q_offsets, q_starts, k_starts, seed, alibi_slopes, sink_logits, q_scales, k_scales,
+               v_scales, bias, mask, score_mod, mask_mod] = problem;
   return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v),
-          pack(causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
+          pack(shared_kv, causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
           pack(code_of(q_offsets), code_of(q_starts), code_of(k_starts), code_of(seed), code_of(q_scales),
                code_of(k_scales), code_of(v_scales)),
           pack(code_of(alibi_slopes), code_of(sink_logits), code_of(bias), code_of(mask), score_mod != nullptr,

@@ -147,6 +147,8 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   Tensor keys = heads_first(k, options);
   Tensor values = heads_first(v, options);
   if (keys.strides[1] == 0 && values.strides[1] == 0) keys.shape[1] = values.shape[1] = 1;
+  const bool shared_kv = keys.shape[0] > 1 && keys.strides[0] == 0 && values.strides[0] == 0;
+  if (shared_kv) keys.shape[0] = values.shape[0] = 1;
 
   AttentionTask task{.problem = {.dtype = q.dtype,
                                  .out_dtype = out.dtype,
@@ -170,6 +172,7 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   problem.q_scales = set_scale(options.q_scale, operands.scale, operands.q_scales);
   problem.k_scales = set_scale(options.k_scale, operands.scale, operands.k_scales);
   problem.v_scales = set_scale(options.v_scale, operands.gain, operands.v_scales);
+  problem.shared_kv = shared_kv;
   problem.aligned = is_aligned(queries) && is_aligned(keys) && is_aligned(output);
   if (problem.aligned && !is_aligned(values)) {
     problem.v_column_major = problem.blocks_are_aligned() && is_aligned(transposed(values));

@@ -148,19 +148,27 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
   return lang::build_kernel("attention", team, [&] { Attention(problem, schedule).run(); });
 }
 
-// A block for each word of the map.
+// Each row of the map has as many blocks as any other. They take turns at those of its words that will be read.
 ir::Kernel block_map_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   return lang::build_kernel("block_map", {.warps = schedule.warps}, [&] {
     const AttentionArguments arguments(problem, schedule);
+    const lang::Tensor& map = arguments.block_map;
+    const Value width = lang::block_count() / (map.size(0) * map.size(1) * map.size(2));
     std::vector<Value> place(4);
     Value rest = lang::block_index();
     for (int axis = 3; axis >= 0; --axis) {
-      place[axis] = rest % arguments.block_map.size(axis);
-      rest = rest / arguments.block_map.size(axis);
+      const Value size = axis == 3 ? width : map.size(axis);
+      place[axis] = rest % size;
+      rest = rest / size;
     }
     const Jobs jobs(arguments);
     const Job job = jobs.at(place[0], place[1], place[2]);
-    store(arguments.block_map, place, AttentionMask(arguments, jobs, job).map_word(place[3]));
+    const AttentionMask mask(arguments, jobs, job);
+    const Value words = where(job.row < jobs.seq_q(job), mask.map_words(), 0);
+    for_range(0, (words - place[3] + width - 1) / width, [&](const Value& step) {
+      const Value word = place[3] + step * width;
+      store(map, {place[0], place[1], place[2], word}, mask.map_word(word));
+    });
   });
 }
 

@@ -54,7 +54,8 @@ TensorArgument transposed(TensorArgument tensor) {
 std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
                        const AttentionOperands& operands) {
   const std::int64_t rows = operands.q.sizes[2];
-  return problem.ragged() ? rows / schedule.queries + operands.q_starts.sizes[0] : divide_up(rows, schedule.queries);
+  return problem.ragged() ? rows / schedule.queries + operands.q_starts.sizes[0] + 1
+                          : divide_up(rows, schedule.queries);
 }
 
 /// A map is shared over the axes that nothing in the mask depends on.
@@ -172,7 +173,9 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   if (problem.needs_block_map()) {
     const TensorArgument map = block_map(problem, schedule, operands);
     require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
-    launch.map_blocks = static_cast<int>(elements(map));
+    // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
+    const std::int64_t sequences = problem.ragged() ? std::max<std::int64_t>(operands.q_starts.sizes[0] - 1, 1) : 1;
+    launch.map_blocks = static_cast<int>(elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
     list.add(map);
   }
 

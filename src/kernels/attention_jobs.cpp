@@ -16,8 +16,9 @@ Jobs::Jobs(const AttentionArguments& arguments)
     : arguments_(arguments),
       splits_(value_splits(arguments.problem, arguments.schedule)),
       all_heads_(arguments.q.size(0) * arguments.q.size(1)),
-      tiles_(arguments.problem.ragged() ? arguments.q.size(2) / arguments.schedule.queries + arguments.q_starts.size(0)
-                                        : (arguments.q.size(2) - 1) / arguments.schedule.queries + 1) {}
+      tiles_(arguments.problem.ragged()
+                 ? arguments.q.size(2) / arguments.schedule.queries + arguments.q_starts.size(0) + 1
+                 : (arguments.q.size(2) - 1) / arguments.schedule.queries + 1) {}
 
 /// Heads go one at a time, so that their keys and values stay in the cache and long and short tiles mix. The last few
 /// go together, so that the call ends on short tiles. The last rows go first: under a causal mask they take longest.
@@ -49,21 +50,22 @@ void Jobs::find_sequence(Job& job) const {
   const int queries = with.schedule.queries;
   const auto q_start = [&](const Value& sequence) { return start_of(with.q_starts, sequence, 0, with.q); };
   const Value last = with.q_starts.size(0) - 1;
-  Value low = 0;
+  Value low = -1;
   Value high = last;
   const auto halve = [&] {
     const Value middle = high - (high - low) / 2;
-    const Value reached = q_start(middle) / queries + middle <= job.tile;
+    const Value reached = q_start(middle) / queries + middle < job.tile;
     low = where(reached, middle, low);
     high = where(reached, high, middle - 1);
   };
   lang::while_loop([&] { return low < high; }, halve);
 
-  job.batch = low;
-  job.row = maximum(job.tile - q_start(low) / queries - low, 0) * queries;
-  job.q_end = where(low == last, with.q.size(2), start_of(with.q_starts, low + 1, q_start(low), with.q));
-  job.seq_q = job.q_end - q_start(low);
-  job.k_start = start_of(with.k_starts, low, 0, with.k);
+  job.batch = maximum(low, 0);
+  const Value first = where(low < 0, 0, q_start(job.batch));
+  job.row = (job.tile - first / queries - low - 1) * queries;
+  job.q_end = where(low == last, with.q.size(2), start_of(with.q_starts, low + 1, first, with.q));
+  job.seq_q = job.q_end - first;
+  job.k_start = start_of(with.k_starts, job.batch, 0, with.k);
   job.seq_k = start_of(with.k_starts, low + 1, job.k_start, with.k) - job.k_start;
 }
 
@@ -82,6 +84,11 @@ Value Jobs::first_position(const Job& job) const {
   return position;
 }
 
+/// That of an idle job stays past the end.
+Value Jobs::kv_batch(const Job& job) const {
+  return arguments_.problem.shared_kv ? job.batch / arguments_.q.size(0) : job.batch;
+}
+
 Jobs::Place Jobs::in_q(const Job& job) const {
   if (arguments_.problem.ragged()) return {0, job.head, job.q_end - job.seq_q + job.row, 0};
   return {job.batch, job.head, job.row, 0};
@@ -89,14 +96,14 @@ Jobs::Place Jobs::in_q(const Job& job) const {
 
 Jobs::Place Jobs::in_k(const Job& job, const KeyBlock& block) const {
   if (arguments_.problem.ragged()) return {0, job.kv_head, job.k_start + block.key, 0};
-  return {job.batch, job.kv_head, block.key, 0};
+  return {kv_batch(job), job.kv_head, block.key, 0};
 }
 
 Jobs::Place Jobs::in_v(const Job& job, const KeyBlock& block) const {
   if (arguments_.problem.ragged())
     return {job.k_start + block.begin, job.kv_head, block.key - block.begin, column(job)};
-  if (arguments_.problem.v_column_major) return {job.batch, job.kv_head, column(job), block.key};
-  return {job.batch, job.kv_head, block.key, column(job)};
+  if (arguments_.problem.v_column_major) return {kv_batch(job), job.kv_head, column(job), block.key};
+  return {kv_batch(job), job.kv_head, block.key, column(job)};
 }
 
 Jobs::Place Jobs::in_out(const Job& job) const {

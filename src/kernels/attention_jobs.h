@@ -21,8 +21,9 @@ struct KeyBlock {
 
 /// Numbers the jobs of a call, and says where their tiles lie.
 ///
-/// In a ragged batch, sequence b has the tiles from `start(b) / queries + b` on. That leaves room for all of them
-/// without a running sum, and some tiles have no rows. The tokens past the last sequence are one more, with no keys.
+/// In a ragged batch, sequence b has the tiles from `start(b) / queries + b + 1` on. That leaves room for all of them
+/// without a running sum, and some tiles have no rows. The tokens before the first sequence and those past the last
+/// count as two more sequences, with no keys.
 class Jobs {
  public:
   explicit Jobs(const AttentionArguments& arguments);
@@ -48,6 +49,7 @@ class Jobs {
 
  private:
   void find_sequence(Job& job) const;
+  [[nodiscard]] lang::Value kv_batch(const Job& job) const;
   [[nodiscard]] lang::Value column(const Job& job) const { return splits_ > 1 ? job.column : 0; }
 
   const AttentionArguments& arguments_;

@@ -46,7 +46,7 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
 KeyBlock AttentionMask::open() {
   if (!with_.problem.needs_block_map()) return block(opening_);
   last_clear_ = -1;
-  for_range(0, (blocks_ - 1) / blocks_in_word + 1, [&](const Value& word) {
+  for_range(0, map_words(), [&](const Value& word) {
     const auto last_of = [&](const Value& bits, const Value& otherwise) {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
     };

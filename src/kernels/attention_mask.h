@@ -26,6 +26,8 @@ class AttentionMask {
 
   /// The block's scores, with -inf for those that are hidden.
   [[nodiscard]] lang::Value hide(const lang::Value& scores, const KeyBlock& block) const;
+  /// How many words of the job's block map are read.
+  [[nodiscard]] lang::Value map_words() const { return (blocks_ - 1) / blocks_in_word + 1; }
   /// A word of the job's block map, as a tile of one element.
   [[nodiscard]] lang::Value map_word(const lang::Value& word) const;
 

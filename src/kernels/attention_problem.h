@@ -30,6 +30,7 @@ struct AttentionProblem {
   bool aligned = true;
   /// For v, `aligned` speaks of columns. Only if `blocks_are_aligned`.
   bool v_column_major = false;
+  bool shared_kv = false;  ///< k and v have a batch of 1, which serves all of q's.
 
   bool left_window = false;
   bool sink_tokens = false;  ///< Only with `left_window`.

@@ -21,7 +21,8 @@ std::int64_t or_else(std::int64_t value, std::int64_t otherwise) { return value 
 
 /// An output's elements must be distinct.
 Arrangement for_output(Arrangement arrangement) {
-  return arrangement == Arrangement::one_head ? Arrangement::dense : arrangement;
+  const bool repeats = arrangement == Arrangement::one_head || arrangement == Arrangement::one_batch;
+  return repeats ? Arrangement::dense : arrangement;
 }
 
 /// A whole buffer in a device's memory.
@@ -59,6 +60,7 @@ Buffer::Buffer(DType dtype, Index shape, TensorLayout layout, Arrangement arrang
   }
   if (arrangement == Arrangement::shifted) ++origin_;
   if (arrangement == Arrangement::one_head) strides_[1] = 0;
+  if (arrangement == Arrangement::one_batch) strides_[0] = 0;
   if (arrangement == Arrangement::reversed) {
     origin_ += elements - 1;
     for (std::int64_t& stride : strides_) stride = -stride;

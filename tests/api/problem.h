@@ -29,6 +29,7 @@ enum class Arrangement : std::uint8_t {
   transposed,  ///< Column-major.
   reversed,    ///< Every stride negative.
   one_head,    ///< The heads have stride 0.
+  one_batch,   ///< The batch has stride 0.
 };
 
 class Buffer {

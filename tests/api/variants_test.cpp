@@ -214,25 +214,38 @@ TEST_P(MoreVariants, RaggedBatchesOfNothing) {
   }
 }
 
-// The public call refuses such offsets on the host, so this goes past its checks, as offsets on a GPU do.
+/// The public call refuses bad offsets on the host, so this goes past its checks, as offsets on a GPU do.
+void run_unchecked(const Problem& problem, const std::string& device) {
+  runtime::Device& place = runtime::device_named(device);
+  api::Stage stage(place, nullptr);
+  const Tensor placed = stage.input(*problem.options.cu_seqlens_q);
+  const api::AttentionPlan plan(place, stage.input(problem.view_of(problem.q)), stage.input(problem.view_of(problem.k)),
+                                stage.input(problem.view_of(problem.v)), stage.output(problem.view_of(problem.out)),
+                                {.cu_seqlens_q = placed, .cu_seqlens_k = placed});
+  plan.launch(nullptr);
+  stage.finish();
+}
+
+TEST_P(MoreVariants, TokensBeforeTheFirstOffsetSeeNothing) {
+  const Array offsets(DType::i32, {7, 9, 10});
+  Problem problem({.seq_q = 10, .seq_k = 10}, {.cu_seqlens_q = offsets.view()});
+  problem.v.fill([](Index at) { return at[2] < 7 ? not_a_number : at[2] < 9 ? 1 : 2; });
+  run_unchecked(problem, device());
+  std::vector<double> column(10);
+  for (int token = 0; token < 10; ++token) column[token] = problem.out.at({0, 0, token, 0});
+  EXPECT_THAT(column, testing::ElementsAre(0, 0, 0, 0, 0, 0, 0, 1, 1, 2));
+}
+
 TEST_P(MoreVariants, BadOffsetsStayWithinTheTensors) {
-  runtime::Device& place = runtime::device_named(device());
   for (const std::vector<double>& starts : {std::vector<double>{0, 900, 3}, {-5, 2e9, -2e9}, {7, 3, 1}, {0, 10, 2e9}}) {
     const Array offsets(DType::i32, starts);
     Problem problem({.seq_q = 10, .seq_k = 10}, {.cu_seqlens_q = offsets.view()});
-    api::Stage stage(place, nullptr);
-    const Tensor placed = stage.input(offsets.view());
-    const api::AttentionPlan plan(place, stage.input(problem.view_of(problem.q)),
-                                  stage.input(problem.view_of(problem.k)), stage.input(problem.view_of(problem.v)),
-                                  stage.output(problem.view_of(problem.out)),
-                                  {.cu_seqlens_q = placed, .cu_seqlens_k = placed});
     try {
-      plan.launch(nullptr);
+      run_unchecked(problem, device());
     } catch (const Error& error) {
       // Offsets that fall give two sequences the same rows, which the simulator sees. Any other fault is one.
       EXPECT_THAT(error.what(), testing::StartsWith("race: this write of global memory"));
     }
-    stage.finish();
     EXPECT_TRUE(problem.out.poison_is_intact());
   }
 }
@@ -289,6 +302,24 @@ TEST_P(Variants, MasksOfManyBlocksNeedNoNewKernelAtOtherLengths) {
     EXPECT_EQ(stats().compiles, compiles.value_or(stats().compiles));
     compiles = stats().compiles;
   }
+}
+
+TEST_P(MoreVariants, OneLongSequenceAmongShortOnesIsMappedWhole) {
+  const Array q_starts(DType::i32, {0, 1, 2, 3, 4});
+  const Array k_starts(DType::i32, {0, 3, 2300, 2301, 2310});
+  const MaskMod far_apart = [](Traced, Traced, Traced, Traced key) { return key % 1100 < 2; };
+  EXPECT_TRUE(runs_right({.seq_q = 4, .seq_k = 2310, .dim = 16},
+                         {.mask_mod = far_apart, .cu_seqlens_q = q_starts.view(), .cu_seqlens_k = k_starts.view()}));
+}
+
+TEST_P(MoreVariants, OneBatchOfKeysAndValuesServesAll) {
+  const Shape shape{.batch = 3, .heads = 2, .seq_q = 17, .seq_k = 133, .dim = 16};
+  Problem problem(shape, {.causal = true});
+  for (Buffer* buffer : {&problem.k, &problem.v}) {
+    *buffer = Buffer(shape.dtype, {3, 2, 133, 16}, TensorLayout::bshd, Arrangement::one_batch);
+    buffer->fill_normal(buffer == &problem.k ? 1 : 2);
+  }
+  EXPECT_TRUE(runs_right(problem));
 }
 
 TEST_P(MoreVariants, AWorkspaceOfTheStatedSizeServesAtAnyAddressAndThreadsNeedNone) {
@@ -402,6 +433,9 @@ TEST(FastPaths, AreKeptByViewsThatAllowThem) {
   Tensor one_head = dense;
   one_head.strides[1] = 0;
   EXPECT_TRUE(problem_of(one_head, one_head, {}).aligned);
+  Tensor one_batch = dense;
+  one_batch.strides[0] = 0;
+  EXPECT_TRUE(problem_of(one_batch, one_batch, {}).aligned);
 
   Tensor columns = dense;
   columns.strides[2] = 1;

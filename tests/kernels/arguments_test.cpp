@@ -63,5 +63,16 @@ TEST(AttentionArguments, StartEveryLoadedTensorAtItsOwnFirstElement) {
   }
 }
 
+TEST(AttentionArguments, LaunchABlockMapInProportionToTheTokensOfARaggedBatch) {
+  const AttentionProblem problem{
+      .dim = 64, .dim_v = 64, .q_starts = DType::i32, .k_starts = DType::i32, .mask = ScoreTensor{DType::boolean}};
+  const auto blocks_for = [&](std::int64_t sequences) {
+    const ir::TensorArgument tokens{nullptr, {1, 1, sequences * 1024, 64}};
+    const AttentionOperands operands{.q = tokens, .k = tokens, .v = tokens, .q_starts = {nullptr, {sequences + 1}}};
+    return attention_launch(problem, {}, operands, 1).map_blocks;
+  };
+  EXPECT_LE(blocks_for(1000), 100 * blocks_for(10));
+}
+
 }  // namespace
 }  // namespace warpkiln::kernels
