@@ -65,7 +65,7 @@ class HipPrinter : public GpuPrinter {
         return unpack(op.result(), fmt::format("load_transposed({})", pointer(operands[0], operands[1])));
       case Opcode::mover_load: return print_mover_load(op);
       case Opcode::mover_wait: return line("__builtin_amdgcn_s_wait_tensorcnt({});", op.attributes.count("in_flight"));
-      case Opcode::keep_order: return write("__builtin_amdgcn_sched_barrier(arithmetic_may_cross);");
+      case Opcode::keep_order: return write("__builtin_amdgcn_sched_barrier(scalars_may_cross);");
       default: fail<InternalError>("HIP has no spelling for {}", info(op.code).name);
     }
   }

@@ -71,7 +71,8 @@ INLINE void sync_warp() {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-constexpr int arithmetic_may_cross = 0x406;
+// With vector arithmetic free to cross too, clang lets the products fall behind their reads, and spills.
+constexpr int scalars_may_cross = 4;
 )";
 
 constexpr std::string_view for_the_mover = R"(

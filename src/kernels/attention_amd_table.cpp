@@ -33,6 +33,12 @@ class AmdBudget {
   [[nodiscard]] int element_bytes() const { return numeric::bytes(problem_.dtype); }
   [[nodiscard]] int threads(const AttentionSchedule& schedule) const { return schedule.warps * target_.lanes; }
 
+  /// A tile that waits in registers is shared among as many threads as divide its pieces. Each piece has an address.
+  [[nodiscard]] int carried_words(const AttentionSchedule& schedule, int elements) const {
+    const int pieces = elements * element_bytes() / 16;
+    return has_mover() ? 0 : 5 * pieces / std::gcd(pieces, threads(schedule));
+  }
+
   /// Of one thread: an estimate, on the high side.
   [[nodiscard]] int registers(const AttentionSchedule& schedule) const {
     const int dim = tile_width(problem_.dim);
@@ -44,11 +50,17 @@ class AmdBudget {
     const bool holds_queries = schedule.q_depth == 0 || element_bytes() == 1;  // fp8 is widened in registers.
     const int queries = schedule.q_in_registers ? copies * dim / 2 : (holds_queries ? dim / 2 : 0);
     const int tiles = rows * ((single() ? 2 : 1) * columns + queries + (2 + extras) * schedule.keys) / target_.lanes;
-    const int carried = has_mover() ? 0 : schedule.keys * (dim + columns) * element_bytes() / 4 / threads(schedule);
+    const int carried = carried_words(schedule, schedule.keys * dim) + carried_words(schedule, schedule.keys * columns);
     const int fragment = copies * 8 * target_.wave.depth / target_.lanes;
     const int slices = (schedule.read_slices ? 2 : 0) + (schedule.preread ? 1 : 0);
     const int fragments = std::max(schedule.read_ahead + 1, slices * std::max(columns, schedule.keys) / 16);
-    return tiles + carried + fragments * fragment + (problem_.aligned ? 56 : 80);
+    const int a_fragments = schedule.q_in_registers ? 0 : 2;
+    const int widened = element_bytes() == 1 ? schedule.keys * std::max(dim, columns) / 2 / target_.lanes /
+                                                   std::gcd(schedule.keys / 16, schedule.warps)
+                                             : 0;
+    const int in_loop = tiles + carried + widened + (fragments + a_fragments) * fragment;
+    const int at_start = carried + schedule.q_depth * carried_words(schedule, schedule.queries * dim);
+    return std::max(in_loop, at_start) + (problem_.aligned ? 56 : 88);
   }
 
   [[nodiscard]] int slot_bytes(int rows, int columns) const {

@@ -116,8 +116,8 @@ Layout carrier_layout(const Target& target, const ir::Type& tile, bool read_down
   const int piece = target.vector_bytes / numeric::bytes(tile.element);
   extend(carrier.registers, 1, piece);
   // A thread that has several rows can write them to a transposed slot together.
-  const int in_thread = tile.count() / (warps * target.lanes);
-  if (read_down) extend(carrier.registers, 0, std::min(in_thread / 2 + 1, 4 * piece));
+  const int pieces = tile.count() / piece;
+  if (read_down) extend(carrier.registers, 0, piece * std::gcd(pieces / std::gcd(pieces, warps * target.lanes), 4));
   extend(carrier.lanes, 1, read_down ? 4 : 8);
   extend(carrier.lanes, 0, target.lanes);
   extend(carrier.lanes, 1, target.lanes);

@@ -401,6 +401,12 @@ TEST_F(Commands, TheMatrixSamplePassesOnTheCpuAndTheSimulatedGpus) {
   EXPECT_THAT(output_of("warpkiln fmha-matrix --sample --device sim:sm_90a sim:sm_80 cpu"), HasSubstr("cases passed"));
 }
 
+TEST_F(Commands, TheMatrixSamplePassesOnTheSimulatedAmdChips) {
+  EXPECT_THAT(output_of("warpkiln fmha-matrix --sample --with='-b=2 -h=2 -h_k=1 -s=33 -s_k=140' "
+                        "--device sim:gfx1100 sim:gfx1201 sim:gfx942 sim:gfx1250"),
+              HasSubstr("cases passed"));
+}
+
 TEST_F(Commands, TheMatrixSamplePassesOnAGpu) {
   if (runtime::best_device().uses_host_memory()) GTEST_SKIP() << "there is no GPU";
   EXPECT_THAT(output_of("warpkiln fmha-matrix --sample --device cuda"), HasSubstr("cases passed"));
