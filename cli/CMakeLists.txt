@@ -5,10 +5,12 @@ target_include_directories(warpkiln_files PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(warpkiln_files PUBLIC warpkiln_internal PRIVATE nlohmann_json::nlohmann_json)
 
 # The benchmark's cases are built in, as a string literal.
-set(cases ${PROJECT_SOURCE_DIR}/bench/attention.csv)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})
-file(READ ${cases} cases_text)
-file(CONFIGURE OUTPUT generated/attention_cases.inc CONTENT "R\"csv(@cases_text@)csv\"\n" @ONLY)
+foreach(kernel attention matmul)
+  set(cases ${PROJECT_SOURCE_DIR}/bench/${kernel}.csv)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})
+  file(READ ${cases} cases_text)
+  file(CONFIGURE OUTPUT generated/${kernel}_cases.inc CONTENT "R\"csv(@cases_text@)csv\"\n" @ONLY)
+endforeach()
 
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM command_sources ${file_sources})

@@ -29,16 +29,6 @@ Array array_of_numbers(std::string_view flag, std::string_view text, DType dtype
   return array;
 }
 
-/// An .npy file cannot name bf16, so one of raw pairs of bytes is taken to have the inputs' type.
-Array read_npy_beside(std::string_view bytes, DType dtype) {
-  try {
-    return files::read_npy(bytes, std::nullopt);
-  } catch (const TypeError&) {
-    if (dtype != DType::bf16) throw;
-    return files::read_npy(bytes, dtype);
-  }
-}
-
 IntegerOrTensor number_if_single(const Tensor& tensor) {
   const bool single = tensor.dtype == DType::i64 && tensor.rank == 1 && tensor.shape[0] == 1;
   return single ? IntegerOrTensor(numeric::load_integer(tensor.data, 0, tensor.dtype)) : tensor;
@@ -46,23 +36,35 @@ IntegerOrTensor number_if_single(const Tensor& tensor) {
 
 }  // namespace
 
+Array read_npy_beside(std::string_view bytes, DType unnamed) {
+  try {
+    return files::read_npy(bytes, std::nullopt);
+  } catch (const TypeError&) {
+    if (unnamed != DType::bf16 && unnamed != DType::e8m0) throw;
+    return files::read_npy(bytes, unnamed);
+  }
+}
+
+void ArrayFlags::add(Flags& flags, const std::string& name, DType numbers, const std::string& help) {
+  Source& source = sources_[name] = {.flag = "--" + name, .numbers = numbers};
+  std::replace(source.flag.begin(), source.flag.end(), '_', '-');
+  flags.add(source.flag, source.text, help);
+}
+
 void ArrayFlags::declare(Flags& flags) {
-  const auto add = [&](const std::string& name, DType numbers, const std::string& help) {
-    Source& source = sources_[name] = {.flag = "--" + name, .numbers = numbers};
-    std::replace(source.flag.begin(), source.flag.end(), '_', '-');
-    flags.add(source.flag, source.text, help);
-  };
-  add("bias", DType::f32, "Added to the scores. An array is an .npy file, a tensor of the input file, or as 1,2,3");
-  add("mask", DType::boolean, "A boolean array, true where a query sees a key");
-  add("alibi_slopes", DType::f32, "An array: [heads] or [batch, heads]");
-  add("sink_logits", DType::f32, "An array: [heads]");
-  add("q_scale", DType::f32, "What the codes of an fp8 q are multiplied by: a number, [heads] or [batch, heads]");
-  add("k_scale", DType::f32, "The same for k");
-  add("v_scale", DType::f32, "The same for v");
-  add("q_offset", DType::i64, "The first query's position, in place of --align: a number, or an array [batch]");
-  add("seed", DType::i64, "Of the dropout");
-  add("cu_seqlens_q", DType::i64, "An array [batch + 1]: where the queries of each packed sequence start");
-  add("cu_seqlens_k", DType::i64, "The same for its keys");
+  add(flags, "bias", DType::f32,
+      "Added to the scores. An array is an .npy file, a tensor of the input file, or as 1,2,3");
+  add(flags, "mask", DType::boolean, "A boolean array, true where a query sees a key");
+  add(flags, "alibi_slopes", DType::f32, "An array: [heads] or [batch, heads]");
+  add(flags, "sink_logits", DType::f32, "An array: [heads]");
+  add(flags, "q_scale", DType::f32,
+      "What the codes of an fp8 q are multiplied by: a number, [heads] or [batch, heads]");
+  add(flags, "k_scale", DType::f32, "The same for k");
+  add(flags, "v_scale", DType::f32, "The same for v");
+  add(flags, "q_offset", DType::i64, "The first query's position, in place of --align: a number, or an array [batch]");
+  add(flags, "seed", DType::i64, "Of the dropout");
+  add(flags, "cu_seqlens_q", DType::i64, "An array [batch + 1]: where the queries of each packed sequence start");
+  add(flags, "cu_seqlens_k", DType::i64, "The same for its keys");
 }
 
 void ArrayFlags::read_from(const files::Safetensors& input) {
@@ -73,18 +75,20 @@ void ArrayFlags::read_from(const files::Safetensors& input) {
   }
 }
 
+std::optional<Tensor> ArrayFlags::tensor(const std::string& name, DType dtype, const std::string& output) {
+  Source& source = sources_.at(name);
+  if (!source.array && source.text && source.text->ends_with(".npy")) {
+    files::check_not_overwritten(*source.text, output);
+    source.array =
+        files::parse_file(*source.text, [&](std::string_view bytes) { return read_npy_beside(bytes, dtype); });
+  } else if (!source.array && source.text) {
+    source.array = array_of_numbers(source.flag, *source.text, source.numbers);
+  }
+  return source.array ? std::optional(source.array->tensor()) : std::nullopt;
+}
+
 void ArrayFlags::add_to(AttentionOptions& options, DType dtype, const std::string& output) {
-  const auto tensor = [&](const std::string& name) -> std::optional<Tensor> {
-    Source& source = sources_.at(name);
-    if (!source.array && source.text && source.text->ends_with(".npy")) {
-      files::check_not_overwritten(*source.text, output);
-      source.array =
-          files::parse_file(*source.text, [&](std::string_view bytes) { return read_npy_beside(bytes, dtype); });
-    } else if (!source.array && source.text) {
-      source.array = array_of_numbers(source.flag, *source.text, source.numbers);
-    }
-    return source.array ? std::optional(source.array->tensor()) : std::nullopt;
-  };
+  const auto tensor = [&](const std::string& name) { return this->tensor(name, dtype, output); };
   options.bias = tensor("bias");
   options.mask = tensor("mask");
   options.alibi_slopes = tensor("alibi_slopes");

@@ -4,11 +4,13 @@
 
 #include "cli/bench/cases.h"
 #include "cli/bench/latency.h"
+#include "cli/bench/matmul_race.h"
 #include "cli/bench/throughput.h"
 #include "cli/bench/timing.h"
 #include "cli/case_flags.h"
 #include "cli/common_flags.h"
 #include "kernels/attention_schedule.h"
+#include "kernels/matmul.h"
 #include "support/error.h"
 
 namespace warpkiln::cli {
@@ -20,6 +22,7 @@ class BenchCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     cases_.declare(flags);
+    matmul_shape_.declare(flags);
     flags.add("--list", list_, "List the cases, and run none");
     add_layout_flag(flags, layout_);
     add_device_flag(flags, device_);
@@ -34,7 +37,8 @@ class BenchCommand final : public Command {
   Status run() override {
     require(rounds_ >= 1 && rounds_ <= 1000, "--rounds must be from 1 to 1000, but is {}", rounds_);
     require(!latency_ || amendments_.empty(), "--latency times the default schedule, and so takes no --schedule");
-    const std::vector<std::string> amendments = checked_amendments();
+    if (const auto matmuls = cases_.chosen_matmuls(matmul_shape_); !matmuls.empty()) return run_matmuls(matmuls);
+    const std::vector<std::string> amendments = checked_amendments<kernels::AttentionSchedule>();
     std::vector<Case> cases = cases_.chosen(list_);
     if (list_) {
       for (const Case& shape : cases) fmt::print("{:<36}{}\n", shape.full_name(), bench::describe(shape));
@@ -53,12 +57,24 @@ class BenchCommand final : public Command {
   }
 
  private:
+  [[nodiscard]] Status run_matmuls(const std::vector<bench::MatmulCase>& cases) const {
+    require(!latency_, "--latency is for attention, not for the matmul");
+    const std::vector<std::string> amendments = checked_amendments<kernels::MatmulSchedule>();
+    if (list_) {
+      for (const bench::MatmulCase& shape : cases) fmt::print("{:<36}{}\n", shape.name, bench::describe(shape));
+      return Status::done;
+    }
+    const bool right = bench::report_matmuls(device_from_flag(device_), cases, amendments, static_cast<int>(rounds_));
+    return right ? Status::done : Status::failed;
+  }
+
+  template <typename Schedule>
   [[nodiscard]] std::vector<std::string> checked_amendments() const {
     std::vector<std::string> amendments = amendments_;
     if (amendments.empty()) amendments.emplace_back();
     for (std::string& amendment : amendments) {
       if (amendment == "default") amendment.clear();
-      kernels::amend({}, amendment);
+      kernels::amend(Schedule{}, amendment);
     }
     return amendments;
   }
@@ -77,6 +93,7 @@ class BenchCommand final : public Command {
   }
 
   CaseFlags cases_;
+  bench::MatmulShapeFlags matmul_shape_;
   bool list_ = false;
   std::string layout_ = "bshd";
   std::string device_ = "best";

@@ -1,5 +1,7 @@
 #include "cli/case_flags.h"
 
+#include <algorithm>
+
 #include "cli/common_flags.h"
 #include "cli/files/disk.h"
 #include "support/error.h"
@@ -9,7 +11,7 @@ namespace warpkiln::cli {
 using bench::Case;
 
 void CaseFlags::declare(Flags& flags) {
-  flags.add("names,--suite", patterns_, "Suites or cases, as prefill, d128-s4k-none or 'prefill/d64-*'");
+  flags.add("names,--suite", patterns_, "Suites or cases, as prefill, matmul, d128-s4k-none or 'prefill/d64-*'");
   flags.add("--cases", cases_path_, "A CSV file of cases, in place of the built-in ones");
   flags.add("--batch", batch_, "With no case named, a shape of your own: 1 by default");
   flags.add("--seq,--seq-q", seq_q_, "1024 by default");
@@ -27,8 +29,7 @@ void CaseFlags::declare(Flags& flags) {
 
 std::vector<Case> CaseFlags::chosen(bool all_by_default) const {
   const bool from_table = !patterns_.empty() || cases_path_ || all_by_default;
-  const bool has_shape = batch_ || seq_q_ || seq_k_ || heads_ || kv_heads_ || dim_ || dim_v_ || causal_;
-  require(!from_table || !has_shape, "a case has its own shape, so give cases or shape flags, but not both");
+  require(!from_table || !has_shape(), "a case has its own shape, so give cases or shape flags, but not both");
   std::vector<Case> cases = from_table ? known_cases() : std::vector{own_case()};
   if (!patterns_.empty()) cases = bench::select_cases(cases, patterns_);
   for (Case& shape : cases) {
@@ -38,6 +39,24 @@ std::vector<Case> CaseFlags::chosen(bool all_by_default) const {
     if (ragged_) add("ragged");
   }
   return cases;
+}
+
+std::vector<bench::MatmulCase> CaseFlags::chosen_matmuls(const bench::MatmulShapeFlags& own) const {
+  const auto is_matmul = [](const std::string& pattern) { return pattern.starts_with("matmul"); };
+  if (!own.any_given() && std::none_of(patterns_.begin(), patterns_.end(), is_matmul)) return {};
+  require(!has_shape() && !ragged_ && !cases_path_, "the matmul takes none of attention's shape flags, nor --cases");
+  require(patterns_.empty() || !own.any_given(),
+          "a case has its own shape, so give cases or shape flags, but not both");
+  std::vector cases = patterns_.empty() ? std::vector{own.shape()} : bench::select_matmul_cases(patterns_);
+  for (bench::MatmulCase& shape : cases) {
+    if (dtype_) shape.dtype = dtype_from_flag("--dtype", *dtype_);
+    if (options_) shape.add_options(*options_);
+  }
+  return cases;
+}
+
+bool CaseFlags::has_shape() const {
+  return batch_ || seq_q_ || seq_k_ || heads_ || kv_heads_ || dim_ || dim_v_ || causal_;
 }
 
 std::vector<Case> CaseFlags::known_cases() const {

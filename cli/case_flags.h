@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/bench/cases.h"
+#include "cli/bench/matmul_cases.h"
 #include "cli/command.h"
 
 namespace warpkiln::cli {
@@ -11,8 +12,11 @@ class CaseFlags {
   void declare(Flags& flags);
   /// With none named, all if `all_by_default`, and else the shape of the flags.
   [[nodiscard]] std::vector<bench::Case> chosen(bool all_by_default) const;
+  /// The matmul's, if the names are of its cases or `own` has a shape. Else none.
+  [[nodiscard]] std::vector<bench::MatmulCase> chosen_matmuls(const bench::MatmulShapeFlags& own) const;
 
  private:
+  [[nodiscard]] bool has_shape() const;
   [[nodiscard]] std::vector<bench::Case> known_cases() const;
   [[nodiscard]] bench::Case own_case() const;
 

@@ -56,6 +56,7 @@ std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> fmha_fwd_command();
 std::unique_ptr<Command> fmha_matrix_command();
 std::unique_ptr<Command> layout_command();
+std::unique_ptr<Command> matmul_command();
 std::unique_ptr<Command> opt_command();
 std::unique_ptr<Command> tune_command();
 

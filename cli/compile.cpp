@@ -6,7 +6,9 @@
 
 #include "api/attention_checks.h"
 #include "api/attention_tuning.h"
+#include "api/matmul.h"
 #include "api/tensor_checks.h"
+#include "cli/bench/matmul_cases.h"
 #include "cli/common_flags.h"
 #include "emit/emit.h"
 #include "ir/text.h"
@@ -19,12 +21,12 @@ namespace {
 class CompileCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.add("kernel", kernel_, "What to compile", {.required = true, .choices = {"attention"}});
+    flags.add("kernel", kernel_, "What to compile", {.required = true, .choices = {"attention", "matmul"}});
     flags.add("--target", target_, "What to compile for", {.required = true, .choices = target::names()});
     flags.add("--emit", emit_, "The stage to show; for binary, the compiler's report is printed",
               {.choices = {"tile", "async", "lane", "source", "binary"}});
     flags.add("-o,--output", output_, "A file to write, in place of the standard output");
-    flags.add("--dtype", dtype_, "f32, f16, bf16, e4m3 or e5m2");
+    flags.add("--dtype", dtype_, "f32, f16, bf16, e4m3 or e5m2; by default bf16, and for the matmul e4m3");
     flags.add("--out-dtype", out_dtype_, "By default --dtype, or bf16 for fp8");
     flags.add("--dim", dim_, "Of a head of q and k");
     flags.add("--dim-v", dim_v_, "Of a head of v; by default --dim");
@@ -41,6 +43,10 @@ class CompileCommand final : public Command {
     flags.add("--unaligned", unaligned_, "For any strides and addresses");
     flags.add("--seq-q", seq_q_, "Lengths are not compiled in, but help to choose the schedule");
     flags.add("--seq-k", seq_k_, "By default --seq-q");
+    matmul_shape_.declare(flags);
+    flags.add("--x-scale", x_scale_, "Of a matmul: with an array for x_scale");
+    flags.add("--part", part_,
+              "Of a matmul: which of a call's kernels to show, from 0; by default the first with a dot");
     flags.add("--schedule", amendment_, "Fields that replace those of the chosen schedule, as \"keys=80 ping_pong=0\"");
     flags.add("--explain", explain_, "Print the schedule, and why it was chosen");
     pass_flags_.declare(flags);
@@ -49,10 +55,7 @@ class CompileCommand final : public Command {
   Status run() override {
     const target::Target& target = target::named(target_);
     const passes::RunOptions options = pass_flags_.options(target);
-    require(!block_map_ || mask_, "--block-map shows the kernel that maps a mask, and so needs --mask");
-    const api::AttentionTask task = make_task();
-    const auto build = block_map_ ? kernels::block_map_kernel : kernels::attention_kernel;
-    ir::Kernel kernel = build(task.problem, make_schedule(task, target));
+    ir::Kernel kernel = kernel_ == "matmul" ? matmul_kernel(target) : attention_kernel(target);
     passes::lower(kernel, target, level(), options);
     pass_flags_.report_total();
 
@@ -72,9 +75,40 @@ class CompileCommand final : public Command {
     return emit_ == "async" ? ir::Level::async : ir::Level::lane;
   }
 
+  [[nodiscard]] ir::Kernel attention_kernel(const target::Target& target) const {
+    require(!matmul_shape_.any_given() && !x_scale_ && !part_,
+            "--m, --n, --k, --experts, --x-scale and --part are for the matmul, not for attention");
+    require(!block_map_ || mask_, "--block-map shows the kernel that maps a mask, and so needs --mask");
+    const api::AttentionTask task = make_task();
+    const auto build = block_map_ ? kernels::block_map_kernel : kernels::attention_kernel;
+    return build(task.problem, amended(api::schedule_for(task, target)));
+  }
+
+  [[nodiscard]] ir::Kernel matmul_kernel(const target::Target& target) const {
+    bench::MatmulCase shape = matmul_shape_.shape();
+    if (dtype_) shape.dtype = dtype_from_flag("--dtype", *dtype_);
+    if (out_dtype_) shape.out_dtype = dtype_from_flag("--out-dtype", *out_dtype_);
+    shape.bias = bias_;
+    shape.x_scale = x_scale_;
+    bench::MatmulCall call = shape.call();
+    if (unaligned_) call.x.strides[1] = 2;
+    const auto [problem, operands] = api::task_of(call.x, call.weights, call.scales, call.out, call.options);
+
+    constexpr int cores = 132;  // An H100's.
+    const kernels::MatmulSchedule schedule =
+        amended(kernels::choose_schedule(problem, target, operands.lengths(), cores));
+    std::vector<kernels::MatmulProgram> programs;
+    kernels::for_each_launch(problem, schedule, target, operands.lengths(), cores,
+                             [&](const kernels::MatmulLaunch& launch) { programs.push_back(launch.program); });
+    const std::int64_t part = part_.value_or(schedule.survey || schedule.widen_first ? 1 : 0);
+    require(part >= 0 && part < std::ssize(programs), "--part must be from 0 to {} for this call, but is {}",
+            programs.size() - 1, part);
+    return kernels::matmul_kernel(programs[part]);
+  }
+
   /// That of a call on dense tensors, which need no data for this.
   [[nodiscard]] api::AttentionTask make_task() const {
-    const DType dtype = dtype_from_flag("--dtype", dtype_);
+    const DType dtype = dtype_from_flag("--dtype", dtype_.value_or("bf16"));
     const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : api::usual_out_dtype(dtype);
     const std::int64_t dim_v = dim_v_.value_or(dim_);
     const std::int64_t seq_k = seq_k_.value_or(seq_q_);
@@ -88,7 +122,8 @@ class CompileCommand final : public Command {
     if (mask_) options.mask = Tensor::dense(nullptr, DType::boolean, {seq_q_, seq_k});
     if (alibi_slopes_) options.alibi_slopes = array(DType::f32, 1);
     if (sink_logits_) options.sink_logits = array(DType::f32, 1);
-    require(!scales_ || numeric::is_fp8(dtype), "--scales is for e4m3 and e5m2, but --dtype is {}", dtype_);
+    require(!scales_ || numeric::is_fp8(dtype), "--scales is for e4m3 and e5m2, but --dtype is {}",
+            numeric::name(dtype));
     if (scales_) options.q_scale = options.k_scale = options.v_scale = array(DType::f32, 1);
     if (q_offsets_) options.q_offset = array(DType::i32, 1);
     if (ragged_) options.cu_seqlens_q = options.cu_seqlens_k = array(DType::i32, 2);
@@ -107,10 +142,9 @@ class CompileCommand final : public Command {
     return api::task_of(q, rows(dtype, seq_k, dim_), v, rows(out_dtype, seq_q_, dim_v), options);
   }
 
-  [[nodiscard]] kernels::AttentionSchedule make_schedule(const api::AttentionTask& task,
-                                                         const target::Target& target) const {
-    const kernels::ScheduleChoice choice = api::schedule_for(task, target);
-    const kernels::AttentionSchedule schedule = kernels::amend(choice.schedule, amendment_);
+  template <typename Choice>
+  [[nodiscard]] decltype(Choice::schedule) amended(const Choice& choice) const {
+    const auto schedule = kernels::amend(choice.schedule, amendment_);
     if (explain_) {
       fmt::print(stderr, "schedule: {}\nbecause:  {}{}\n", kernels::describe(schedule), choice.reason,
                  amendment_.empty() ? "" : "; then amended by --schedule");
@@ -122,7 +156,7 @@ class CompileCommand final : public Command {
   std::string target_;
   std::string emit_ = "source";
   std::string output_;
-  std::string dtype_ = "bf16";
+  std::optional<std::string> dtype_;
   std::optional<std::string> out_dtype_;
   std::int64_t dim_ = 128;
   std::optional<std::int64_t> dim_v_;
@@ -141,6 +175,9 @@ class CompileCommand final : public Command {
   bool v_column_major_ = false;
   bool unaligned_ = false;
   bool explain_ = false;
+  bench::MatmulShapeFlags matmul_shape_;
+  bool x_scale_ = false;
+  std::optional<std::int64_t> part_;
   PassFlags pass_flags_;
 };
 

@@ -22,10 +22,11 @@ struct Listing {
 
 constexpr std::array listings{
     Listing{"attention", "Run attention on tensors from files", attention_command},
+    Listing{"matmul", "Multiply by mxfp4 weights, on tensors from files", matmul_command},
     Listing{"compile", "Show a kernel at any stage; needs no GPU", compile_command},
     Listing{"opt", "Parse IR, run passes on it, verify it and print it", opt_command},
     Listing{"layout", "Draw a layout, or a conversion with its cost", layout_command},
-    Listing{"bench", "Time attention, or race schedules against each other", bench_command},
+    Listing{"bench", "Time attention or the matmul, or race schedules against each other", bench_command},
     Listing{"tune", "Search for a shape's fastest schedule, and keep it for later calls", tune_command},
     Listing{"fmha-fwd", "Run attention from the flags of Composable Kernel's tile_example_fmha_fwd", fmha_fwd_command},
     Listing{"fmha-matrix", "Check 1584 variants of fmha-fwd against fp64", fmha_matrix_command},
@@ -34,7 +35,7 @@ constexpr std::array listings{
 };
 
 Status parse_and_run(int argc, char** argv) {
-  CLI::App app("Fused attention from a small tile compiler.", "warpkiln");
+  CLI::App app("Fused attention and an mxfp4 matmul from a small tile compiler.", "warpkiln");
   app.set_version_flag("--version", "warpkiln " WARPKILN_VERSION);
   app.require_subcommand(0, 1);
   std::vector<std::unique_ptr<Command>> commands;

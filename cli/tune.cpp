@@ -90,7 +90,8 @@ class TuneCommand final : public Command {
                  outcome.amendment == candidates.front() ? " (the table's)" : "");
     }
     if (dry_run_) return failures;
-    api::store_schedule(task, workload.device(), kernels::amend({}, outcomes[0].amendment), bench::describe(shape));
+    api::store_schedule(task, workload.device(), kernels::amend(kernels::AttentionSchedule{}, outcomes[0].amendment),
+                        bench::describe(shape));
     fmt::print("  the first is stored in {}\n", runtime::tuning_path());
     return failures;
   }

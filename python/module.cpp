@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "api/attention_checks.h"
+#include "matmul.h"
 #include "tracing.h"
 #include "view.h"
 #include "warpkiln/warpkiln.h"
@@ -135,6 +136,7 @@ void define(nb::module_& module) {
   define_call<attention>(module, "attention");
   define_call<workspace_bytes>(module, "workspace_bytes");
   module.def("check_inputs", check_inputs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  define_matmul(module);
   define_tracing(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());
   module.def("compiles", [] { return stats().compiles; });

@@ -7,6 +7,7 @@
 #include "warpkiln/attention.h"  // IWYU pragma: export
 #include "warpkiln/dtype.h"      // IWYU pragma: export
 #include "warpkiln/error.h"      // IWYU pragma: export
+#include "warpkiln/matmul.h"     // IWYU pragma: export
 #include "warpkiln/tensor.h"     // IWYU pragma: export
 
 namespace warpkiln {

@@ -1,4 +1,4 @@
-"""Fused attention for NumPy and PyTorch arrays, compiled for the device at the first call."""
+"""Fused attention and an mxfp4 matmul for NumPy and PyTorch arrays, compiled for the device at the first call."""
 
 from . import _core
 from ._attention import attention, workspace_bytes
@@ -20,6 +20,7 @@ from ._functions import (
     tanh,
     where,
 )
+from ._matmul import dequantize_mxfp4, quantize_mxfp4, scaled_matmul
 from ._traced import lookup
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "ceil",
     "clamp",
     "cos",
+    "dequantize_mxfp4",
     "devices",
     "exp",
     "exp2",
@@ -37,6 +39,8 @@ __all__ = [
     "lookup",
     "maximum",
     "minimum",
+    "quantize_mxfp4",
+    "scaled_matmul",
     "sigmoid",
     "sin",
     "sqrt",

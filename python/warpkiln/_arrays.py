@@ -15,6 +15,7 @@ FP8_CODES = frozenset(_core.dtypes[name] for name in FP8)
 
 class Library(Protocol):
     float32: Any
+    uint8: Any
 
     def read(self, name: str, array: Any) -> tuple[View, Any]:
         """A view of an input, and the array that owns its memory: a copy, if a kernel could not read the original."""

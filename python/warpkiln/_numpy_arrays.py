@@ -32,6 +32,7 @@ def _readable(array: NDArray[Any]) -> tuple[View, Any]:
 
 class NumpyLibrary:
     float32: Any = np.dtype(np.float32)
+    uint8: Any = np.dtype(np.uint8)
 
     def read(self, name: str, array: Any) -> tuple[View, Any]:
         if not isinstance(array, np.ndarray):

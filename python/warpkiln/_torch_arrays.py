@@ -31,6 +31,7 @@ def _require_cpu(name: str, tensor: Tensor) -> None:
 
 class TorchLibrary:
     float32: Any = torch.float32
+    uint8: Any = torch.uint8
 
     def __init__(self) -> None:
         # PyTorch's own compiler uses this one. The public way builds an object, and takes microseconds.

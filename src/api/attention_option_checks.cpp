@@ -25,42 +25,13 @@ void for_each_array(const AttentionOptions& options, const Visit& visit) {
   for_each_captured(options, visit);
 }
 
-void check_integers(std::string_view name, const Tensor& tensor) {
-  if (tensor.dtype == DType::i32 || tensor.dtype == DType::i64) return;
-  fail<TypeError>("{} must be i32 or i64, but is {}; convert it first", name, numeric::name(tensor.dtype));
-}
-
-/// Returns the longest sequence's length, or 0 if the host cannot read it.
-std::int64_t check_starts(std::string_view name, const Tensor& starts, std::int64_t tokens) {
-  check_integers(name, starts);
-  if (starts.rank != 1 || starts.shape[0] == 0) {
-    fail<ArgumentError>("{} must have the shape [batch + 1], but has {}; for lengths 3 and 5, write [0, 3, 8]", name,
-                        shape_text(starts));
-  }
-  if (starts.location.memory != Memory::host) return 0;
-  const auto at = [&](std::int64_t index) {
-    return numeric::load_integer(starts.data, index * starts.strides[0], starts.dtype);
-  };
-  require(at(0) == 0, "{} must start at 0, but starts at {}; for lengths 3 and 5, write [0, 3, 8]", name, at(0));
-  std::int64_t longest = 0;
-  for (std::int64_t index = 1; index < starts.shape[0]; ++index) {
-    require(at(index) >= at(index - 1),
-            "{} must never fall, but element {} is {}, after {}; write the running sums of the lengths", name, index,
-            at(index), at(index - 1));
-    require(at(index) <= tokens, "{} must stay within the {} tokens, but element {} is {}", name, tokens, index,
-            at(index));
-    longest = std::max(longest, at(index) - at(index - 1));
-  }
-  return longest;
-}
-
 Sizes checked_sizes(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   if (!is_ragged(options)) {
     const int sequence = sequence_axis(options.layout);
     return {q.shape[0], q.shape[head_axis(options.layout)], q.shape[sequence], k.shape[sequence]};
   }
-  const std::int64_t queries = check_starts("cu_seqlens_q", *options.cu_seqlens_q, q.shape[0]);
-  const std::int64_t keys = check_starts("cu_seqlens_k", *options.cu_seqlens_k, k.shape[0]);
+  const std::int64_t queries = check_offsets("cu_seqlens_q", *options.cu_seqlens_q, q.shape[0]);
+  const std::int64_t keys = check_offsets("cu_seqlens_k", *options.cu_seqlens_k, k.shape[0]);
   const std::int64_t count = options.cu_seqlens_q->shape[0];
   require(options.cu_seqlens_k->shape[0] == count, "cu_seqlens_k must have the {} elements of cu_seqlens_q, but has {}",
           count, options.cu_seqlens_k->shape[0]);

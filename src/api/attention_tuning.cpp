@@ -22,7 +22,7 @@ struct Tuned {
 /// One that does not name just today's fields is another version's.
 std::optional<kernels::AttentionSchedule> parse(const std::string& choice) {
   try {
-    const kernels::AttentionSchedule schedule = kernels::amend({}, choice);
+    const kernels::AttentionSchedule schedule = kernels::amend(kernels::AttentionSchedule{}, choice);
     if (kernels::describe(schedule) == choice) return schedule;
   } catch (const ArgumentError&) {
   }

@@ -87,14 +87,18 @@ void StagedTensor::copy_out() const {
 
 Tensor Stage::input(const Tensor& tensor) {
   if (is_within_reach(*device_, "an input", tensor)) return tensor;
-  const StagedTensor& staged = inputs_.emplace_back(*device_, without_repeats(tensor), stream_);
-  staged.copy_in();
-  Tensor view = staged.tensor();
+  Tensor view = dense_input(without_repeats(tensor));
   for (int axis = 0; axis < view.rank; ++axis) {
     if (view.shape[axis] != tensor.shape[axis]) view.strides[axis] = 0;
   }
   view.shape = tensor.shape;
   return view;
+}
+
+Tensor Stage::dense_input(const Tensor& tensor) {
+  const StagedTensor& staged = inputs_.emplace_back(*device_, tensor, stream_);
+  staged.copy_in();
+  return staged.tensor();
 }
 
 Tensor Stage::output(const Tensor& tensor) {

@@ -47,6 +47,8 @@ class Stage {
 
   /// Axes that repeat one element still do so, and take no room.
   Tensor input(const Tensor& tensor);
+  /// Always a copy of the host tensor, with no gaps or repeats.
+  Tensor dense_input(const Tensor& tensor);
   Tensor output(const Tensor& tensor);
   /// Waits for the work on the stream, and brings the outputs back.
   void finish() const;

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "numeric/dtype.h"
+#include "numeric/element.h"
 #include "support/error.h"
 
 namespace warpkiln::api {
@@ -130,13 +131,61 @@ bool is_empty(const Tensor& tensor) {
   return std::find(shape.begin(), shape.end(), 0) != shape.end();
 }
 
+bool same_shape(const Tensor& first, const Tensor& second) {
+  return first.rank == second.rank &&
+         std::equal(first.shape.begin(), first.shape.begin() + first.rank, second.shape.begin());
+}
+
 bool is_aligned_size(std::int64_t elements, DType dtype) {
   return elements * numeric::bytes(dtype) % alignment_bytes == 0;
+}
+
+bool has_aligned_rows(const Tensor& tensor) {
+  constexpr std::int64_t stride_limit_bytes = std::int64_t{1} << 40;
+  const int last = tensor.rank - 1;
+  if (is_empty(tensor) || tensor.strides[last] != 1 || !is_aligned_size(tensor.shape[last], tensor.dtype) ||
+      reinterpret_cast<std::uintptr_t>(tensor.data) % alignment_bytes != 0) {
+    return false;
+  }
+  for (int axis = 0; axis < last; ++axis) {
+    if (tensor.shape[axis] == 1) continue;
+    const std::int64_t stride_bytes = tensor.strides[axis] * numeric::bytes(tensor.dtype);
+    if (stride_bytes <= 0 || stride_bytes >= stride_limit_bytes || stride_bytes % alignment_bytes != 0) return false;
+  }
+  return true;
 }
 
 void check_float(std::string_view name, DType dtype) {
   if (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16) return;
   fail<TypeError>("{} must be f32, f16 or bf16, but is {}; convert it first", name, numeric::name(dtype));
+}
+
+void check_integers(std::string_view name, const Tensor& tensor) {
+  if (tensor.dtype == DType::i32 || tensor.dtype == DType::i64) return;
+  fail<TypeError>("{} must be i32 or i64, but is {}; convert it first", name, numeric::name(tensor.dtype));
+}
+
+std::int64_t check_offsets(std::string_view name, const Tensor& starts, std::int64_t tokens) {
+  check_integers(name, starts);
+  if (starts.rank != 1 || starts.shape[0] == 0) {
+    fail<ArgumentError>("{} must have the shape [batch + 1], but has {}; for lengths 3 and 5, write [0, 3, 8]", name,
+                        shape_text(starts));
+  }
+  if (starts.location.memory != Memory::host) return 0;
+  const auto at = [&](std::int64_t index) {
+    return numeric::load_integer(starts.data, index * starts.strides[0], starts.dtype);
+  };
+  require(at(0) == 0, "{} must start at 0, but starts at {}; for lengths 3 and 5, write [0, 3, 8]", name, at(0));
+  std::int64_t longest = 0;
+  for (std::int64_t index = 1; index < starts.shape[0]; ++index) {
+    require(at(index) >= at(index - 1),
+            "{} must never fall, but element {} is {}, after {}; write the running sums of the lengths", name, index,
+            at(index), at(index - 1));
+    require(at(index) <= tokens, "{} must stay within the {} tokens, but element {} is {}", name, tokens, index,
+            at(index));
+    longest = std::max(longest, at(index) - at(index - 1));
+  }
+  return longest;
 }
 
 void check_length(std::string_view name, std::int64_t length) {

@@ -17,13 +17,22 @@ inline std::string_view kind_of_gpu(Memory memory) { return memory == Memory::hi
 std::string location_text(Location location);
 
 bool is_empty(const Tensor& tensor);
+bool same_shape(const Tensor& first, const Tensor& second);
 
 /// The widest loads and the copy engines take only addresses and sizes that are multiples of this.
 inline constexpr int alignment_bytes = 16;
 bool is_aligned_size(std::int64_t elements, DType dtype);
+/// Whether the last axis is contiguous, and each row starts and ends at such a multiple.
+bool has_aligned_rows(const Tensor& tensor);
 
 /// f32, f16 or bf16.
 void check_float(std::string_view name, DType dtype);
+
+/// i32 or i64.
+void check_integers(std::string_view name, const Tensor& tensor);
+/// Where runs of `tokens` start, and where the last ends. Returns the longest's length, or 0 if the host cannot read
+/// it.
+std::int64_t check_offsets(std::string_view name, const Tensor& starts, std::int64_t tokens);
 
 /// For a length that is given as a number: it is from 1 to the limit of a tensor's.
 void check_length(std::string_view name, std::int64_t length);

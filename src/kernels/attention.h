@@ -1,12 +1,12 @@
 // A call runs `block_map_kernel` if the problem needs it, and then `attention_kernel`, both on the same arguments.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 
 #include "ir/argument.h"
 #include "ir/ir.h"
+#include "kernels/argument_list.h"
 #include "kernels/attention_schedule.h"
 
 namespace warpkiln::kernels {
@@ -52,19 +52,6 @@ inline constexpr int attention_counters = 2;
 
 std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                      const AttentionOperands& operands);
-
-/// A list that allocates nothing.
-class ArgumentList {
- public:
-  void add(const ir::Argument& argument) { items_.at(count_++) = argument; }
-  operator std::span<const ir::Argument>() const {
-    return {items_.data(), count_};
-  }  // NOLINT(google-explicit-constructor)
-
- private:
-  std::array<ir::Argument, 56> items_;
-  std::size_t count_ = 0;
-};
 
 struct AttentionLaunch {
   int blocks = 0;

@@ -1,22 +1,14 @@
 #include "kernels/attention_schedule.h"
 
-#include <algorithm>
 #include <array>
-#include <charconv>
-#include <variant>
 
 #include "kernels/attention_tables.h"
-#include "support/error.h"
+#include "kernels/schedule_text.h"
 
 namespace warpkiln::kernels {
 namespace {
 
-struct Field {
-  std::string_view name;
-  std::variant<int AttentionSchedule::*, bool AttentionSchedule::*> member;
-  int least = 0;
-  int most = 1;
-};
+using Field = ScheduleField<AttentionSchedule>;
 
 constexpr std::array fields{
     Field{"queries", &AttentionSchedule::queries, 1, 1024},
@@ -45,22 +37,6 @@ constexpr std::array fields{
     Field{"settle_blocks", &AttentionSchedule::settle_blocks, 0, 1024},
 };
 
-void assign(AttentionSchedule& schedule, std::string_view word) {
-  const std::size_t equals = word.find('=');
-  const auto* field =
-      std::find_if(fields.begin(), fields.end(), [&](const Field& at) { return at.name == word.substr(0, equals); });
-  if (equals == std::string_view::npos || field == fields.end()) {
-    fail<ArgumentError>("schedule must be words like those of \"{}\", but has \"{}\"", describe(schedule), word);
-  }
-  int number = 0;
-  const char* end = word.data() + word.size();
-  const auto parsed = std::from_chars(word.data() + equals + 1, end, number);
-  require(parsed.ec == std::errc() && parsed.ptr == end && number >= field->least && number <= field->most,
-          "schedule's {} must be a whole number from {} to {}, but is \"{}\"", field->name, field->least, field->most,
-          word.substr(equals + 1));
-  std::visit([&](auto member) { schedule.*member = number; }, field->member);
-}
-
 }  // namespace
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
@@ -70,22 +46,10 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   return gpu_schedule(problem, target, seq_q, seq_k);
 }
 
-std::string describe(const AttentionSchedule& schedule) {
-  std::string text;
-  for (const Field& field : fields) {
-    const int number = std::visit([&](auto member) -> int { return schedule.*member; }, field.member);
-    text += fmt::format("{}{}={}", text.empty() ? "" : " ", field.name, number);
-  }
-  return text;
-}
+std::string describe(const AttentionSchedule& schedule) { return describe_fields(fields, schedule); }
 
 AttentionSchedule amend(AttentionSchedule schedule, std::string_view text) {
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find_first_of(" ,"));
-    if (!word.empty()) assign(schedule, word);
-    text.remove_prefix(std::min(word.size() + 1, text.size()));
-  }
-  return schedule;
+  return amend_fields(fields, schedule, text);
 }
 
 }  // namespace warpkiln::kernels

@@ -15,6 +15,8 @@ bool remove_dead_code(ir::Kernel& kernel, const target::Target& target);
 
 // Tile IR.
 
+/// Turns each `scaled_dot` into `unpack`s and plain dots, in the narrowest type that is exact.
+bool lower_scaled_dots(ir::Kernel& kernel, const target::Target& target);
 /// Where a GPU cannot multiply fp8 tiles as they are, converts each to the other operand's type, or both to f16.
 bool widen_fp8_operands(ir::Kernel& kernel, const target::Target& target);
 /// Makes every dot sum in f32 and convert back, and gives it operands of one type: f32, if they differ. The two fp8

@@ -14,6 +14,7 @@ constexpr ir::Level tile = ir::Level::tile, async = ir::Level::async, lane = ir:
 
 std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
   std::vector<Pass> passes{
+      {"lower_scaled_dots", tile, tile, lower_scaled_dots},
       {"widen_fp8_operands", tile, tile, widen_fp8_operands},
       {"widen_dots", tile, tile, widen_dots},
       {"widen_arithmetic", tile, tile, widen_arithmetic},

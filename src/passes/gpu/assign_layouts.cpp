@@ -1,10 +1,10 @@
 // A tile's layout follows from its shape alone, so elementwise ops, loops and chained dots never need a conversion. The
 // few ops that give or want another layout get one on either side.
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "ir/builder.h"
-#include "passes/gpu/slots.h"
 #include "passes/passes.h"
 #include "support/error.h"
 #include "target/fragments.h"
@@ -21,12 +21,16 @@ Value in_layout(Builder& builder, Value tile, Layout wanted) {
   return builder.value(Opcode::convert_layout, builder.type(tile).with(std::move(wanted)), {tile});
 }
 
-/// Appends an op whose result comes out in the layout `given`.
-void append_giving(Builder& builder, Op op, Layout given) {
+/// Appends an op whose result comes out in the layout `given`, and returns the tile in that layout.
+Value append_giving(Builder& builder, Op op, Layout given) {
   const Value result = op.result();
-  if (layout::equivalent(*builder.type(result).layout, given)) return builder.append(std::move(op));
+  if (layout::equivalent(*builder.type(result).layout, given)) {
+    builder.append(std::move(op));
+    return result;
+  }
   const Value made = builder.value(op.code, builder.type(result).with(std::move(given)), op.operands, op.attributes);
   builder.append({Opcode::convert_layout, {made}, {result}});
+  return made;
 }
 
 void lay_out_reduce(Builder& builder, Op op, const target::Target& target, int warps) {
@@ -76,16 +80,23 @@ void lay_out_values(Kernel& kernel, const Values& values, const target::Target& 
 bool assign_layouts(Kernel& kernel, const target::Target& target) {
   const int warps = kernel.attributes.count("warps");
   walk(kernel.body, [&](const Op& op) {
-    lay_out_values(kernel, op.results, target, warps,
-                   op.code == Opcode::gather || (op.code == Opcode::load && !ring_of(kernel, op)));
+    lay_out_values(kernel, op.results, target, warps, op.code == Opcode::gather || op.code == Opcode::load);
     for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, target, warps);
   });
+  std::map<Value, Value> as_transposed;  // A transpose's result, before it gets the layout of its shape.
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
+    // A direct store takes any layout, which saves a trip through shared memory.
+    if (op.code == Opcode::store && op.attributes.count_or("staged", 0) == 0 &&
+        as_transposed.contains(op.operands.back())) {
+      op.operands.back() = as_transposed.at(op.operands.back());
+    }
     if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), target, warps);
     if (op.code == Opcode::store) return lay_out_store(builder, std::move(op), target, warps);
     if (op.code == Opcode::transpose) {
       Layout transposed = layout::transpose(*kernel.type(op.operands[0]).layout);
-      return append_giving(builder, std::move(op), std::move(transposed));
+      const Value result = op.result();
+      as_transposed[result] = append_giving(builder, std::move(op), std::move(transposed));
+      return;
     }
     if (op.code == Opcode::broadcast && kernel.type(op.operands[0]).is_tile()) {
       const Layout source = layout::fold(*kernel.type(op.result()).layout, kernel.type(op.operands[0]).extents());

@@ -88,7 +88,8 @@ class Awaiter {
     for (Started& earlier : state.in_flight) {
       if (chains(earlier.dot, dot)) operands[2] = std::exchange(earlier.pending, {});
     }
-    const Value pending = builder.value(Opcode::start_dot, kernel_.type(dot.result()).with(Kind::pending), operands);
+    const Value pending =
+        builder.value(Opcode::start_dot, kernel_.type(dot.result()).with(Kind::pending), operands, dot.attributes);
     state.in_flight.push_back({std::move(dot), pending});
     changed_ = true;
   }

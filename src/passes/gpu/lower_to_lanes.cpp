@@ -12,6 +12,7 @@
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/rings.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/unpack.h"
 #include "passes/gpu/lanes/wave_dots.h"
 #include "passes/gpu/relay.h"
 #include "passes/passes.h"
@@ -153,6 +154,7 @@ class KernelLowering {
       case Opcode::broadcast: return lowering.define(op.result(), lower_broadcast(lowering, op));
       case Opcode::reduce: return lowering.define(op.result(), lower_reduce(lowering, op));
       case Opcode::convert_layout: return lowering.define(op.result(), lower_convert_layout(lowering, op));
+      case Opcode::unpack: return lowering.define(op.result(), lower_unpack(lowering, op));
       case Opcode::transpose: return lower_transpose(op);
       case Opcode::load:
         return lowering.define(op.result(), load_in_layout(lowering, op, lowering.layout_of(op.result())));

@@ -150,7 +150,8 @@ class ContractionOrderer {
     } else if (narrows && wanted.lanes == made.layout->lanes) {
       // Whole registers are renamed for nothing, and the narrowing then packs them as they are wanted.
       op.operands[0] = in_layout(builder, op.operands[0], wanted);
-    } else if (op.code != Opcode::from_shared && op.code != Opcode::load && op.code != Opcode::convert_layout) {
+    } else if (op.code != Opcode::from_shared && op.code != Opcode::load && op.code != Opcode::unpack &&
+               op.code != Opcode::convert_layout) {
       op = {Opcode::convert_layout, {builder.value(op.code, made, op.operands, op.attributes)}, op.results};
     }
     builder.append(std::move(op));

@@ -35,7 +35,11 @@ class Stager {
   void rewrite(Builder& builder, Op op) {
     if (ring_of(kernel_, op) && kernel_.type(op.result()).is_tile()) return stage_load(builder, std::move(op));
     if (op.code == Opcode::dot) return stage_dot(builder, std::move(op));
-    if (op.code == Opcode::in_registers) {
+    if (op.code == Opcode::unpack) {
+      // Each thread then reads just the codes that it needs.
+      const Origin origin = origin_of(op.operands[0]);
+      if (kernel_.type(origin.tile).kind == Kind::shared && !origin.transposed) op.operands[0] = origin.tile;
+    } else if (op.code == Opcode::in_registers) {
       op.code = Opcode::convert_layout;  // To the same layout: it only hides where the tile came from.
       if (target_.wave.replicated) return hold_replicated(builder, std::move(op));
     } else if (op.code == Opcode::transpose || op.code == Opcode::convert_layout) {

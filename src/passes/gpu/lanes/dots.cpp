@@ -206,7 +206,9 @@ void StartedDots::start(const Op& op) {
   const Type& result = lowering.source.type(op.result());
   const auto [firsts, width] = pieces_of(result);
   const bool chained = op.operands.size() == 3 && in_flight_.contains(op.operands[2]);
-  InFlight dot = chained ? in_flight_.at(op.operands[2]) : InFlight{Values(firsts.size())};
+  const int parts =
+      op.operands.size() == 3 ? 1 : divide_up(a.shape[1], op.attributes.count_or("longest_sum", a.shape[1]));
+  InFlight dot = chained ? in_flight_.at(op.operands[2]) : InFlight{Values(firsts.size() * parts), {}, parts};
 
   Values fenced;
   if (op.operands.size() == 3 && !chained) {
@@ -242,8 +244,9 @@ void StartedDots::start(const Op& op) {
   for (int k = 0; k < a.shape[1]; k += depth) {
     for (int piece = 0; piece < length(firsts); ++piece) {
       Values operands{a_operand({firsts[piece][0], k}), b.low({firsts[piece][1], k})};
-      if (dot.pieces[piece]) operands.push_back(dot.pieces[piece]);
-      dot.pieces[piece] = lowering.value(Opcode::wgmma, vector_type(DType::f32, width / 2), operands, attributes);
+      Value& sum = dot.pieces[k / depth % dot.parts * length(firsts) + piece];
+      if (sum) operands.push_back(sum);
+      sum = lowering.value(Opcode::wgmma, vector_type(DType::f32, width / 2), operands, attributes);
     }
   }
   lowering.effect(Opcode::wgmma_commit);
@@ -261,8 +264,8 @@ void StartedDots::await(const Op& op) {
   waited = lowering.values(Opcode::wgmma_wait, lowering.types(waited), waited, op.attributes);
 
   auto piece = waited.begin();
-  for (const Value result : op.results) {
-    const Type& type = lowering.source.type(result);
+  for (int index = 0; index < length(op.results); ++index) {
+    const Type& type = lowering.source.type(op.results[index]);
     const auto [firsts, width] = pieces_of(type);
     const Fragments sums_at(*type.layout);
     std::vector<int> places(type.layout->registers.size());
@@ -270,8 +273,12 @@ void StartedDots::await(const Op& op) {
     for (const Point& first : firsts) {
       for (const int at : sums_at.at(first, width)) places[at] = next++;
     }
-    lowering.define(result, lowering.pick({piece, piece + length(firsts)}, places));
-    piece += length(firsts);
+    Value total;
+    for (int part = 0; part < in_flight_.at(op.operands[index]).parts; ++part, piece += length(firsts)) {
+      const Value sum = lowering.pick({piece, piece + length(firsts)}, places);
+      total = total ? lowering.apply(Opcode::add, {total, sum}) : sum;
+    }
+    lowering.define(op.results[index], total);
   }
 }
 

@@ -20,6 +20,7 @@ class StartedDots {
   struct InFlight {
     ir::Values pieces;    ///< Of the accumulator: an instruction covers 64 rows and at most 256 columns.
     ir::Values operands;  ///< Registers that are being read.
+    int parts = 1;        ///< Sums that take the contraction by turns. Each has all its pieces.
   };
 
   Lowering& lowering_;

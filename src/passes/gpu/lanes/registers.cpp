@@ -147,13 +147,15 @@ Value lower_reduce(Lowering& lowering, const Op& op) {
 }
 
 Value lower_convert_layout(Lowering& lowering, const Op& op) {
-  const Layout& from = lowering.layout_of(op.operands[0]);
-  const Layout& to = lowering.layout_of(op.result());
-  Value vector = lowering[op.operands[0]];
+  const Value tile = op.operands[0];
+  return change_layout(lowering, lowering[tile], lowering.layout_of(tile), lowering.layout_of(op.result()));
+}
+
+Value change_layout(Lowering& lowering, Value vector, const Layout& from, const Layout& to) {
   if (layout::equivalent(from, to)) return vector;
 
   const DType element = lowering.type(vector).element;
-  const DType moved = element == DType::boolean ? DType::i32 : element;
+  const DType moved = element == DType::boolean || element == DType::u8 ? DType::i32 : element;
   vector = lowering.convert(vector, moved);
   const layout::Plan plan = layout::plan_conversion(from, to, numeric::bits(moved));
   if (plan.staging) {
@@ -165,7 +167,7 @@ Value lower_convert_layout(Lowering& lowering, const Op& op) {
   for (const layout::Step& step : plan.steps) {
     vector = std::visit([&](const auto& kind) { return take_step(lowering, vector, kind); }, step);
   }
-  if (element != DType::boolean) return vector;
+  if (element != DType::boolean) return lowering.convert(vector, element);
   return lowering.apply(Opcode::not_equal, vector, 0);
 }
 

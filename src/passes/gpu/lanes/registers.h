@@ -16,6 +16,8 @@ std::map<layout::Point, int> registers_by_element(const layout::Layout& layout);
 ir::Value combine_registers(Lowering& lowering, ir::Opcode combine, ir::Value vector,
                             const std::vector<std::vector<int>>& lists);
 
+ir::Value change_layout(Lowering& lowering, ir::Value vector, const layout::Layout& from, const layout::Layout& to);
+
 ir::Value lower_broadcast(Lowering& lowering, const ir::Op& op);
 ir::Value lower_reduce(Lowering& lowering, const ir::Op& op);
 ir::Value lower_convert_layout(Lowering& lowering, const ir::Op& op);

@@ -1,0 +1,274 @@
+#include "api/matmul.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <deque>
+#include <numeric>
+#include <random>
+#include <regex>
+
+#include "numeric/element.h"
+#include "passes/pipeline.h"
+#include "reference/matmul.h"
+#include "runtime/compile.h"
+#include "support/error.h"
+#include "support/launch.h"
+#include "support/ops.h"
+
+namespace warpkiln::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct MatmulShape {
+  std::int64_t m = 3, n = 72, k = 96;
+  DType dtype = DType::e4m3;
+  DType out_dtype = DType::f32;
+  int least_scale = 120, greatest_scale = 125;
+  std::vector<int> offsets{};
+};
+
+/// Random inputs, and an output full of NaN.
+class Product {
+ public:
+  explicit Product(const MatmulShape& shape) {
+    const std::int64_t experts = std::max(length(shape.offsets) - 1, 1);
+    x = normals(shape.dtype, {shape.m, shape.k});
+    weights = made(DType::u8, {experts, shape.n, shape.k / 2}, [&] { return random_() % 256; });
+    scales = made(DType::u8, {experts, shape.n, shape.k / 32},
+                  [&] { return shape.least_scale + random_() % (shape.greatest_scale - shape.least_scale + 1); });
+    out = made(shape.out_dtype, {shape.m, shape.n}, [] { return NAN; });
+    if (shape.offsets.empty()) {
+      weights = Tensor::dense(weights.data, DType::u8, {shape.n, shape.k / 2});
+      scales = Tensor::dense(scales.data, DType::u8, {shape.n, shape.k / 32});
+    } else {
+      options.group_offsets =
+          made(DType::i32, {experts + 1}, [&, next = 0]() mutable { return shape.offsets[next++]; });
+    }
+  }
+
+  Tensor normals(DType dtype, std::initializer_list<std::int64_t> shape) {
+    return made(dtype, shape, [&] { return std::normal_distribution<>()(random_); });
+  }
+
+  void run(const std::string& device, std::string_view amendment = {}) {
+    options.device = device;
+    api::scaled_matmul(x, weights, scales, out, options, amendment);
+  }
+
+  [[nodiscard]] std::vector<double> results() const { return reference::read_entries(out, entries()); }
+  [[nodiscard]] std::vector<double> exact() const {
+    return reference::scaled_matmul(x, weights, scales, options, entries());
+  }
+
+  void expect_right(const std::string& device, std::string_view amendment = {}) {
+    for (const auto& [row, column] : entries()) {
+      numeric::store(out.data, row * out.strides[0] + column * out.strides[1], out.dtype, NAN);
+    }
+    run(device, amendment);
+    const reference::MatmulAccuracy accuracy = reference::compare(out, entries(), exact());
+    EXPECT_LE(accuracy.relative_error, accuracy.bound) << device << " " << amendment;
+  }
+
+  Tensor x, weights, scales, out;
+  MatmulOptions options;
+
+ private:
+  template <typename Draw>
+  Tensor made(DType dtype, std::initializer_list<std::int64_t> shape, Draw draw) {
+    const std::int64_t count = std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+    void* data = memory_.emplace_back(count * numeric::bytes(dtype)).data();
+    for (std::int64_t index = 0; index < count; ++index) numeric::store(data, index, dtype, draw());
+    return Tensor::dense(data, dtype, shape);
+  }
+
+  [[nodiscard]] std::vector<reference::Entry> entries() const { return reference::sample_entries(out, 1 << 20); }
+
+  std::mt19937 random_{1};
+  std::deque<std::vector<char>> memory_;
+};
+
+std::vector<std::string> matmul_devices() {
+  std::vector<std::string> names = simulated_devices();
+  std::erase(names, "sim:sm_86");
+  names.emplace_back("cpu");
+  if (runtime::best_device().target().is_gpu()) names.push_back(runtime::best_device().name());
+  return names;
+}
+
+class MatmulKernels : public testing::TestWithParam<std::string> {};
+
+TEST_P(MatmulKernels, AreRightForEachTypeOfX) {
+  for (const DType dtype : {DType::e4m3, DType::e5m2, DType::bf16, DType::f16}) {
+    Product({.k = 608, .dtype = dtype}).expect_right(GetParam());
+  }
+}
+
+TEST_P(MatmulKernels, SplitALongContraction) {
+  Product product({.m = 2, .n = 24, .k = 2048, .out_dtype = DType::bf16});
+  product.options.x_scale = 0.37;
+  product.options.bias = product.normals(DType::f32, {24});
+  product.expect_right(GetParam(), "splits=3");
+}
+
+TEST_P(MatmulKernels, AreRightWithManyRows) {
+  Product product({.m = 260, .n = 40, .k = 160, .out_dtype = DType::bf16});
+  product.options.x_scale = product.normals(DType::f32, {260});
+  product.options.bias = product.normals(DType::bf16, {40});
+  product.expect_right(GetParam());
+  if (GetParam() != "sim:sm_90a" && !GetParam().starts_with("cuda")) return;
+  // Now the survey must find one scale that cannot be folded.
+  numeric::store(product.scales.data, 37 * 5 + 4, DType::u8, 155);
+  product.expect_right(GetParam());
+}
+
+TEST_P(MatmulKernels, AreRightWhereScalesLieFarApart) {
+  Product product({.k = 608, .least_scale = 100, .greatest_scale = 140});
+  // Only the small blocks count in row 0, so no rounding can hide their loss.
+  for (int k = 0; k < 608; ++k) {
+    if (numeric::load(product.scales.data, k / 32, DType::u8) > 110) numeric::store(product.x.data, k, DType::e4m3, 0);
+  }
+  product.expect_right(GetParam());
+  EXPECT_NEAR(product.results()[0] / product.exact()[0], 1, 1e-3);
+}
+
+TEST_P(MatmulKernels, GiveEachGroupItsExpertAndTheRestZeros) {
+  Product product({.m = 44, .n = 40, .offsets = {0, 0, 3, 3, 22, 23, 40, 40}});
+  product.options.bias = product.normals(DType::bf16, {7, 40});
+  numeric::store(product.x.data, 41 * 96, DType::e4m3, NAN);
+  product.expect_right(GetParam());
+}
+
+TEST_P(MatmulKernels, TakeAnyStrides) {
+  Product product({.m = 5, .n = 19, .dtype = DType::bf16});
+  product.x.strides = {1, 5};
+  product.scales.strides = {1, 19};
+  product.out.strides = {1, 5};
+  product.weights = Tensor::dense(product.weights.data, DType::u8, {19, 3, 16});
+  product.weights.strides = {16, 19 * 16, 1};
+  product.expect_right(GetParam());
+  Product({.k = 0, .dtype = DType::bf16}).expect_right(GetParam());
+}
+
+TEST_P(MatmulKernels, KnowEveryCodeUnderEveryScale) {
+  for (const DType dtype : {DType::e4m3, DType::f16}) {
+    // Row i of the weights has scale i, and every code twice; x picks out one of them.
+    Product product({.m = 3, .n = 256, .k = 32, .dtype = dtype});
+    for (int index = 0; index < 256 * 32; ++index) {
+      numeric::store_code(product.weights.data, index, DType::e2m1, index / 32 == 254 ? 2 : (index + index / 32) % 16);
+      numeric::store(product.scales.data, index / 32, DType::u8, index >> 5);
+    }
+    for (int index = 0; index < 3 * 32; ++index)
+      numeric::store(product.x.data, index, dtype, index % 37 == 0 ? 256 : 0);
+    numeric::store(product.x.data, 0, dtype, 0x1p-9);
+    product.run(GetParam());
+    const std::vector<double> exact = product.exact();
+    const std::vector<double> results = product.results();
+    for (int index = 0; index < length(exact); ++index) {
+      const double wanted = numeric::round_to(exact[index], DType::f32);
+      if (std::abs(wanted) < 0x1p-118 && wanted != 0) continue;  // GPUs may flush what is subnormal.
+      EXPECT_THAT(results[index], testing::NanSensitiveDoubleEq(wanted)) << index / 256 << " scale " << index % 256;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, MatmulKernels, testing::ValuesIn(matmul_devices()),
+                         [](const auto& info) { return std::regex_replace(info.param, std::regex(":"), "_"); });
+
+TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
+  for (const std::string& device : matmul_devices()) {
+    if (runtime::device_named(device).target().name != "sm_90a") continue;
+    for (const std::int64_t m : {30, 60, 100}) {
+      for (const std::int64_t n : {40, 136}) Product({.m = m, .n = n, .k = 512}).expect_right(device);
+    }
+    for (const DType dtype : {DType::bf16, DType::f16}) {
+      Product({.m = 200, .n = 136, .dtype = dtype, .least_scale = 110}).expect_right(device);
+      Product({.m = 200, .n = 136, .dtype = dtype, .least_scale = 90}).expect_right(device);
+    }
+    Product({.m = 300, .n = 40, .least_scale = 90, .offsets = {0, 20, 290}}).expect_right(device);
+  }
+}
+
+TEST(HopperMatmulKernels, KeepTheirErrorAsTheContractionGrows) {
+  for (const std::string& device : matmul_devices()) {
+    if (runtime::device_named(device).target().name != "sm_90a") continue;
+    Product product({.m = 1, .n = 8, .k = 16384});
+    // With all terms positive, sums that truncate would drift.
+    for (int index = 0; index < 8 * 8192; ++index) static_cast<char*>(product.weights.data)[index] &= 0x77;
+    for (int index = 0; index < 16384; ++index) static_cast<char*>(product.x.data)[index] &= 0x7F;
+    product.expect_right(device, "splits=1");
+  }
+}
+
+TEST(HopperMatmulKernels, StayInBoundsWhateverTheOffsetsOnTheDevice) {
+  Product product({.m = 20, .n = 8, .offsets = {-5, 1 << 30, 3, -(1 << 30)}});
+  const auto& [x, weights, scales, out] = std::tie(product.x, product.weights, product.scales, product.out);
+  api::MatmulPlan(runtime::device_named("sim:sm_90a"), api::task_of(x, weights, scales, out, product.options))
+      .launch(nullptr);
+  EXPECT_TRUE(std::isfinite(product.results().back()));
+}
+
+ir::Kernel hopper_matmul_kernel(DType dtype, const kernels::MatmulLengths& lengths) {
+  const kernels::MatmulProblem problem{.x_dtype = dtype, .scale_alignment = lengths.k % 512 == 0 ? 16 : 1};
+  const target::Target& target = target::named("sm_90a");
+  return kernels::matmul_kernel(
+      {.problem = problem, .schedule = kernels::choose_schedule(problem, target, lengths, 132).schedule});
+}
+
+TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
+  ir::Kernel kernel = hopper_matmul_kernel(DType::e4m3, {4096, 5760, 2880});
+  passes::lower(kernel, target::named("sm_90a"));
+  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 8);
+  EXPECT_EQ(kernel.type(first_op(kernel.body, ir::Opcode::wgmma).operands[0]), ir::vector_type(DType::e5m2, 16));
+}
+
+TEST(HopperMatmulKernels, AssembleWithoutSpillsOrSerialisedDots) {
+  for (const auto& [dtype, m] :
+       {std::pair{DType::e4m3, 16}, std::pair{DType::e4m3, 4096}, std::pair{DType::bf16, 4096}}) {
+    const std::string log = runtime::compile(hopper_matmul_kernel(dtype, {m, 8192, 8192}), target::named("sm_90a")).log;
+    EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
+    EXPECT_THAT(log, testing::Not(testing::ContainsRegex("serialized|injected|ignored|warning")));
+  }
+}
+
+template <typename Exception = ArgumentError>
+void expect_matmul_refused(const std::function<void(Product&)>& spoil, const std::string& message) {
+  Product product({.m = 4, .n = 8, .k = 64});
+  const Tensor out = product.out;
+  spoil(product);
+  EXPECT_THAT([&] { product.run("cpu"); }, testing::ThrowsMessage<Exception>(HasSubstr(message)));
+  EXPECT_TRUE(std::isnan(numeric::load(out.data, 0, out.dtype)));
+}
+
+TEST(MatmulArguments, AreRefusedByName) {
+  expect_matmul_refused([](Product& at) { at.x.shape[1] = 48; }, "x must have a K that is a multiple of 32");
+  expect_matmul_refused([](Product& at) { at.x.shape[1] = 32; }, "weights must have the K of x, 32");
+  expect_matmul_refused([](Product& at) { at.x.rank = 1; }, "x must have the 2 axes [M, K], but has 1");
+  expect_matmul_refused(
+      [](Product& at) {
+        at.scales.shape = {2, 8};
+      },
+      "scales must have the shape [N, K/32], which is [8, 2], but has [2, 8]");
+  expect_matmul_refused([](Product& at) { at.scales.rank = 3; }, "for experts, give group_offsets");
+  expect_matmul_refused([](Product& at) { at.out.shape[1] = 7; }, "out must have the shape [M, N], which is [4, 8]");
+  expect_matmul_refused([](Product& at) { at.out.data = at.weights.data; }, "out is written and so must not overlap");
+  expect_matmul_refused([](Product& at) { at.options.x_scale = 1e300; }, "x_scale must be finite in f32");
+  expect_matmul_refused([](Product& at) { at.options.x_scale = at.normals(DType::f32, {3}); },
+                        "x_scale must be a scalar or");
+  expect_matmul_refused([](Product& at) { at.options.bias = at.normals(DType::f32, {4}); },
+                        "bias must have the shape [8]");
+  expect_matmul_refused<TypeError>([](Product& at) { at.x.dtype = DType::u8; },
+                                   "x must be e4m3, e5m2, bf16 or f16, but is u8");
+  expect_matmul_refused<TypeError>([](Product& at) { at.weights.dtype = DType::e2m1; }, "weights must be u8");
+  expect_matmul_refused<TypeError>([](Product& at) { at.scales.dtype = DType::e4m3; }, "scales must be e8m0 or u8");
+  for (const auto& [offsets, message] : {std::pair{std::vector{1, 2}, "group_offsets must start at 0"},
+                                         std::pair{std::vector{0, 2, 1}, "group_offsets must never fall"},
+                                         std::pair{std::vector{0, 4}, "group_offsets must stay within the 3 tokens"}}) {
+    Product product({.offsets = offsets});
+    EXPECT_THAT([&] { product.run("cpu"); }, testing::ThrowsMessage<ArgumentError>(HasSubstr(message)));
+  }
+}
+
+}  // namespace
+}  // namespace warpkiln::test
