@@ -6,6 +6,7 @@
 #include "kernels/softmax.h"
 #include "lang/skew.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -64,6 +65,9 @@ class Attention : AttentionArguments {
     const auto hide_in = [&](const KeyBlock& block) -> Softmax::Hide {
       return [&](const Value& scores) { return mask.hide(scores, block); };
     };
+    const auto prepare_in = [&](const KeyBlock& block) -> Softmax::Prepare {
+      return [&](const Value& weights) { return prepare(weights, block.key); };
+    };
 
     // The few blocks that need a mask come first, and settle the softmax's reference.
     const KeyBlock opening = mask.open();
@@ -71,7 +75,7 @@ class Attention : AttentionArguments {
     if (joined) skew.after_front();
     Softmax softmax = progress.softmax;
     if (scales_by_job()) softmax.set_scale(score_scale(*this, job));
-    const Value weights = prepare(softmax.start(adjust(opening_scores, opening.key), hide_in(opening)), opening.key);
+    const Value weights = softmax.start(adjust(opening_scores, opening.key), hide_in(opening), prepare_in(opening));
     if (joined) write_out(progress);
     progress = {job, softmax, no_values(), weights, opening};
     skew.after_middle();
@@ -79,7 +83,7 @@ class Attention : AttentionArguments {
     const auto step = [&](const KeyBlock& block, const Softmax::Hide& hide) {
       const Value scores = scores_of(block);
       skew.after_front();
-      progress.weights = prepare(progress.softmax.add(adjust(scores, block.key), hide, progress.weighted), block.key);
+      progress.weights = progress.softmax.add(adjust(scores, block.key), hide, prepare_in(block), progress.weighted);
       progress.weighted.settle_if_due();
       progress.block = block;
       skew.after_middle();
@@ -116,7 +120,9 @@ class Attention : AttentionArguments {
   [[nodiscard]] bool scales_by_job() const {
     return (problem.q_scales || problem.k_scales) && !problem.changes_scores();
   }
-  [[nodiscard]] WeightedSum no_values() const { return {schedule.queries, columns_, schedule.settle_blocks}; }
+  [[nodiscard]] WeightedSum no_values() const {
+    return {schedule.queries, columns_, divide_up(schedule.settle_keys, schedule.keys)};
+  }
 
   /// What the first job joins.
   [[nodiscard]] Progress idle(Pace pace) const {

@@ -59,32 +59,34 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
 
 /// Up to here Hopper's short sums hold the bound on unit normal inputs without help.
 constexpr std::int64_t most_unsettled_keys = 16384;
+/// Over this many, values of one sign lose about 2%.
+constexpr int settled_keys = 1024;
 
 ScheduleChoice hopper_fp8_schedule(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k) {
-  AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
+  // Deep rings give the producers time to transpose the values.
+  AttentionSchedule schedule{.producer_warps = 4, .k_depth = 4, .v_depth = 3, .skew = true, .ping_pong = true};
   schedule.fp8_dots = true;
   const int columns = columns_of(problem);
   // In a ragged batch the length is only a mean.
-  const bool is_long = seq_k > most_unsettled_keys || problem.ragged();
-  if (columns > 128 && !is_long) {
-    if (is_busy(problem)) schedule.keys = 64;
-    return {schedule, "a wide accumulator leaves no registers to settle its sums in, and the keys are few enough"};
-  }
-  if (columns > 128) schedule.value_columns = tile_width(divide_up(problem.dim_v, divide_up(problem.dim_v, 128)));
-  if (is_busy(problem) && columns > 64) schedule.keys = 64;
-  const bool is_narrow = columns <= 64 && problem.dim <= 64 && !is_busy(problem) && seq_q > 128;
-  if (is_narrow) {
-    schedule.queries = 256;
-    schedule.warps = 16;
+  if (columns > 128 && seq_k <= most_unsettled_keys && !problem.ragged()) {
     schedule.keys = 64;
-    schedule.q_depth = 2;
+    schedule.q_in_registers = problem.dim <= 256 && !is_busy(problem);
+    return {schedule, "a wide accumulator leaves registers for 64 keys, and none to settle its sums in"};
   }
-  schedule.settle_blocks = 1024 / schedule.keys;
+  std::string_view reason = "the settled sums take the registers that the queries would";
+  if (columns > 128) schedule.value_columns = tile_width(divide_up(problem.dim_v, divide_up(problem.dim_v, 128)));
+  if (columns > 64 && is_busy(problem)) {
+    schedule.keys = 64;
+    reason = "the settled sums and the work beside the softmax leave registers for 64 keys";
+  } else if (std::max(columns, problem.dim) <= 64 && !is_busy(problem) && seq_q > 128) {
+    schedule.queries = 192;
+    schedule.warps = 12;
+    schedule.q_depth = 2;
+    reason = "narrow heads are bound by exponentials, which three warpgroups keep busy";
+  }
+  schedule.settle_keys = settled_keys;
   schedule.staged_output = true;
-  schedule.k_depth = 4;
-  schedule.v_depth = is_narrow ? 4 : 3;
-  if (is_narrow) return {schedule, "narrow heads are bound by exponentials, which four warpgroups keep busy"};
-  return {schedule, "deep rings give the producers time to transpose the values"};
+  return {schedule, reason};
 }
 
 ScheduleChoice ampere_schedule(const AttentionProblem& problem) {

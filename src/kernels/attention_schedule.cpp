@@ -34,7 +34,7 @@ constexpr std::array fields{
     Field{"read_slices", &AttentionSchedule::read_slices},
     Field{"preread", &AttentionSchedule::preread},
     Field{"fp8_dots", &AttentionSchedule::fp8_dots},
-    Field{"settle_blocks", &AttentionSchedule::settle_blocks, 0, 1024},
+    Field{"settle_keys", &AttentionSchedule::settle_keys, 0, 1 << 20},
 };
 
 }  // namespace

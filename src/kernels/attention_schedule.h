@@ -42,7 +42,7 @@ struct AttentionSchedule {
   bool preread = false;
 
   bool fp8_dots = false;  ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
-  int settle_blocks = 0;  ///< After this many blocks the second dot's sums move to a true f32 sum. 0 is never.
+  int settle_keys = 0;    ///< After about this many keys the second dot's sums move to a true f32 sum. 0 is never.
 
   bool operator==(const AttentionSchedule&) const = default;
 };

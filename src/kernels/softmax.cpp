@@ -33,21 +33,22 @@ Softmax::Softmax(const Options& options, const Value& scale, int rows) : options
 
 void Softmax::set_scale(const Value& scale) { scale_ = options_.pace == Pace::fast ? scale * log2e : scale; }
 
-Value Softmax::start(const Value& scores, const Hide& hide) {
+Value Softmax::start(const Value& scores, const Hide& hide, const Prepare& prepare) {
   const bool fast = options_.pace == Pace::fast;
   const Value seen = hide(fast ? scores : scores * scale_);
   reference_ = fast ? fast_reference(seen) : row_maxima(seen);
   const Value weights = weigh(seen, finite(reference_));
   sums_ = row_sums(weights, options_.sum_columns);
-  if (!fast || !is_narrow()) return weights;
+  if (!fast || !is_narrow()) return prepare(weights);
   const Value largest = row_maxima(sums_);
   const Value shrink = raise_reference(largest > 0.0, excess(lift, largest));
   sums_ *= shrink;
-  return weights * shrink;
+  return prepare(weights * shrink);
 }
 
-Value Softmax::add(const Value& scores, const Hide& hide, WeightedSum& weighted) {
-  return options_.pace == Pace::fast ? add_fast(scores, hide, weighted) : add_carefully(scores, hide, weighted);
+Value Softmax::add(const Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted) {
+  return options_.pace == Pace::fast ? add_fast(scores, hide, prepare, weighted)
+                                     : prepare(add_carefully(scores, hide, weighted));
 }
 
 Value Softmax::weigh(const Value& scores, const Value& reference) const {
@@ -69,31 +70,53 @@ Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum&
   return weights;
 }
 
-Value Softmax::add_fast(const Value& scores, const Hide& hide, WeightedSum& weighted) {
+Value Softmax::add_fast(const Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted) {
   const Value seen = hide ? hide(scores) : scores;
   if (hide) {
     // Such a row has summed nothing yet, so there is nothing to scale.
     const Value unset = reference_ == -infinity;
     if_any(unset, [&] { reference_ = where(unset, fast_reference(seen), reference_); });
   }
-  Value weights = weigh(seen, hide ? finite(reference_) : reference_);
-  Value sums = row_sums(weights, options_.sum_columns);
-  if (options_.weight_dtype == DType::f16 || is_narrow()) keep_in_range(weights, sums, weighted);
+  const Value weights = weigh(seen, hide ? finite(reference_) : reference_);
+  const Value sums = row_sums(weights, options_.sum_columns);
+  if (is_narrow()) return add_in_e4m3_range(weights, sums, prepare, weighted);
+  if (options_.weight_dtype == DType::f16) return prepare(add_in_f16_range(weights, sums, weighted));
+  sums_ += sums;
+  return prepare(weights);
+}
+
+/// f16 ends at 2^16, but the weights are still f32 here. No weight exceeds its sum, so the sums, which are needed
+/// anyway, show in time which rows must come down.
+Value Softmax::add_in_f16_range(Value weights, Value sums, WeightedSum& weighted) {
+  constexpr double limit = 0x1p15;
+  if_any(sums > limit, [&] {
+    const Value largest = row_maxima(sums);
+    const Value shrink = raise_reference(largest > limit, log2(largest));
+    for (Value* scaled : {&weights, &sums, &sums_}) *scaled *= shrink;
+    weighted.scale(shrink);
+  });
   sums_ += sums;
   return weights;
 }
 
-/// f16 ends at 2^16 and e4m3 at 448, but the weights are still f32 here. No weight exceeds its sum, so the sums, which
-/// are needed anyway, show in time which rows must come down.
-void Softmax::keep_in_range(Value& weights, Value& sums, WeightedSum& weighted) {
-  const double limit = is_narrow() ? 448 : 0x1p15;
-  if_any(sums > limit, [&] {
+/// The same for e4m3, in two branches. The assembler moves the wait for `weighted` up as far as the last branch, and
+/// the exponentials, which here take as long as the dots, must not come after it.
+Value Softmax::add_in_e4m3_range(const Value& weights, Value sums, const Prepare& prepare, WeightedSum& weighted) {
+  constexpr double limit = 448;
+  const Value too_large = sums > limit;
+  Value shrink = lang::full(sums.rows(), 1, 1);
+  if_any(too_large, [&] {
     const Value largest = row_maxima(sums);
-    const Value power = is_narrow() ? excess(log2(row_maxima(weights)), largest) : log2(largest);
-    const Value shrink = raise_reference(largest > limit, power);
-    for (Value* scaled : {&weights, &sums, &sums_}) *scaled *= shrink;
+    shrink = raise_reference(largest > limit, excess(log2(row_maxima(weights)), largest));
+    for (Value* scaled : {&sums, &sums_}) *scaled *= shrink;
+  });
+  sums_ += sums;
+  Value prepared = prepare(weights);
+  if_any(too_large, [&] {
+    prepared = prepare(weights * shrink);
     weighted.scale(shrink);
   });
+  return prepared;
 }
 
 /// Returns the factor for what has been weighed so far.

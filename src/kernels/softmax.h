@@ -36,10 +36,13 @@ class Softmax {
   /// Sets the hidden scores of a block to -inf. Empty for a block without a mask.
   using Hide = std::function<lang::Value(const lang::Value& scores)>;
 
-  /// The f32 weights of the first block of unscaled scores.
-  lang::Value start(const lang::Value& scores, const Hide& hide);
+  /// Makes f32 weights into what the second dot takes.
+  using Prepare = std::function<lang::Value(const lang::Value& weights)>;
+
+  /// The weights of the first block of unscaled scores.
+  lang::Value start(const lang::Value& scores, const Hide& hide, const Prepare& prepare);
   /// The weights of a later block. Where the reference moves, `weighted` is scaled to match.
-  lang::Value add(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
+  lang::Value add(const lang::Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted);
 
   struct Result {
     lang::Value out, log_sum_exp;
@@ -54,8 +57,10 @@ class Softmax {
   [[nodiscard]] lang::Value weigh(const lang::Value& scores, const lang::Value& reference) const;
   [[nodiscard]] lang::Value fast_reference(const lang::Value& scores) const;
   lang::Value add_carefully(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
-  lang::Value add_fast(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
-  void keep_in_range(lang::Value& weights, lang::Value& sums, WeightedSum& weighted);
+  lang::Value add_fast(const lang::Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted);
+  lang::Value add_in_f16_range(lang::Value weights, lang::Value sums, WeightedSum& weighted);
+  lang::Value add_in_e4m3_range(const lang::Value& weights, lang::Value sums, const Prepare& prepare,
+                                WeightedSum& weighted);
   lang::Value raise_reference(const lang::Value& rows, const lang::Value& power);
   [[nodiscard]] bool is_narrow() const { return options_.weight_dtype == DType::e4m3; }
 

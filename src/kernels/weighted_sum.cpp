@@ -19,9 +19,10 @@ void WeightedSum::settle_if_due() {
   if (settle_blocks_ == 0) return;
   blocks_left_ = blocks_left_ - 1;
   if_then(blocks_left_ == 0, [&] {
-    const lang::Value all = total();
-    *this = WeightedSum(all.rows(), all.columns(), settle_blocks_);
-    settled_ = all;
+    settled_ = total();
+    recent_ *= 0.0;  // The assembler would keep true zeros in the registers that the loop's counters need.
+    owed_ = lang::full(owed_.rows(), 1, 1);
+    blocks_left_ = settle_blocks_;
   });
 }
 

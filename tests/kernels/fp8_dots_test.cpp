@@ -69,19 +69,22 @@ struct Chain {
     }
   }
 
-  /// What the consumers do from their first matrix instruction to their last, by kind of op.
+  /// How many ops of a kind lie between the first matrix instruction and the last. A shuffle counts once for each word,
+  /// and a write only if it is to shared memory.
   [[nodiscard]] int between_dots(Opcode code) const {
     ir::Kernel lowered = kernel();
     passes::lower(lowered, target::named("sm_90a"));
     int to_come = count_ops(lowered.body, Opcode::wgmma);
     EXPECT_EQ(to_come, (inner + middle) / 32);
+    const std::vector<const ir::Op*> made_by = ir::definitions(lowered);
     bool begun = false;
     int found = 0;
     ir::walk(lowered.body, [&](const ir::Op& op) {
       begun |= op.code == Opcode::wgmma;
       to_come -= op.code == Opcode::wgmma ? 1 : 0;
       if (!begun || to_come == 0 || op.code != code) return;
-      const bool is_private = code == Opcode::write && lowered.type(op.operands[0]) == ir::buffer_type(DType::i32, 4);
+      const bool is_private =
+          code == Opcode::write && made_by[op.operands[0].id]->attributes.text("space") == "private";
       found += code == Opcode::shuffle ? lowered.type(op.result()).count() : (is_private ? 0 : 1);
     });
     return found;
@@ -98,6 +101,7 @@ TEST(Fp8DotKernels, ChainByShufflesWhereTheOrderIsGiven) {
 TEST(Fp8DotKernels, ChainWithoutShufflesWhereTheOrderIsFree) {
   const Chain chain;
   chain.expect_right();
+  EXPECT_EQ(chain.between_dots(Opcode::write) + chain.between_dots(Opcode::store_matrix), 0);
   EXPECT_EQ(chain.between_dots(Opcode::shuffle), 0);
 }
 

@@ -60,6 +60,11 @@ std::vector<Variant> variants() {
       }
     }
   }
+  for (const int dim : {64, 128, 256}) {
+    if (!full && dim != 128) continue;
+    const AttentionProblem fp8{DType::e4m3, DType::bf16, dim, dim, true};
+    found.push_back({"sm_90a", fp8, choose_schedule(fp8, target::named("sm_90a"), 4096, 4096).schedule});
+  }
   const AttentionProblem plain{DType::f16, DType::f16, 64, 64};
   found.push_back({"sm_80", plain, choose_schedule(plain, target::named("sm_80"), 1024, 1024).schedule});
   return found;
@@ -78,7 +83,8 @@ TEST_P(Assembled, KeepsItsDotsInFlightAndItsValuesInRegisters) {
     EXPECT_THAT(log, Not(HasSubstr(complaint)));
   std::smatch spills;
   ASSERT_TRUE(std::regex_search(log, spills, std::regex(R"((\d+) bytes spill stores)"))) << log;
-  EXPECT_LE(std::stoi(spills[1]), 64);
+  // Settled sums are touched so seldom that some may be spilled.
+  EXPECT_LE(std::stoi(spills[1]), GetParam().schedule.settle_keys > 0 ? 256 : 64);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Assembled, testing::ValuesIn(variants()), [](const auto& info) {
@@ -91,7 +97,7 @@ TEST(Schedule, FitsEveryTargetAtEveryHeadDim) {
   for (const char* name : {"sm_90a", "sm_80", "sm_86"}) {
     for (const int dim : {8, 72, 136, 200, 256, 264, 384, 512, 576}) {
       const DType dtype = dim % 128 == 0 || dim == 576 ? DType::f32 : DType::bf16;
-      for (const DType each : std::set{dtype, DType::bf16}) {
+      for (const DType each : std::set{dtype, DType::bf16, DType::e4m3}) {
         const AttentionProblem problem{
             .dtype = each, .dim = dim, .dim_v = std::min(dim, 512), .bias = {{DType::f32, true, true}}};
         ir::Kernel kernel =
