@@ -79,8 +79,7 @@ std::unique_ptr<Driver> start_runtime() {
   const Result counted = get_count(&driver->device_count);
   if (counted != gpu::no_device) driver->check(counted, "start the HIP runtime");
   if (counted == gpu::no_device || driver->device_count == 0) {
-    throw DeviceError(
-        "the HIP runtime finds no GPU: it needs the amdgpu driver, and leave to use /dev/kfd and /dev/dri");
+    throw DeviceError("the HIP runtime finds no GPU: it needs the amdgpu driver, and access to /dev/kfd and /dev/dri");
   }
   int version = 0;
   driver->check(get_version(&version), "read the HIP runtime's version");

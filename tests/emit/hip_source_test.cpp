@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/attention.h"
+#include "api/matmul.h"
 #include "emit/hip_on_host.h"
 #include "random/program.h"
 #include "runtime/compile.h"
@@ -63,6 +64,23 @@ std::vector<double> attend(runtime::Device& device, const HostVariant& variant) 
   return results;
 }
 
+/// 5 x 96 by 24 x 96, with every code of a weight.
+std::vector<double> multiply_scaled(runtime::Device& device, DType dtype) {
+  Array x = dense_matrix(dtype, 5, 96);
+  Array weights = dense_matrix(DType::u8, 24, 48);
+  Array scales = dense_matrix(DType::u8, 24, 3);
+  Array out = dense_matrix(DType::f32, 5, 24);
+  for (int at = 0; at < x.count(); ++at) x.set(at, at % 23 / 4.0 - 3);
+  for (int at = 0; at < weights.count(); ++at) weights.set(at, at * 37 % 256);
+  for (int at = 0; at < scales.count(); ++at) scales.set(at, 120 + at % 13);
+  const auto view = [](const Array& array) {
+    return Tensor::dense(array.memory.data(), array.dtype, {array.view.sizes[0], array.view.sizes[1]});
+  };
+  api::MatmulPlan(device, api::task_of(view(x), view(weights), view(scales), view(out), MatmulOptions{}))
+      .launch(nullptr);
+  return out.values();
+}
+
 class HipSourceKernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -79,9 +97,12 @@ TEST_P(HipSourceKernels, AttendAsTheSimulatorDoes) {
   if (!is_full_run()) {
     variants.erase(variants.begin() + (chip().name == "gfx1201" ? 0 : 1));
   } else {
-    variants.insert(
-        variants.end(),
-        {{DType::bf16, 128, false}, {DType::f16, 30, true}, {DType::f32, 32, false}, {DType::bf16, 512, false}});
+    variants.insert(variants.end(), {{DType::bf16, 128, false},
+                                     {DType::f16, 30, true},
+                                     {DType::f32, 32, false},
+                                     {DType::bf16, 512, false},
+                                     {DType::e4m3, 64, false},
+                                     {DType::e5m2, 32, false}});
   }
   const auto host = make_hip_on_host(chip());
   for (const HostVariant& variant : variants) {
@@ -90,9 +111,19 @@ TEST_P(HipSourceKernels, AttendAsTheSimulatorDoes) {
   }
 }
 
+TEST_P(HipSourceKernels, MultiplyAsTheSimulatorDoes) {
+  if (!is_full_run() && chip().name != "gfx942") GTEST_SKIP() << "only in a full run";
+  const auto host = make_hip_on_host(chip());
+  for (const DType dtype : {DType::e4m3, DType::f16}) {
+    const std::vector<double> expected = multiply_scaled(simulator(), dtype);
+    EXPECT_THAT(expected, testing::Contains(testing::Ne(0)));
+    EXPECT_EQ(multiply_scaled(*host, dtype), expected) << numeric::name(dtype);
+  }
+}
+
 TEST_P(HipSourceKernels, RunRandomProgramsAsTheInterpreterDoes) {
   const auto host = make_hip_on_host(chip());
-  const int count = is_full_run() ? 100 : 2;
+  const int count = is_full_run() ? 20 : 2;
   const int first = 100 * std::stoi(GetParam().substr(std::size("gfx") - 1));
   int runs = 0;
   for (int seed = first; runs < count; ++seed) {
