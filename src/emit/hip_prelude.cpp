@@ -73,6 +73,13 @@ INLINE void sync_warp() {
 }
 // With vector arithmetic free to cross too, clang lets the products fall behind their reads, and spills.
 constexpr int scalars_may_cross = 4;
+// No barrier holds a product until something has used it. The two larger chips have registers that this would shut out.
+template <typename T> INLINE T in_place(T sums) {
+#if defined(__GFX11__) || (defined(__GFX12__) && !defined(__gfx1250__))
+  asm volatile("" : "+v"(sums));
+#endif
+  return sums;
+}
 )";
 
 constexpr std::string_view for_the_mover = R"(
@@ -112,7 +119,7 @@ constexpr std::string_view matrix_function = R"(
 INLINE float{0} mma_{1}(uint{2} a_words, uint{2} b_words, float{0} c) {{
   VECTOR(Operand, {3}, {4});
   const Operand a = as<Operand>(a_words), b = as<Operand>(b_words);
-  return __builtin_amdgcn_{5};
+  return in_place(__builtin_amdgcn_{5});
 }}
 )";
 

@@ -16,7 +16,7 @@ class AmdBudget {
   AmdBudget(const AttentionProblem& problem, const target::Target& target) : problem_(problem), target_(target) {}
 
   [[nodiscard]] bool fits(const AttentionSchedule& schedule) const {
-    const int most = std::min(target_.registers / threads(schedule), has_mover() ? 1024 : 8 * target_.lanes);
+    const int most = std::min(target_.registers / threads(schedule), most_in_thread());
     return registers(schedule) <= most && shared_bytes(schedule) <= target_.shared_bytes;
   }
 
@@ -29,6 +29,8 @@ class AmdBudget {
 
  private:
   [[nodiscard]] bool has_mover() const { return target_.copy_engine == target::CopyEngine::mover; }
+  /// Of gfx942's 512, only half can be used by anything but the matrix unit, so some go to copies.
+  [[nodiscard]] int most_in_thread() const { return has_mover() ? 1024 : (target_.lanes == 64 ? 448 : 256); }
   [[nodiscard]] bool single() const { return problem_.dtype == DType::f32; }
   [[nodiscard]] int element_bytes() const { return numeric::bytes(problem_.dtype); }
   [[nodiscard]] int threads(const AttentionSchedule& schedule) const { return schedule.warps * target_.lanes; }
@@ -51,7 +53,7 @@ class AmdBudget {
     const int queries = schedule.q_in_registers ? copies * dim / 2 : (holds_queries ? dim / 2 : 0);
     const int tiles = rows * ((single() ? 2 : 1) * columns + queries + (2 + extras) * schedule.keys) / target_.lanes;
     const int carried = carried_words(schedule, schedule.keys * dim) + carried_words(schedule, schedule.keys * columns);
-    const int fragment = copies * 8 * target_.wave.depth / target_.lanes;
+    const int fragment = single() ? 0 : copies * 8 * target_.wave.depth / target_.lanes;
     const int slices = (schedule.read_slices ? 2 : 0) + (schedule.preread ? 1 : 0);
     const int fragments = std::max(schedule.read_ahead + 1, slices * std::max(columns, schedule.keys) / 16);
     const int a_fragments = schedule.q_in_registers ? 0 : 2;
@@ -168,6 +170,11 @@ ScheduleChoice amd_schedule(const AttentionProblem& problem, const target::Targe
                           : mover                     ? mover_schedule(problem, budget, tall)
                                                       : carried_schedule(problem, budget, tall);
   AttentionSchedule& schedule = choice.schedule;
+  // A second block works while the first waits at a barrier, which is worth more than the larger step.
+  AttentionSchedule halved = schedule;
+  halved.keys = 32;
+  if (!mover && schedule.keys == 64 && budget.resident_blocks(schedule) == 1 && budget.resident_blocks(halved) > 1)
+    schedule = halved;
   if (problem.dtype != DType::f32) read_early(budget, schedule);
   schedule.resident_blocks = budget.resident_blocks(schedule);
   // These may hide whole blocks with -inf, and then most tiles would run twice.

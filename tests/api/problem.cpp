@@ -189,7 +189,11 @@ testing::AssertionResult Problem::is_right() const {
 
 bool is_full_run() { return environment("WARPKILN_TEST_FULL") == "1"; }
 
-std::vector<std::string> OnEveryDevice::names() { return {"cpu", "sim:sm_90a", "sim:sm_80", "cuda"}; }
+std::vector<std::string> OnEveryDevice::names() {
+  std::vector<std::string> all{"cpu", "sim:sm_90a", "sim:sm_80", "cuda"};
+  if (is_full_run()) all.insert(all.end(), {"sim:gfx1100", "sim:gfx1201", "sim:gfx942", "sim:gfx1250"});
+  return all;
+}
 
 std::string OnEveryDevice::label(const testing::TestParamInfo<std::string>& info) {
   std::string name = info.param;

@@ -41,6 +41,13 @@ void lay_out_reduce(Builder& builder, Op op, const target::Target& target, int w
     op.operands[0] = in_layout(builder, op.operands[0],
                                layout::transpose(target::register_layout(target, {from[1], from[0]}, warps)));
   }
+  // A fragment of 16 columns cannot be cut after 24, so then the operand is laid out as copies of the result.
+  if (!layout::can_fold(*builder.type(op.operands[0]).layout, to)) {
+    const int axis = to[0] != from[0] ? 0 : 1;
+    Layout copies = target::register_layout(target, {to[1 - axis], to[axis]}, warps);
+    copies.registers.repeats.push_back({from[axis] / to[axis], {0, to[axis]}});
+    op.operands[0] = in_layout(builder, op.operands[0], axis == 0 ? layout::transpose(copies) : copies);
+  }
   Layout folded = layout::fold(*builder.type(op.operands[0]).layout, to);
   append_giving(builder, std::move(op), std::move(folded));
 }

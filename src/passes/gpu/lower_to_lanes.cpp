@@ -16,6 +16,7 @@
 #include "passes/gpu/lanes/wave_dots.h"
 #include "passes/gpu/relay.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/error.h"
 #include "support/integers.h"
 #include "target/fragments.h"
@@ -41,6 +42,13 @@ Rings::Warps count_warps(const Kernel& kernel) {
   const int producers = roles.front()->attributes.count("warps");
   const int relayers = roles.size() == 3 ? roles[1]->attributes.count("warps") : 0;
   return {producers, relayers, warps, producers + relayers + warps};
+}
+
+/// Whether the op is a loop around a loop of dots.
+bool is_outer_loop(const Op& op) {
+  const auto is_dot = [](const Op& at) { return at.code == Opcode::dot; };
+  return is_loop(op) &&
+         any_within(op, [&](const Op& at) { return &at != &op && is_loop(at) && any_within(at, is_dot); });
 }
 
 class KernelLowering {
@@ -189,13 +197,27 @@ class KernelLowering {
     lower_alike(op, op.code, lowered(op.operands));
   }
 
+  /// clang moves every address that it can out of a loop, and then spills it. Around an inner loop that gains nothing,
+  /// so the lane and the warp go through a shuffle that changes neither.
+  void forget_place() {
+    Team& team = lowering_.team;
+    const int lanes = lowering_.target.lanes;
+    const Index thread =
+        lowering_.index(lowering_.value(Opcode::shuffle, scalar_type(DType::i32), {team.thread, team.lane}));
+    team = {thread, lowering_.index(lowering_.uniform(thread / lanes)), thread % lanes, team.warps};
+  }
+
   /// The same op on vectors.
   void lower_alike(const Op& op, Opcode code, Values operands) {
     std::vector<Block> regions;
     for (const Block& region : op.regions) {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
         define(region.arguments, arguments);
-        return lower_block(region);
+        const Team outside = lowering_.team;
+        if (lowering_.target.language == target::Language::hip && is_outer_loop(op)) forget_place();
+        Values yielded = lower_block(region);
+        lowering_.team = outside;
+        return yielded;
       }));
     }
     define(op.results,

@@ -117,18 +117,23 @@ class Stager {
     const bool in_background = matrix_unit && target_.matrix_unit == target::MatrixUnit::warpgroup;
     const auto buffer = [&](int side) { return in_background ? Attributes{} : Attributes{{"buffer", side}}; };
     if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
-      dot.operands[0] = in_shared(builder, dot.operands[0], buffer(0));
+      dot.operands[0] = in_shared(builder, dot.operands[0], buffer(0), false);
     }
     if (replicas_.contains(dot.operands[0])) dot.operands[0] = replicas_.at(dot.operands[0]);
-    dot.operands[1] = in_shared(builder, dot.operands[1], buffer(1));
+    dot.operands[1] = in_shared(builder, dot.operands[1], buffer(1), matrix_unit);
     builder.append(std::move(dot));
   }
 
-  Value in_shared(Builder& builder, Value tile, const Attributes& buffer) const {
+  Value in_shared(Builder& builder, Value tile, const Attributes& buffer, bool in_fragments) const {
     if (kernel_.type(tile).kind == Kind::shared) return tile;
     auto [source, transposed] = origin_of(tile);
     if (kernel_.type(source).is_tile()) {
-      source = builder.value(Opcode::to_shared, shared_type(kernel_.type(source)), {source}, buffer);
+      Type type = shared_type(kernel_.type(source));
+      // Where no read can transpose, the fragments of `b` must lie as they do in a ring.
+      if (in_fragments && target_.copy_engine == target::CopyEngine::registers) {
+        type = type.with(target::slot_layout(target_, type, !transposed));
+      }
+      source = builder.value(Opcode::to_shared, type, {source}, buffer);
     }
     if (!transposed) return source;
     const Type view = kernel_.type(tile).with(Kind::shared).with(layout::transpose(*kernel_.type(source).layout));
