@@ -95,8 +95,14 @@ Trial launch_attention(const kernels::AttentionProblem& problem, const kernels::
     Array out(problem.out_dtype, {1, heads, queries, problem.dim_v});
     Array lse(DType::f32, {1, heads, queries, 1});
     std::array<int, kernels::attention_counters> counters{};
-    const kernels::AttentionOperands operands{q.argument(),   k.argument(),    v.argument(), out.argument(),
-                                              lse.argument(), counters.data(), 0.125,        diagonal};
+    const kernels::AttentionOperands operands{.q = q.argument(),
+                                              .k = k.argument(),
+                                              .v = v.argument(),
+                                              .out = out.argument(),
+                                              .lse = lse.argument(),
+                                              .counters = counters.data(),
+                                              .scale = 0.125,
+                                              .diagonal = diagonal};
     run(1, kernels::attention_launch(problem, schedule, operands, 1).arguments);
     return out.numbers();
   };
