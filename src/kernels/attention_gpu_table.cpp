@@ -63,6 +63,10 @@ constexpr std::int64_t most_unsettled_keys = 16384;
 constexpr int settled_keys = 1024;
 
 ScheduleChoice hopper_fp8_schedule(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k) {
+  if (std::min(problem.dim, problem.dim_v) < 16) {
+    return {{.keys = 64, .producer_warps = 4},
+            "in so small a head the roundings of e4m3 weights would not average out, so it is widened"};
+  }
   // Deep rings give the producers time to transpose the values.
   AttentionSchedule schedule{.producer_warps = 4, .k_depth = 4, .v_depth = 3, .skew = true, .ping_pong = true};
   schedule.fp8_dots = true;
@@ -107,7 +111,8 @@ int fp8_shared_bytes(const AttentionProblem& problem, const AttentionSchedule& s
   const int values = schedule.v_depth * schedule.keys * columns;
   const int rings = (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * dim + values;
   const int transposed = problem.v_column_major ? 0 : values;
-  const int widened = 2 * schedule.keys * (dim + columns);
+  // Dots that run in the background share no buffers, and the step is built six times.
+  const int widened = (schedule.producer_warps > 0 ? 6 : 1) * 2 * schedule.keys * (dim + columns);
   return rings + (schedule.fp8_dots ? transposed : widened) +
          (schedule.staged_output ? 2 * schedule.queries * columns : 0);
 }

@@ -20,6 +20,9 @@ class Fp8AttentionKernels : public OnEveryDevice {
     return {.dtype = DType::e4m3, .seq_q = seq_q, .seq_k = seq_k, .dim = 32, .out_dtype = DType::f32};
   }
 
+  /// The CPU's kernels are slow to compile, and fp8 changes only their loads.
+  static bool is_spared() { return is_cpu() && !is_full_run(); }
+
   static void expect_right(Problem problem) {
     problem.run(device());
     EXPECT_TRUE(problem.is_right());
@@ -55,6 +58,7 @@ TEST_P(Fp8AttentionKernels, HoldsTheBoundInBothFormatsWithScalesOfEveryShape) {
 }
 
 TEST_P(Fp8AttentionKernels, TakesColumnMajorValues) {
+  if (is_spared()) GTEST_SKIP() << "only with WARPKILN_TEST_FULL=1";
   Problem problem(plain(70, 160));
   const Buffer columns(DType::e4m3, {1, 1, 160, 32}, TensorLayout::bshd, Arrangement::transposed);
   problem.v = columns;
@@ -88,7 +92,7 @@ TEST_P(Fp8AttentionKernels, ALateMaximumDoesNotSaturateTheWeights) {
 }
 
 TEST_P(Fp8AttentionKernels, SmallWeightsVanishNeitherInTheCastNorInTheSum) {
-  const std::int64_t others = has_time() ? 65536 : 4096;
+  const std::int64_t others = has_time() && !is_spared() ? 65536 : 4096;
   for (const std::int64_t peak : {std::int64_t{0}, others}) {
     const double out = output_of(
         others + 1, [&](std::int64_t key) { return key == peak ? 8 : 0; },
@@ -104,6 +108,7 @@ TEST_P(Fp8AttentionKernels, ValuesOfOneSignLoseLittleInALongSum) {
 }
 
 TEST_P(Fp8AttentionKernels, HasEveryFeature) {
+  if (is_spared()) GTEST_SKIP() << "only with WARPKILN_TEST_FULL=1";
   const Array bias(DType::bf16, {40, 150}, [](std::int64_t index) { return std::sin(index); });
   const Array mask(DType::boolean, {40, 150}, [](std::int64_t index) { return index % 7 != 0; });
   const Array one(DType::f32, {0.25});
@@ -130,6 +135,7 @@ TEST_P(Fp8AttentionKernels, HoldsTheBoundAtEveryHeadDimAnd128kKeys) {
   if (!is_full_run()) GTEST_SKIP() << "only with WARPKILN_TEST_FULL=1";
   for (const auto& [dim, dim_v] :
        {std::pair{1, 1}, {16, 16}, {64, 64}, {72, 72}, {96, 96}, {128, 128}, {192, 128}, {256, 256}, {576, 512}}) {
+    SCOPED_TRACE(dim);
     expect_right(Problem(
         {.dtype = DType::e4m3, .seq_q = 150, .seq_k = 300, .dim = dim, .dim_v = dim_v, .out_dtype = DType::bf16},
         {.causal = true}));
