@@ -92,7 +92,7 @@ class CompileCommand final : public Command {
     shape.x_scale = x_scale_;
     bench::MatmulCall call = shape.call();
     if (unaligned_) call.x.strides[1] = 2;
-    const auto [problem, operands] = api::task_of(call.x, call.weights, call.scales, call.out, call.options);
+    const auto [problem, operands, workspace] = api::task_of(call.x, call.weights, call.scales, call.out, call.options);
 
     constexpr int cores = 132;  // An H100's.
     const kernels::MatmulSchedule schedule =

@@ -17,24 +17,29 @@ namespace nb = nanobind;
 namespace warpkiln::python {
 namespace {
 
-/// With no `out`, only checks the inputs.
-void call_matmul(const nb::tuple& x, const nb::tuple& weights, const nb::tuple& scales, nb::handle x_scale,
-                 const std::optional<nb::tuple>& bias, const std::optional<nb::tuple>& group_offsets,
-                 const std::optional<nb::tuple>& out, std::string device, std::uintptr_t stream) {
+/// With no `out`, only checks the inputs. On a GPU, a call that lacks the workspace it needs only returns its size.
+std::int64_t call_matmul(const nb::tuple& x, const nb::tuple& weights, const nb::tuple& scales, nb::handle x_scale,
+                         const std::optional<nb::tuple>& bias, const std::optional<nb::tuple>& group_offsets,
+                         const std::optional<nb::tuple>& out, const std::optional<nb::tuple>& workspace,
+                         std::string device, std::uintptr_t stream) {
   MatmulOptions options{.device = std::move(device), .stream = reinterpret_cast<void*>(stream)};
   options.x_scale = nb::isinstance<nb::tuple>(x_scale) ? RealOrTensor(tensor_of(x_scale)) : nb::cast<double>(x_scale);
   if (bias) options.bias = tensor_of(*bias);
   if (group_offsets) options.group_offsets = tensor_of(*group_offsets);
+  if (workspace) options.workspace = tensor_of(*workspace);
   const Tensor rows = tensor_of(x);
   const Tensor codes = tensor_of(weights);
   const Tensor powers = tensor_of(scales);
   if (!out) {
     api::matmul_out_for(rows, codes, powers, DType::f32, options);
-    return;
+    return 0;
   }
   const Tensor output = tensor_of(*out);
   const nb::gil_scoped_release released;
-  scaled_matmul(rows, codes, powers, output, options);
+  const bool asks = !options.workspace && rows.location.memory != Memory::host;
+  const std::int64_t lacking = asks ? matmul_workspace_bytes(rows, codes, powers, output, options) : 0;
+  if (lacking == 0) scaled_matmul(rows, codes, powers, output, options);
+  return lacking;
 }
 
 template <auto function>
@@ -48,7 +53,7 @@ void call_on_three(const nb::tuple& first, const nb::tuple& second, const nb::tu
 
 void define_matmul(nb::module_& module) {
   module.def("scaled_matmul", call_matmul, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+             nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("quantize_mxfp4", call_on_three<quantize_mxfp4>);
   module.def("dequantize_mxfp4", call_on_three<dequantize_mxfp4>);
 }

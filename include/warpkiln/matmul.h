@@ -1,6 +1,7 @@
 // Matrix products with weights in mxfp4: four bits each (e2m1), and a power of two (e8m0) for each 32 of a row.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <variant>
@@ -19,6 +20,9 @@ struct MatmulOptions {
   /// [E + 1], i32 or i64, rising from 0. The rows from element e up to element e + 1 use expert e, and the weights and
   /// scales have one more axis in front. Rows of `out` past the last offset become zero.
   std::optional<Tensor> group_offsets{};
+  /// Scratch memory where x is: one contiguous axis of at least `matmul_workspace_bytes`, with any type and contents.
+  /// Without it, warpkiln keeps some for each stream, and for each call that a graph has captured.
+  std::optional<Tensor> workspace{};
 
   /// One of `devices()`. By default, where the data is. Host tensors given to a GPU are copied there and back.
   std::string device{};
@@ -37,6 +41,10 @@ struct MatmulOptions {
 /// variant compiles it. Threads may call at the same time. Throws the errors of "warpkiln/error.h".
 void scaled_matmul(const Tensor& x, const Tensor& weights, const Tensor& scales, const Tensor& out,
                    const MatmulOptions& options = {});
+
+/// The size of `workspace` that `scaled_matmul` needs with these arguments, which is often 0. Nothing is written.
+std::int64_t matmul_workspace_bytes(const Tensor& x, const Tensor& weights, const Tensor& scales, const Tensor& out,
+                                    const MatmulOptions& options = {});
 
 /// Rounds `w`, floats [..., K] on the host, to `weights` and `scales`, which have the same leading axes and are
 /// otherwise as above. As in the OCP MX standard, a block's scale puts its largest magnitude between 4 and 8, and what

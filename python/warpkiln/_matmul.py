@@ -85,7 +85,7 @@ def scaled_matmul(
             out_view, result = library.allocate(x, (x_view[2][0], scales_view[2][-2]), out_dtype)
         except Exception:
             # Inputs of the wrong rank or past a limit fail first at the allocation, which cannot say what is wrong.
-            _core.scaled_matmul(*inputs, None, "", 0)
+            _core.scaled_matmul(*inputs, None, None, "", 0)
             raise
     else:
         out_view, result = library.write("out", out)
@@ -93,7 +93,11 @@ def scaled_matmul(
             raise TypeError(f"out_dtype must be the type of out, {result.dtype}, but is {out_dtype}")
 
     gpu = x_view[4]
-    _core.scaled_matmul(*inputs, out_view, device, library.stream(gpu) if gpu >= 0 else 0)
+    stream = library.stream(gpu) if gpu >= 0 else 0
+    if lacking := _core.scaled_matmul(*inputs, out_view, None, device, stream):
+        # The library's own allocator knows about streams and captured graphs.
+        workspace_view, _workspace = library.allocate(x, (-(-lacking // 4),), library.float32)
+        _core.scaled_matmul(*inputs, out_view, workspace_view, device, stream)
     if out is not None:
         library.written(out, result)
         return out

@@ -58,22 +58,14 @@ AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Ten
   });
   if (options.score_mod) score_arrays_ = arrays_of(options.score_mod).size();
 
-  if (!options.workspace) return;
-  const auto bytes = static_cast<std::int64_t>(dense_bytes(*options.workspace));
-  require(bytes >= workspace_bytes(), "workspace must have at least {} bytes, but has {}; size it with workspace_bytes",
-          workspace_bytes(), bytes);
-  const auto address = reinterpret_cast<std::uintptr_t>(options.workspace->data);
-  workspace_ = reinterpret_cast<void*>(round_up(address, alignment_bytes));
+  if (options.workspace) workspace_ = scratch_in(*options.workspace, scratch_bytes(), "workspace_bytes");
 }
 
 std::int64_t AttentionPlan::scratch_bytes() const {
   return kernels::attention_scratch_bytes(task_.problem, schedule_, task_.operands);
 }
 
-/// With room to start at an aligned address.
-std::int64_t AttentionPlan::workspace_bytes() const {
-  return scratch_bytes() == 0 ? 0 : scratch_bytes() + alignment_bytes;
-}
+std::int64_t AttentionPlan::workspace_bytes() const { return workspace_for(scratch_bytes()); }
 
 const runtime::Executable& AttentionPlan::main_kernel() const {
   return device_->executable(key_of("attention", problem(), schedule_),

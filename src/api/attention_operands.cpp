@@ -14,22 +14,6 @@
 namespace warpkiln::api {
 namespace {
 
-/// See `AttentionProblem::aligned`.
-bool is_aligned(const Tensor& tensor) {
-  constexpr std::int64_t stride_limit_bytes = std::int64_t{1} << 40;
-  const std::int64_t element_bytes = numeric::bytes(tensor.dtype);
-  if (is_empty(tensor) || tensor.strides[3] != 1 || !is_aligned_size(tensor.shape[3], tensor.dtype) ||
-      reinterpret_cast<std::uintptr_t>(tensor.data) % alignment_bytes != 0) {
-    return false;
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (tensor.shape[axis] == 1) continue;
-    const std::int64_t stride_bytes = tensor.strides[axis] * element_bytes;
-    if (stride_bytes <= 0 || stride_bytes >= stride_limit_bytes || stride_bytes % alignment_bytes != 0) return false;
-  }
-  return true;
-}
-
 Tensor transposed(Tensor tensor) {
   std::swap(tensor.shape[2], tensor.shape[3]);
   std::swap(tensor.strides[2], tensor.strides[3]);
@@ -86,7 +70,7 @@ kernels::ScoreTensor set_score_tensor(ir::TensorArgument& argument, const Tensor
   // Only a few blocks of a mask are loaded twice, so one kernel for every length is worth more than wide loads.
   return {.dtype = view.dtype,
           .per_query = view.shape[2] != 1,
-          .aligned = view.dtype != DType::boolean && is_aligned(view)};
+          .aligned = view.dtype != DType::boolean && has_aligned_rows(view)};
 }
 
 void set_scores(AttentionTask& task, const AttentionOptions& options) {
@@ -173,9 +157,9 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   problem.k_scales = set_scale(options.k_scale, operands.scale, operands.k_scales);
   problem.v_scales = set_scale(options.v_scale, operands.gain, operands.v_scales);
   problem.shared_kv = shared_kv;
-  problem.aligned = is_aligned(queries) && is_aligned(keys) && is_aligned(output);
-  if (problem.aligned && !is_aligned(values)) {
-    problem.v_column_major = problem.blocks_are_aligned() && is_aligned(transposed(values));
+  problem.aligned = has_aligned_rows(queries) && has_aligned_rows(keys) && has_aligned_rows(output);
+  if (problem.aligned && !has_aligned_rows(values)) {
+    problem.v_column_major = problem.blocks_are_aligned() && has_aligned_rows(transposed(values));
     problem.aligned = problem.v_column_major;
   }
   return task;

@@ -1,6 +1,7 @@
 // A checked call, in the terms of the kernels.
 #pragma once
 
+#include "api/placement.h"
 #include "kernels/attention.h"
 #include "warpkiln/attention.h"
 
@@ -16,7 +17,5 @@ struct AttentionTask {
 /// Reads no tensor's data.
 AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                       const AttentionOptions& options);
-
-inline ir::TensorArgument argument_of(const Tensor& tensor) { return {tensor.data, tensor.shape, tensor.strides}; }
 
 }  // namespace warpkiln::api

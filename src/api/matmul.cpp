@@ -3,7 +3,6 @@
 #include <functional>
 #include <optional>
 
-#include "api/attention_operands.h"
 #include "api/attention_shapes.h"
 #include "api/matmul_checks.h"
 #include "api/placement.h"
@@ -53,6 +52,7 @@ void multiply_through_copies(runtime::Device& device, const Tensor& x, const Ten
                              const Tensor& out, MatmulOptions options, std::string_view amendment) {
   Stage stage(device, options.stream);
   for_each_matmul_input(options, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
+  if (x.location != location_of(device)) options.workspace.reset();
   const Tensor bytes = has_even_rows(weights, scales) ? stage.input(weights) : stage.dense_input(weights);
   MatmulPlan(device, task_of(stage.input(x), bytes, stage.input(scales), stage.output(out), options), amendment)
       .launch(options.stream);
@@ -73,6 +73,7 @@ MatmulTask task_of(const Tensor& x, const Tensor& weights, const Tensor& scales,
                   .scale_alignment = has_aligned_rows(powers) ? 16 : (powers.strides[2] == 1 ? 1 : 0)},
       .operands = {
           .x = argument_of(x), .weights = argument_of(bytes), .scales = argument_of(powers), .out = argument_of(out)}};
+  task.workspace = options.workspace;
   if (const Tensor* each = std::get_if<Tensor>(&options.x_scale)) {
     task.problem.x_scales = each->dtype;
     task.operands.x_scales = {each->data, {1, x.shape[0]}, {0, step_along(*each, each->rank - 1)}};
@@ -99,6 +100,12 @@ MatmulPlan::MatmulPlan(runtime::Device& device, const MatmulTask& task, std::str
           kernels::choose_schedule(task.problem, device.target(), task.operands.lengths(), device.cores()).schedule,
           amendment)) {}
 
+std::int64_t MatmulPlan::scratch_bytes() const {
+  return kernels::matmul_scratch_bytes(task_.problem, schedule_, task_.operands.lengths());
+}
+
+std::int64_t MatmulPlan::workspace_bytes() const { return workspace_for(scratch_bytes()); }
+
 const runtime::Executable& MatmulPlan::executable(const kernels::MatmulProgram& program) const {
   return device_->executable(matmul_key(program), [&] { return kernels::matmul_kernel(program); });
 }
@@ -122,8 +129,9 @@ void MatmulPlan::launch(runtime::Stream stream) const {
       kernel.launch(launch.blocks, launch.arguments(operands, device_->counters(stream)), stream);
     });
   };
-  const std::int64_t bytes = kernels::matmul_scratch_bytes(task_.problem, schedule_, task_.operands.lengths());
+  const std::int64_t bytes = scratch_bytes();
   if (bytes == 0) return launch_with(nullptr);
+  if (task_.workspace) return launch_with(scratch_in(*task_.workspace, bytes, "matmul_workspace_bytes"));
   load();  // Other threads wait for the scratch memory, so nothing is compiled while it is held.
   device_->with_scratch(bytes, stream, std::cref(launch_with));
 }
@@ -153,4 +161,12 @@ void scaled_matmul(const Tensor& x, const Tensor& weights, const Tensor& scales,
 void warpkiln::scaled_matmul(const Tensor& x, const Tensor& weights, const Tensor& scales, const Tensor& out,
                              const MatmulOptions& options) {
   api::scaled_matmul(x, weights, scales, out, options, {});
+}
+
+std::int64_t warpkiln::matmul_workspace_bytes(const Tensor& x, const Tensor& weights, const Tensor& scales,
+                                              const Tensor& out, const MatmulOptions& options) {
+  api::check_matmul_arguments(x, weights, scales, out, options);
+  runtime::Device& device = api::device_for(x.location, options.device);
+  if (api::is_empty(out)) return 0;
+  return api::MatmulPlan(device, api::task_of(x, weights, scales, out, options)).workspace_bytes();
 }

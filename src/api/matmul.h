@@ -1,6 +1,8 @@
 // The steps of `warpkiln::scaled_matmul`, for tools and tests that choose a schedule or only compile.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "kernels/matmul.h"
@@ -12,6 +14,7 @@ namespace warpkiln::api {
 struct MatmulTask {
   kernels::MatmulProblem problem;
   kernels::MatmulOperands operands;  ///< Without scratch.
+  std::optional<Tensor> workspace{};
 };
 
 /// Of checked arguments. Reads no tensor's data.
@@ -26,12 +29,14 @@ class MatmulPlan {
   MatmulPlan(runtime::Device& device, const MatmulTask& task, std::string_view amendment = {});
 
   [[nodiscard]] const kernels::MatmulSchedule& schedule() const { return schedule_; }
+  [[nodiscard]] std::int64_t workspace_bytes() const;
 
   /// Compiles the kernels unless the device has them.
   void load() const;
   void launch(runtime::Stream stream) const;
 
  private:
+  [[nodiscard]] std::int64_t scratch_bytes() const;
   [[nodiscard]] const runtime::Executable& executable(const kernels::MatmulProgram& program) const;
   template <typename Visit>
   void for_each_launch(const Visit& visit) const;

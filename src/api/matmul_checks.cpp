@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/strided_copy.h"
 #include "api/tensor_checks.h"
 #include "ir/opcode.h"
 #include "numeric/dtype.h"
@@ -114,13 +115,22 @@ void check_matmul_arguments(const Tensor& x, const Tensor& weights, const Tensor
   if (!same_shape(out, wanted)) {
     fail<ArgumentError>("out must have the shape [M, N], which is {}, but has {}", shape_text(wanted), shape_text(out));
   }
-  check_same_location(output, {"x", x});
-  check_writable(output);
-  const auto keep_apart = [&](std::string_view name, const Tensor& tensor) { check_apart(output, {name, tensor}); };
-  keep_apart("x", x);
-  keep_apart("weights", weights);
-  keep_apart("scales", scales);
-  for_each_matmul_input(options, keep_apart);
+  const auto check_written = [&](const Operand& written) {
+    check_same_location(written, {"x", x});
+    check_writable(written);
+    const auto keep_apart = [&](std::string_view name, const Tensor& tensor) { check_apart(written, {name, tensor}); };
+    keep_apart("x", x);
+    keep_apart("weights", weights);
+    keep_apart("scales", scales);
+    for_each_matmul_input(options, keep_apart);
+  };
+  check_written(output);
+  if (!options.workspace) return;
+  const Operand workspace("workspace", *options.workspace, 1, "[bytes]");
+  require(is_dense(*options.workspace), "workspace must be contiguous, but has the stride {}",
+          options.workspace->strides[0]);
+  check_written(workspace);
+  check_apart(workspace, output);
 }
 
 }  // namespace warpkiln::api

@@ -10,6 +10,7 @@
 #include "api/tensor_checks.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::api {
 namespace {
@@ -51,6 +52,17 @@ bool is_within_reach(const runtime::Device& device, std::string_view name, const
   require(aligned, "{} is on a GPU and so must start at a multiple of its elements' {} bytes, but starts at {}", name,
           element_bytes, static_cast<const void*>(tensor.data));
   return true;
+}
+
+std::int64_t workspace_for(std::int64_t scratch_bytes) {
+  return scratch_bytes == 0 ? 0 : scratch_bytes + alignment_bytes;
+}
+
+void* scratch_in(const Tensor& workspace, std::int64_t scratch_bytes, std::string_view sizer) {
+  const auto bytes = static_cast<std::int64_t>(dense_bytes(workspace));
+  require(bytes >= workspace_for(scratch_bytes), "workspace must have at least {} bytes, but has {}; size it with {}",
+          workspace_for(scratch_bytes), bytes, sizer);
+  return reinterpret_cast<void*>(round_up(reinterpret_cast<std::uintptr_t>(workspace.data), alignment_bytes));
 }
 
 StagedTensor::StagedTensor(runtime::Device& device, const Tensor& host, runtime::Stream stream)

@@ -21,6 +21,13 @@ Location location_of(const runtime::Device& device);
 /// Whether `device` can use the tensor as it is. If not, a `StagedTensor` serves; where none can, this throws.
 bool is_within_reach(const runtime::Device& device, std::string_view name, const Tensor& tensor);
 
+inline ir::TensorArgument argument_of(const Tensor& tensor) { return {tensor.data, tensor.shape, tensor.strides}; }
+
+/// The size of a workspace that has room for this much scratch memory at an aligned address.
+std::int64_t workspace_for(std::int64_t scratch_bytes);
+/// That address. If the workspace is too small, the complaint names `sizer` as the function to ask.
+void* scratch_in(const Tensor& workspace, std::int64_t scratch_bytes, std::string_view sizer);
+
 /// A dense twin of a host tensor, in a device's own memory.
 class StagedTensor {
  public:

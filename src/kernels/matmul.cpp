@@ -18,6 +18,8 @@ using lang::Value;
 /// The sums of one tile, a piece of its tokens in each.
 using Sums = std::vector<Value>;
 
+Value yes() { return lang::literal(1, DType::boolean); }
+
 class Multiplier {
  public:
   explicit Multiplier(const MatmulArguments& arguments)
@@ -36,7 +38,7 @@ class Multiplier {
     tickets.first_round(
         [&](const Tickets::Ticket& ticket) { job = jobs.locate(ticket); },
         [&] {
-          if_then(job.exists, [&] {
+          if_then(with_.problem.group_offsets ? job.exists : yes(), [&] {
             finish(job, schedule_.fold ? folded(job, tickets) : widened(job, schedule_.contraction, schedule_.steps));
           });
         });
@@ -149,7 +151,7 @@ class Multiplier {
   }
 
   [[nodiscard]] Value has_expert(const MatmulJob& job) const {
-    return with_.problem.group_offsets ? job.expert < with_.weights.size(0) : job.exists;
+    return with_.problem.group_offsets ? job.expert < with_.weights.size(0) : yes();
   }
 
   void finish(const MatmulJob& job, const Sums& sums) const {

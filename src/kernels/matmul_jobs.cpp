@@ -29,8 +29,7 @@ MatmulJob MatmulJobs::locate(const Tickets::Ticket& ticket) {
                 .split = ticket.number / across_ % schedule.splits,
                 .expert = 0,
                 .group = 0,
-                .token = band * schedule.tokens,
-                .exists = lang::literal(1, DType::boolean)};
+                .token = band * schedule.tokens};
   if (!arguments_.problem.group_offsets) return job;
 
   const auto next_group = [&] {

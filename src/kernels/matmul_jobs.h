@@ -12,7 +12,7 @@ struct MatmulJob {
   lang::Value expert;  ///< One past the last for the tokens that no expert has.
   lang::Value group;   ///< The expert's first token.
   lang::Value token;   ///< The tile's first, which may lie before the group's.
-  lang::Value exists;
+  lang::Value exists;  ///< Only with groups.
 };
 
 /// Numbers the jobs: outputs fastest, so that blocks which run together share their tokens.

@@ -84,15 +84,18 @@ int deepest_rings(const MatmulProblem& problem, const target::Target& target, co
 }
 
 MatmulChoice hopper_matmul(const MatmulCase& at) {
+  // The narrowest dot that keeps the matrix unit busy. Two of them fit in the registers beside the total.
+  constexpr int piece_tokens = 64;
   const MatmulProblem& problem = at.problem;
   const bool fold = problem.x_dtype != DType::bf16;
   if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) {
     if (!fold) return {wide_schedule(problem, at.target), "many tokens share each unpacked weight"};
-    MatmulSchedule schedule{.tokens = 256, .outputs = 128, .pieces = 2, .warps = 8, .producer_warps = 4};
+    MatmulSchedule schedule{
+        .tokens = 256, .outputs = 128, .pieces = 256 / piece_tokens, .warps = 8, .producer_warps = 4};
     schedule.contraction = is_fp8(problem) ? 128 : 64;
-    schedule.fold = schedule.survey = true;
+    schedule.fold = schedule.overlap = schedule.survey = true;
     schedule.depth = deepest_rings(problem, at.target, schedule, 5);
-    return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
+    return {schedule, "many tokens share each unpacked weight, and one piece is multiplied while the last is added up"};
   }
 
   MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
@@ -104,9 +107,9 @@ MatmulChoice hopper_matmul(const MatmulCase& at) {
   schedule.resident_blocks = few ? 2 : 1;
   schedule.contraction =
       (schedule.tokens == 16 ? 256 : 128) / (schedule.tokens == 32 ? 1 : numeric::bytes(problem.x_dtype));
-  schedule.steps = schedule.tokens == 16 ? 2 : 4;
-  // Two warpgroups hide each other's unpacking, and have no registers for a second product of 128 tokens.
-  if (schedule.tokens == 128 && schedule.warps == 8) schedule.overlap = false;
+  // With four steps of 128 tokens the assembler puts off the promotions, and runs out of registers.
+  schedule.steps = schedule.tokens == 16 || schedule.tokens == 128 ? 2 : 4;
+  if (fold) schedule.pieces = divide_up(schedule.tokens, piece_tokens);
   if (problem.scale_alignment == 16 && schedule.trip() == 512) schedule.scale_depth = 4;
   schedule.depth = deepest_rings(problem, at.target, schedule, 8);
   at.split_for(schedule, at.cores);
@@ -126,6 +129,7 @@ MatmulChoice gpu_matmul(const MatmulCase& at) {
 
 MatmulChoice cpu_matmul(const MatmulCase& at) {
   MatmulSchedule schedule{.tokens = at.tokens(1, 128), .outputs = 16, .contraction = 256, .warps = 1, .scale_depth = 1};
+  if (schedule.tokens <= 4) schedule.contraction = 1024;
   if (schedule.tokens <= 8) return {schedule, "few tokens: vectors run along the contraction"};
   schedule.outputs = 192;
   schedule.contraction = 128;

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <deque>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <regex>
@@ -91,7 +93,9 @@ class Product {
 
 std::vector<std::string> matmul_devices() {
   std::vector<std::string> names = simulated_devices();
-  std::erase(names, "sim:sm_86");
+  if (std::getenv("WARPKILN_TEST_FULL") == nullptr) {
+    for (const char* name : {"sim:sm_86", "sim:gfx1100", "sim:gfx1201"}) std::erase(names, name);
+  }
   names.emplace_back("cpu");
   if (runtime::best_device().target().is_gpu()) names.push_back(runtime::best_device().name());
   return names;
@@ -219,7 +223,7 @@ ir::Kernel hopper_matmul_kernel(DType dtype, const kernels::MatmulLengths& lengt
 TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
   ir::Kernel kernel = hopper_matmul_kernel(DType::e4m3, {4096, 5760, 2880});
   passes::lower(kernel, target::named("sm_90a"));
-  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 8);
+  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 16);
   EXPECT_EQ(kernel.type(first_op(kernel.body, ir::Opcode::wgmma).operands[0]), ir::vector_type(DType::e5m2, 16));
 }
 
@@ -230,6 +234,20 @@ TEST(HopperMatmulKernels, AssembleWithoutSpillsOrSerialisedDots) {
     EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
     EXPECT_THAT(log, testing::Not(testing::ContainsRegex("serialized|injected|ignored|warning")));
   }
+}
+
+TEST(MatmulWorkspaceKernels, HoldTheScratchMemory) {
+  Product product({.m = 2, .n = 8, .k = 1024});
+  product.options.device = "sim:sm_80";
+  const std::int64_t bytes =
+      matmul_workspace_bytes(product.x, product.weights, product.scales, product.out, product.options);
+  std::vector<char> memory(bytes + 1, 'a');
+  product.options.workspace = Tensor::dense(&memory.at(1), DType::u8, {bytes - 1});
+  EXPECT_THAT([&] { product.run("sim:sm_80"); },
+              testing::ThrowsMessage<ArgumentError>(HasSubstr("workspace must have at least")));
+  product.options.workspace->shape[0] = bytes;
+  product.expect_right("sim:sm_80");
+  EXPECT_THAT(memory, testing::Contains(testing::Ne('a')));
 }
 
 template <typename Exception = ArgumentError>

@@ -85,8 +85,8 @@ class Vectoriser {
       case Opcode::store: return store(op);
       case Opcode::dot: return dot(op, scope);
       case Opcode::unpack: {
-        const StoredTile codes = tiles_.row_major(op.operands[0]);
-        return unpack(loops_, codes, tiles_.reader(op.operands[1]), tiles_.place(op, op.result()));
+        const ScaledCodes source = scaled_codes(op);
+        return source.unpack_to(tiles_.place(op, op.result()));
       }
       case Opcode::reduce:
         return reduce(loops_, ir::opcode_named(op.attributes.text("combine")).value_or(Opcode::add),
@@ -134,12 +134,24 @@ class Vectoriser {
     Window(loops_, op.operands[0], starts(op), type(op.operands.back())).store(tile);
   }
 
+  ScaledCodes scaled_codes(const Op& unpack) {
+    return {loops_, tiles_.row_major(unpack.operands[0]), tiles_.reader(unpack.operands[1]), type(unpack.result())};
+  }
+
   void dot(const Op& op, Scope& scope) {
     for (const Value tile : {op.operands[0], op.operands[1], op.result()}) {
       require(type(tile).element != DType::f64, "a dot on the CPU cannot be of f64");
     }
-    Dot dot{tiles_.in_memory(op.operands[0]), tiles_.in_memory(op.operands[1])};
-    if (dot.b.column_major) dot.a = tiles_.row_major(op.operands[0]);
+    Dot dot{tiles_.in_memory(op.operands[0])};
+    const Op* turned = plan_.fused(op.operands[1]);
+    const Op* source =
+        turned != nullptr && turned->code == Opcode::transpose ? plan_.fused(turned->operands[0]) : nullptr;
+    if (source != nullptr && source->code == Opcode::unpack) {
+      dot.computed_b = scaled_codes(*source).as_factor();
+    } else {
+      dot.b = tiles_.in_memory(op.operands[1]);
+    }
+    if (dot.computed_b || dot.b.column_major) dot.a = tiles_.row_major(op.operands[0]);
 
     std::set<Value> overwritable;
     if (op.operands.size() > 2) {

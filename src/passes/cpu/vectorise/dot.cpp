@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "support/integers.h"
 
@@ -141,6 +142,34 @@ Value inner_products(Loops& loops, const Dot& dot, const Index& row, const Index
   return sum_each(loops, sums);
 }
 
+/// The same with a computed b. There are too few rows and strips to spread other work over, so the depth is cut up too.
+Value computed_products(Loops& loops, const Dot& dot, const ComputedFactor& b, const Index& row, const Index& left,
+                        int count, const std::function<void(const Index&, int)>& meanwhile) {
+  const int lanes = loops.lanes();
+  const int steps = dot.a.columns / b.run;
+  const int parts = std::gcd(steps, 16);
+  const auto add_run = [&](const Index& step, Values sums) {
+    Values a;
+    for (int first = 0; first < b.run; first += lanes) {
+      a.push_back(loops.pick({loops.read_vector(dot.a.buffer, dot.a.at(row, step * b.run + first))}, b.order));
+    }
+    for (int column = 0; column < count; ++column) {
+      const Values vectors = b.vectors(step, left + column);
+      for (int at = 0; at < length(a); ++at) sums[column] = add_product(loops, a[at], vectors[at], sums[column]);
+    }
+    return sums;
+  };
+  const Value zero = loops.constant(loops.vector(DType::f32), 0);
+  Values sums = loops.repeat(parts, Values(count, zero), [&](const Index& part, const Values& so_far) {
+    meanwhile(part, parts);
+    return loops.repeat(steps / parts, so_far, [&](const Index& step, const Values& before) {
+      return add_run(part * (steps / parts) + step, before);
+    });
+  });
+  sums.resize(lanes, zero);
+  return sum_each(loops, sums);
+}
+
 void multiply_by_inner_products(Loops& loops, const Dot& dot) {
   const int lanes = loops.lanes();
   const int rows = dot.result.rows;
@@ -148,9 +177,14 @@ void multiply_by_inner_products(Loops& loops, const Dot& dot) {
   const auto multiply_strip = [&](const Index& strip, int count) {
     const Index left = strip * lanes;
     loops.repeat(rows, [&](const Index& row) {
-      if (count == lanes) dot.meanwhile(strip * rows + row, strips * rows);
-      const Value sums =
-          loops.apply(Opcode::add, {inner_products(loops, dot, row, left, count), dot.initial(row, left)});
+      const auto meanwhile = [&](const Index& part, int parts) {
+        if (count == lanes) dot.meanwhile((strip * rows + row) * parts + part, strips * rows * parts);
+      };
+      if (!dot.computed_b) meanwhile(0, 1);
+      const Value products = dot.computed_b
+                                 ? computed_products(loops, dot, *dot.computed_b, row, left, count, meanwhile)
+                                 : inner_products(loops, dot, row, left, count);
+      const Value sums = loops.apply(Opcode::add, {products, dot.initial(row, left)});
       loops.write(dot.result.buffer, dot.result.at(row, left), sums);
     });
   };
@@ -161,7 +195,7 @@ void multiply_by_inner_products(Loops& loops, const Dot& dot) {
 }  // namespace
 
 void multiply(Loops& loops, const Dot& dot) {
-  if (dot.b.column_major) {
+  if (dot.computed_b || dot.b.column_major) {
     multiply_by_inner_products(loops, dot);
   } else {
     multiply_by_outer_products(loops, dot);

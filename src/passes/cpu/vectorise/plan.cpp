@@ -63,6 +63,18 @@ class FusionChooser {
     return use.operand == 0 || (use.operand == 1 && sums_along_vectors(left[0], left[1], lanes_));
   }
 
+  /// Whether the tile's only use is, transposed, as the right factor of a dot with few rows.
+  [[nodiscard]] bool feeds_a_short_dot(const Op& op, const ir::Block& block) const {
+    const auto only_use = [&](const Op& of, Opcode code) {
+      const std::vector<Use>& uses = uses_[of.result().id];
+      return uses.size() == 1 && uses[0].block == &block && uses[0].op->code == code ? uses.data() : nullptr;
+    };
+    const Use* turned = only_use(op, Opcode::transpose);
+    const Use* use = turned != nullptr ? only_use(*turned->op, Opcode::dot) : nullptr;
+    return use != nullptr && use->operand == 1 && takes_column_major(*use) &&
+           unpacks_on_the_way(kernel_.type(use->op->operands[0]).shape[0]);
+  }
+
   [[nodiscard]] bool fuses(const Op& op, const ir::Block& block) const {
     const std::vector<Use>& uses = uses_[op.result().id];
     switch (op.code) {
@@ -72,6 +84,7 @@ class FusionChooser {
       case Opcode::in_registers: return true;
       case Opcode::transpose:
         return std::all_of(uses.begin(), uses.end(), [&](const Use& use) { return takes_column_major(use); });
+      case Opcode::unpack: return feeds_a_short_dot(op, block);
       default:
         return ir::is_elementwise(op.code) && uses.size() == 1 && uses[0].block == &block && streams(*uses[0].op);
     }

@@ -30,7 +30,9 @@ Values transpose_square(Loops& loops, Values rows) {
 }  // namespace
 
 Window::Window(Loops& loops, Value tensor, const Values& starts, const ir::Type& tile)
-    : loops_(&loops), tensor_(tensor), extents_(tile.shape) {
+    : loops_(&loops), tensor_(tensor), extents_(tile.shape), run_(loops.lanes()) {
+  // Bytes are held as they are, so they can fill a whole register.
+  if (tile.element == DType::u8 && tile.shape[1] % loops.target().vector_bytes == 0) run_ = loops.target().vector_bytes;
   const auto property = [&](Opcode code, DType element, int axis) {
     return Index(loops, loops.value(code, ir::scalar_type(element), {tensor}, {{"axis", std::int64_t{axis}}}));
   };
@@ -51,7 +53,7 @@ Window::Window(Loops& loops, Value tensor, const Values& starts, const ir::Type&
     }
     row_stride_ = std::exchange(column_stride_, stride);
   }
-  vectors_ = or_zero(compare(Opcode::equal, columns_.begin, 0), apply(Opcode::divide, columns_.end, loops.lanes()));
+  vectors_ = or_zero(compare(Opcode::equal, columns_.begin, 0), apply(Opcode::divide, columns_.end, run_));
   if (loops.type(tensor).alignment != 0) {
     column_stride_ = 1;
   } else {
@@ -71,16 +73,21 @@ Index Window::or_zero(Value condition, const Index& index) const {
   return {*loops_, loops_->apply(Opcode::select, {condition, index.value(*loops_), loops_->integer(0, DType::i64)})};
 }
 
+Value Window::read(Value memory, const Index& index, bool vector) const {
+  if (!vector) return loops_->read_scalar(memory, index);
+  return loops_->value(Opcode::read, ir::vector_type(loops_->type(memory).element, run_),
+                       {memory, index.value(*loops_)});
+}
+
 void Window::for_each_piece(const StoredTile& tile,
                             const std::function<void(const Index&, const Index&, bool)>& move) const {
-  const int lanes = loops_->lanes();
-  const Index first_scalar = apply(Opcode::maximum, columns_.begin, vectors_ * lanes);
+  const Index first_scalar = apply(Opcode::maximum, columns_.begin, vectors_ * run_);
   loops_->between(rows_.begin, rows_.end, [&](const Index& row) {
     const Index in_tensor = origin_ + row * row_stride_;
     const Index in_tile = tile.at(row, 0);
-    if (tile.columns >= lanes) {
+    if (tile.columns >= run_) {
       loops_->between(0, vectors_, [&](const Index& step) {
-        const Index column = step * lanes;
+        const Index column = step * run_;
         move(in_tensor + column, in_tile + column, true);
       });
     }
@@ -98,14 +105,14 @@ void Window::load(const StoredTile& tile) const {
   loops_->if_then(compare(Opcode::not_equal, loaded, std::int64_t{tile.rows} * round_up(tile.columns, loops_->lanes())),
                   [&] { loops_->fill_with_zeros(tile); });
   for_each_piece(tile, [&](const Index& in_tensor, const Index& in_tile, bool vector) {
-    const Value data = vector ? loops_->read_vector(tensor_, in_tensor) : loops_->read_scalar(tensor_, in_tensor);
+    const Value data = read(tensor_, in_tensor, vector);
     loops_->write(tile.buffer, in_tile, loops_->convert(data, loops_->type(tile.buffer).element));
   });
 }
 
 void Window::store(const StoredTile& tile) const {
   for_each_piece(tile, [&](const Index& in_tensor, const Index& in_tile, bool vector) {
-    const Value data = vector ? loops_->read_vector(tile.buffer, in_tile) : loops_->read_scalar(tile.buffer, in_tile);
+    const Value data = read(tile.buffer, in_tile, vector);
     loops_->write(tensor_, in_tensor, loops_->convert(data, loops_->type(tensor_).element));
   });
 }

@@ -26,6 +26,7 @@ class Window {
   [[nodiscard]] Index apply(ir::Opcode code, const Index& left, const Index& right) const;
   [[nodiscard]] ir::Value compare(ir::Opcode code, const Index& left, const Index& right) const;
   [[nodiscard]] Index or_zero(ir::Value condition, const Index& index) const;
+  [[nodiscard]] ir::Value read(ir::Value memory, const Index& index, bool vector) const;
   /// Calls `move` for each piece inside the tensor: vectors as far as a row has them, and then scalars.
   void for_each_piece(const StoredTile& tile,
                       const std::function<void(const Index& in_tensor, const Index& in_tile, bool vector)>& move) const;
@@ -33,6 +34,7 @@ class Window {
   Loops* loops_;
   ir::Value tensor_;
   ir::Shape extents_;
+  int run_;  ///< Elements that move together.
   Index origin_ = 0;
   Index row_stride_ = 0;
   Index column_stride_ = 0;
