@@ -46,8 +46,9 @@ class GpuPrinter : public Printer {
   /// Null for an argument.
   [[nodiscard]] const ir::Op* definition(ir::Value value) const { return definitions_[value.id]; }
 
- private:
   void print_op(const ir::Op& op) override;
+
+ private:
   [[nodiscard]] std::string declaration(const ir::Type& type, std::string_view variable) const override;
   [[nodiscard]] std::string float_literal(double number, DType element) const override;
   void assign(std::string_view variable, ir::Value value) override;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <set>
 
 #include "emit/dialects.h"
 #include "emit/gpu_printer.h"
@@ -15,6 +17,24 @@ namespace {
 
 using namespace ir;
 
+bool meets(const Op& op) {
+  return any_within(op, [](const Op& at) { return at.code == Opcode::sync_threads; });
+}
+
+bool is_meeting_loop(const Op& op) { return (op.code == Opcode::for_range || op.code == Opcode::while_loop) && meets(op); }
+
+/// What the main loops use: the innermost of those in which the block meets.
+std::set<Value> used_in_main_loops(const Kernel& kernel) {
+  std::set<Value> used;
+  walk(kernel.body, [&](const Op& op) {
+    if (!is_meeting_loop(op) || any_within(op, [&](const Op& at) { return &at != &op && is_meeting_loop(at); })) return;
+    walk(op.regions[0], [&](const Op& at) { used.insert(at.operands.begin(), at.operands.end()); });
+  });
+  return used;
+}
+
+/// clang reads every argument at the start, and there are too many for the scalar registers. So those that no main loop
+/// needs are read where they are used, through a pointer that each barrier makes new.
 class HipPrinter : public GpuPrinter {
  public:
   HipPrinter(const Kernel& kernel, const target::Target& target) : GpuPrinter(kernel), target_(target) {}
@@ -27,6 +47,23 @@ class HipPrinter : public GpuPrinter {
                      threads(), kernel().name, fmt::join(parameters(), ",\n    ")));
     line("__attribute__((shared, aligned(16))) char shared[{}];",
          std::max(kernel().attributes.count("shared_bytes"), 1));
+
+    const Words fields = parameters();
+    Words names;
+    for (const Value argument : kernel().body.arguments) {
+      in_memory_[argument] = "arguments->" + names.emplace_back(name(argument));
+      if (!held_.contains(argument)) set_name(argument, in_memory_.at(argument));
+    }
+    write("struct Arguments {");
+    for (const std::string& field : fields) line("  {};", field);
+    line("}} const given{{{}}};", fmt::join(names, ", "));
+    write("auto* arguments = in_memory(given);");
+  }
+
+  void print_op(const Op& op) override {
+    if ((op.code != Opcode::size && op.code != Opcode::stride) || held_.contains(op.result())) return GpuPrinter::print_op(op);
+    set_name(op.result(), fmt::format("{}({}.{}s[{}])", op.code == Opcode::size ? "int" : "i64", in_memory_.at(op.operands[0]),
+                                      info(op.code).name, op.attributes.count("axis")));
   }
 
   [[nodiscard]] std::string shared_pointer(int offset) const override {
@@ -55,7 +92,7 @@ class HipPrinter : public GpuPrinter {
       case Opcode::sync_warp: return write("sync_warp();");
       case Opcode::sync_threads:
         ensure(op.attributes.count("threads") == threads(), "on AMD only the whole block can meet");
-        return write("sync_threads();");
+        return write("sync_threads(); arguments = in_memory(given);");
       case Opcode::atomic_add:
         return define(op.result(),
                       atomic(op, "add", op.attributes.count_or("relaxed", 0) != 0 ? "RELAXED" : "ACQ_REL"));
@@ -109,6 +146,8 @@ class HipPrinter : public GpuPrinter {
   }
 
   const target::Target& target_;
+  std::set<Value> held_ = used_in_main_loops(kernel());
+  std::map<Value, std::string> in_memory_;  ///< By argument.
 };
 
 }  // namespace

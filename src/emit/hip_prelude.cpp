@@ -26,6 +26,17 @@ VECTOR(half2, _Float16, 2); VECTOR(bfloat2, __bf16, 2);
 
 template <typename Element, int rank> struct Tensor { Element* data; i64 sizes[rank], strides[rank]; };
 
+// Where the launch put the kernel's arguments. The compiler cannot tell that it is always the same place.
+template <typename Arguments> INLINE auto* in_memory(const Arguments& given) {
+#ifdef __AMDGCN__
+  auto* place = (const __attribute__((address_space(4))) Arguments*)__builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(place));
+  return place;
+#else
+  return &given;
+#endif
+}
+
 template <typename To, typename From> INLINE To as(From x) { return __builtin_bit_cast(To, x); }
 INLINE float __uint_as_float(u32 x) { return as<float>(x); }
 INLINE u32 __float_as_uint(float x) { return as<u32>(x); }

@@ -272,7 +272,11 @@ TEST_P(AssembledForAmdKernels, HeadsOf128HaveTallTilesAndWideReads) {
   EXPECT_GE(table_row(GetParam(), head_of(128), 1).queries, 64);
   const AttentionSchedule schedule = table_row(GetParam(), head_of(128));
   EXPECT_GE(schedule.queries, 64);
-  const std::vector<std::string> loop = loop_over_keys(assemble(head_of(128), schedule));
+  AttentionProblem causal = head_of(128, DType::bf16);
+  causal.causal = true;
+  const std::string assembly = assemble(causal, schedule);
+  EXPECT_TRUE(assembly.find(".sgpr_spill_count: 0\n") != std::string::npos);
+  const std::vector<std::string> loop = loop_over_keys(assembly);
   int reads = 0;
   for (const std::string& instruction : loop) {
     if (!instruction.starts_with("ds_load") && !instruction.starts_with("ds_read")) continue;
