@@ -21,7 +21,9 @@ bool meets(const Op& op) {
   return any_within(op, [](const Op& at) { return at.code == Opcode::sync_threads; });
 }
 
-bool is_meeting_loop(const Op& op) { return (op.code == Opcode::for_range || op.code == Opcode::while_loop) && meets(op); }
+bool is_meeting_loop(const Op& op) {
+  return (op.code == Opcode::for_range || op.code == Opcode::while_loop) && meets(op);
+}
 
 /// What the main loops use: the innermost of those in which the block meets.
 std::set<Value> used_in_main_loops(const Kernel& kernel) {
@@ -61,9 +63,10 @@ class HipPrinter : public GpuPrinter {
   }
 
   void print_op(const Op& op) override {
-    if ((op.code != Opcode::size && op.code != Opcode::stride) || held_.contains(op.result())) return GpuPrinter::print_op(op);
-    set_name(op.result(), fmt::format("{}({}.{}s[{}])", op.code == Opcode::size ? "int" : "i64", in_memory_.at(op.operands[0]),
-                                      info(op.code).name, op.attributes.count("axis")));
+    if ((op.code != Opcode::size && op.code != Opcode::stride) || held_.contains(op.result()))
+      return GpuPrinter::print_op(op);
+    set_name(op.result(), fmt::format("{}({}.{}s[{}])", op.code == Opcode::size ? "int" : "i64",
+                                      in_memory_.at(op.operands[0]), info(op.code).name, op.attributes.count("axis")));
   }
 
   [[nodiscard]] std::string shared_pointer(int offset) const override {
