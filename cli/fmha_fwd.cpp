@@ -28,13 +28,12 @@ std::string bias_name(const Request& request) {
 
 std::string heading(const Request& request) {
   const auto first = [&](const fmha::Lengths& lengths) { return (request.group ? lengths.real : lengths.allotted)[0]; };
-  const bool padded = request.group && request.keys.real != request.keys.allotted;
   return fmt::format(
       "[{}|{}|{}] b:{}, h:{}/{}, s:{}/{}{}, d:{}/{}, scale_s:{:g}, bias:{}, p_drop:{:g}, lse:{:d}, qscale:{}, mask:{}, "
       "v:{}",
       request.precision, request.group ? "group" : "batch", layout_name(request), request.batch, request.heads,
       request.kv_heads, first(request.queries), first(request.keys),
-      padded ? fmt::format("({})", request.keys.allotted[0]) : "", request.dim, request.dim_v, *request.options.scale,
+      request.keys.padding_given ? fmt::format("({})", request.keys.allotted[0]) : "", request.dim, request.dim_v, *request.options.scale,
       bias_name(request), request.options.dropout, request.lse,
       std::array{"n", "pt", "ph"}[static_cast<int>(request.scales)], request.mask_name,
       request.v_column_major ? 'c' : 'r');

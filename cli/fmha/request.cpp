@@ -140,10 +140,11 @@ class Values {
 Lengths padded(const Values& values, bool group, std::vector<std::int64_t> given, std::string_view pad_key,
                std::string_view real_key) {
   const std::string_view other_key = group ? real_key : pad_key;
-  require(values.text(other_key).empty() || values.text(other_key) == "-1", "-{} needs -mode={}", other_key,
+  const auto is_given = [&](std::string_view key) { return !values.text(key).empty() && values.text(key) != "-1"; };
+  require(!is_given(other_key), "-{} needs -mode={}", other_key,
           group ? 0 : 1);
   if (!group) std::fill(given.begin(), given.end(), given.front());
-  Lengths lengths{values.lengths(real_key, given), values.lengths(pad_key, given)};
+  Lengths lengths{values.lengths(real_key, given), values.lengths(pad_key, given), is_given(pad_key)};
   for (std::size_t index = 0; index < given.size(); ++index) {
     require(lengths.real[index] <= lengths.allotted[index], "-{} leaves sequence {} only {} rows for its {} tokens",
             group ? pad_key : real_key, index, lengths.allotted[index], lengths.real[index]);
@@ -222,7 +223,7 @@ void read_options(const Values& values, Request& request) {
   options.layout = TensorLayout::bhsd;
   const double scale = values.real("scale_s");
   options.scale = scale == 0 ? 1 / std::sqrt(static_cast<double>(request.dim)) : scale;
-  if (const double cap = values.real("logits_soft_cap"); cap > 0) options.softcap = cap;
+  if (const double cap = values.real("logits_soft_cap"); cap > 0 || std::isnan(cap)) options.softcap = cap;
   options.dropout = values.real("p_drop");
   options.seed =
       std::bit_cast<std::int64_t>(values.bits("drop_seed") + values.bits("drop_offset") * 0x9e3779b97f4a7c15U);

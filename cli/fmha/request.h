@@ -17,6 +17,7 @@ enum class Scales : std::uint8_t { none, per_tensor, per_head };
 struct Lengths {
   std::vector<std::int64_t> real;
   std::vector<std::int64_t> allotted;  ///< With its padding.
+  bool padding_given = false;
 };
 
 struct Request {

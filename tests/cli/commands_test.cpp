@@ -191,6 +191,7 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln fmha-fwd -b 2", "-key=value"},
       {"warpkiln fmha-fwd -mask=b:1", "-mask must be"},
       {"warpkiln fmha-fwd -bias=e:3", "-bias must be"},
+      {"warpkiln fmha-fwd -s=9 -logits_soft_cap=nan", "softcap must be"},
       {"warpkiln fmha-fwd -s=-1", "-s must be from 1"},
       {"warpkiln fmha-fwd -h_k=3", "multiple of -h_k"},
       {"warpkiln fmha-fwd -prec=mxfp8", "is not supported"},
@@ -376,6 +377,7 @@ TEST_F(Commands, FmhaFwdPrintsItsLine) {
       ContainsRegex(R"(group\|bshd-bhsd.* s:9/20\(24\),.* mask:b\(2:2\), v:c, .*valid:y)"));
   EXPECT_THAT(output_of(small + "-s=9 -q_eff_lens=4 -kv_eff_lens=9,5 -mask=2 -init=ui -json=1"), HasSubstr("valid:y"));
   EXPECT_THAT(read("fmha_fwd.json"), HasSubstr("\"valid\": true"));
+  EXPECT_THAT(output_of(small + "-mode=1 -s=9 -s_kpad=9 -v=0"), HasSubstr("s:9/9(9),"));
   EXPECT_THAT(output_of(small + "-s=9 -s_k=0 -v=0"), Not(HasSubstr("valid")));
   EXPECT_THAT(output_of(small + "-b=2 -s=40 -prec=fp8 -qscale=ph -init=3"),
               testing::ContainsRegex("qscale:ph.*valid:y"));
