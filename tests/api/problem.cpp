@@ -187,7 +187,6 @@ testing::AssertionResult Problem::is_right() const {
   return testing::AssertionResult(accuracy.within_bounds) << reference::describe(accuracy);
 }
 
-bool is_full_run() { return environment("WARPKILN_TEST_FULL") == "1"; }
 
 std::vector<std::string> OnEveryDevice::names() {
   std::vector<std::string> all{"cpu", "sim:sm_90a", "sim:sm_80", "cuda"};

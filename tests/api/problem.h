@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "warpkiln/warpkiln.h"
+#include "support/suite.h"
 
 namespace warpkiln::test {
 
@@ -102,8 +103,6 @@ struct Problem {
   Buffer q, k, v, out, lse;
 };
 
-/// Whether the long suites are wanted.
-bool is_full_run();
 
 /// A test that is run on the CPU, on the simulator for each family of GPU, and on a GPU if there is one.
 class OnEveryDevice : public testing::TestWithParam<std::string> {

@@ -15,6 +15,7 @@
 #include "sim/simulator.h"
 #include "support/launch.h"
 #include "support/process.h"
+#include "support/suite.h"
 
 namespace warpkiln::test {
 namespace {
@@ -84,12 +85,11 @@ std::vector<double> multiply_scaled(runtime::Device& device, DType dtype) {
 class HipSourceKernels : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (const std::string reason = runtime::missing_compiler(chip()); !reason.empty()) GTEST_SKIP() << reason;
+    SKIP_IF_MISSING(runtime::missing_compiler(chip()));
   }
 
   static const target::Target& chip() { return target::named(GetParam()); }
   static runtime::Device& simulator() { return runtime::device_named("sim:" + GetParam()); }
-  static bool is_full_run() { return environment("WARPKILN_TEST_FULL") == "1"; }
 };
 
 TEST_P(HipSourceKernels, AttendAsTheSimulatorDoes) {
@@ -151,7 +151,7 @@ INSTANTIATE_TEST_SUITE_P(, HipSourceKernels, testing::Values("gfx1100", "gfx1201
 
 TEST(HipSlipKernels, AreCaught) {
   const target::Target& chip = target::named("gfx1250");
-  if (const std::string reason = runtime::missing_compiler(chip); !reason.empty()) GTEST_SKIP() << reason;
+  SKIP_IF_MISSING(runtime::missing_compiler(chip));
   const HostVariant variant{DType::f16, 32, false};
   const std::vector<double> right = attend(runtime::device_named("sim:gfx1250"), variant);
   for (const auto& [old_text, new_text] : {std::pair<std::string, std::string>{"2u << 30", "1u << 30"},

@@ -10,6 +10,7 @@
 #include "runtime/compile.h"
 #include "support/launch.h"
 #include "support/ops.h"
+#include "support/suite.h"
 
 namespace warpkiln::test {
 namespace {
@@ -116,7 +117,7 @@ TEST(Fp8DotKernels, AreRightInOtherShapesTypesAndSchedules) {
 TEST(Fp8DotKernels, Assemble) {
   for (const char* name : {"sm_90a", "sm_80"}) {
     const target::Target& target = target::named(name);
-    if (const std::string reason = runtime::missing_compiler(target); !reason.empty()) GTEST_SKIP() << reason;
+    SKIP_IF_MISSING(runtime::missing_compiler(target));
     for (const Chain& chain : {Chain{.c_transposed = true}, Chain{.dtype = DType::e5m2}}) {
       const std::string log = runtime::compile(chain.kernel(), target).log;
       EXPECT_EQ(log.find("serialized"), std::string::npos) << log;

@@ -12,6 +12,7 @@
 #include "runtime/compile.h"
 #include "support/integers.h"
 #include "warpkiln/error.h"
+#include "support/suite.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -47,7 +48,7 @@ std::vector<AttentionProblem> problems(DType dtype, bool causal) {
 
 /// A full run has each in both types, with and without a mask. In a quick one, those take turns.
 std::vector<Variant> variants() {
-  const bool full = std::getenv("WARPKILN_TEST_FULL") != nullptr;
+  const bool full = test::is_full_run();
   std::vector<Variant> found;
   std::set<std::string> seen;
   for (int row = 0; row < length(problems(DType::f16, true)); ++row) {
@@ -74,10 +75,7 @@ class Assembled : public testing::TestWithParam<Variant> {};
 
 TEST_P(Assembled, KeepsItsDotsInFlightAndItsValuesInRegisters) {
   const target::Target& target = target::named(GetParam().target);
-  if (const std::string reason = runtime::missing_compiler(target); !reason.empty()) {
-    ASSERT_EQ(std::getenv("CI"), nullptr) << reason;
-    GTEST_SKIP() << reason;
-  }
+  SKIP_IF_MISSING(runtime::missing_compiler(target));
   const std::string log = runtime::compile(attention_kernel(GetParam().problem, GetParam().schedule), target).log;
   for (const char* complaint : {"serialized", "injected", "ignored", "warning"})
     EXPECT_THAT(log, Not(HasSubstr(complaint)));

@@ -13,6 +13,7 @@
 #include "passes/pipeline.h"
 #include "random/program.h"
 #include "warpkiln/error.h"
+#include "support/suite.h"
 
 namespace warpkiln::test {
 namespace {
@@ -22,11 +23,10 @@ std::string from_environment(const char* name, const std::string& otherwise) {
   return value != nullptr && *value != 0 ? value : otherwise;
 }
 
-bool is_full() { return from_environment("WARPKILN_TEST_FULL", "0") == "1"; }
 bool is_amd(const std::string& device) { return device.starts_with("sim:gfx"); }
 
 std::vector<unsigned> seeds() {
-  const std::string range = from_environment("WARPKILN_RANDOM_SEEDS", is_full() ? "0-2999" : "0-199");
+  const std::string range = from_environment("WARPKILN_RANDOM_SEEDS", is_full_run() ? "0-2999" : "0-199");
   const unsigned long last = std::stoul(range.substr(range.find('-') + 1));
   std::vector<unsigned> all;
   for (unsigned long seed = std::stoul(range); seed <= last; ++seed) all.push_back(static_cast<unsigned>(seed));
@@ -41,7 +41,7 @@ std::vector<std::string> devices(unsigned seed) {
   if (!names.empty()) return names;
   unsigned turn = 0;
   for (const std::string& name : simulated_devices()) {
-    if (!is_amd(name) || is_full() || turn++ == seed % 8) names.push_back(name);
+    if (!is_amd(name) || is_full_run() || turn++ == seed % 8) names.push_back(name);
   }
   return names;
 }

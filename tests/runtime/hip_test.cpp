@@ -14,6 +14,7 @@
 #include "runtime/hip_driver.h"
 #include "runtime/stand_in_hip.h"
 #include "warpkiln/attention.h"
+#include "support/suite.h"
 
 namespace warpkiln::testing {
 namespace {
@@ -27,7 +28,7 @@ const target::Target& cdna3() { return target::named("gfx942"); }
 class HipClang : public RuntimeTest {
  protected:
   void SetUp() override {
-    if (const std::string reason = runtime::missing_compiler(cdna3()); !reason.empty()) GTEST_SKIP() << reason;
+    SKIP_IF_MISSING(runtime::missing_compiler(cdna3()));
   }
 };
 
@@ -58,7 +59,7 @@ class Hip : public HipClang {
     HipClang::SetUp();
     const std::string library = STAND_IN_HIP;
     void* state = dlsym(dlopen(library.c_str(), RTLD_NOW), "stand_in");
-    if (state == nullptr) GTEST_SKIP() << "the stand-in runtime was built without hip_runtime_api.h";
+    SKIP_IF_MISSING(state == nullptr ? "the stand-in runtime was built without hip_runtime_api.h" : "");
     hip = reinterpret_cast<StandInHip* (*)()>(state)();
     *hip = {};
     set("WARPKILN_HIP_RUNTIME", library);

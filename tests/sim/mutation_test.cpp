@@ -24,6 +24,7 @@
 #include "sim/spare_ops.h"
 #include "sim/violation.h"
 #include "support/process.h"
+#include "support/suite.h"
 
 namespace warpkiln::sim {
 namespace {
@@ -262,7 +263,7 @@ TEST_P(Mutants, AreCaught) {
       }
     }
     ASSERT_FALSE(chosen.empty());
-    if (environment("WARPKILN_TEST_FULL") != "1") {
+    if (!test::is_full_run()) {
       std::shuffle(chosen.begin(), chosen.end(), random);
       chosen.resize(std::min(length(chosen), breaks_order ? 8 : 3));
     }

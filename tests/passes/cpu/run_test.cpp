@@ -23,6 +23,7 @@
 #include "runtime/signature.h"
 #include "sim/interpreter.h"
 #include "support/integers.h"
+#include "support/suite.h"
 
 namespace warpkiln::passes {
 namespace {
@@ -113,7 +114,7 @@ class OnHost : public testing::TestWithParam<int> {
 INSTANTIATE_TEST_SUITE_P(VectorBytes, OnHost, testing::Values(16, 32, 64));
 
 TEST_P(OnHost, RandomProgramsAreExact) {
-  const int programs = std::getenv("WARPKILN_TEST_FULL") != nullptr ? 60 : 4;
+  const int programs = test::is_full_run() ? 60 : 4;
   for (int program = 0; program < programs; ++program) {
     const int seed = GetParam() * 1000 + program;
     SCOPED_TRACE(seed);
