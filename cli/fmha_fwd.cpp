@@ -33,8 +33,8 @@ std::string heading(const Request& request) {
       "v:{}",
       request.precision, request.group ? "group" : "batch", layout_name(request), request.batch, request.heads,
       request.kv_heads, first(request.queries), first(request.keys),
-      request.keys.padding_given ? fmt::format("({})", request.keys.allotted[0]) : "", request.dim, request.dim_v, *request.options.scale,
-      bias_name(request), request.options.dropout, request.lse,
+      request.keys.padding_given ? fmt::format("({})", request.keys.allotted[0]) : "", request.dim, request.dim_v,
+      *request.options.scale, bias_name(request), request.options.dropout, request.lse,
       std::array{"n", "pt", "ph"}[static_cast<int>(request.scales)], request.mask_name,
       request.v_column_major ? 'c' : 'r');
 }

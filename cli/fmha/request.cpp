@@ -141,8 +141,7 @@ Lengths padded(const Values& values, bool group, std::vector<std::int64_t> given
                std::string_view real_key) {
   const std::string_view other_key = group ? real_key : pad_key;
   const auto is_given = [&](std::string_view key) { return !values.text(key).empty() && values.text(key) != "-1"; };
-  require(!is_given(other_key), "-{} needs -mode={}", other_key,
-          group ? 0 : 1);
+  require(!is_given(other_key), "-{} needs -mode={}", other_key, group ? 0 : 1);
   if (!group) std::fill(given.begin(), given.end(), given.front());
   Lengths lengths{values.lengths(real_key, given), values.lengths(pad_key, given), is_given(pad_key)};
   for (std::size_t index = 0; index < given.size(); ++index) {

@@ -187,7 +187,6 @@ testing::AssertionResult Problem::is_right() const {
   return testing::AssertionResult(accuracy.within_bounds) << reference::describe(accuracy);
 }
 
-
 std::vector<std::string> OnEveryDevice::names() {
   std::vector<std::string> all{"cpu", "sim:sm_90a", "sim:sm_80", "cuda"};
   if (is_full_run()) all.insert(all.end(), {"sim:gfx1100", "sim:gfx1201", "sim:gfx942", "sim:gfx1250"});

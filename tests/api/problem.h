@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "warpkiln/warpkiln.h"
 #include "support/suite.h"
+#include "warpkiln/warpkiln.h"
 
 namespace warpkiln::test {
 
@@ -102,7 +102,6 @@ struct Problem {
   AttentionOptions options;
   Buffer q, k, v, out, lse;
 };
-
 
 /// A test that is run on the CPU, on the simulator for each family of GPU, and on a GPU if there is one.
 class OnEveryDevice : public testing::TestWithParam<std::string> {

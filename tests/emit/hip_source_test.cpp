@@ -84,9 +84,7 @@ std::vector<double> multiply_scaled(runtime::Device& device, DType dtype) {
 
 class HipSourceKernels : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    SKIP_IF_MISSING(runtime::missing_compiler(chip()));
-  }
+  void SetUp() override { SKIP_IF_MISSING(runtime::missing_compiler(chip())); }
 
   static const target::Target& chip() { return target::named(GetParam()); }
   static runtime::Device& simulator() { return runtime::device_named("sim:" + GetParam()); }

@@ -11,8 +11,8 @@
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/integers.h"
-#include "warpkiln/error.h"
 #include "support/suite.h"
+#include "warpkiln/error.h"
 
 namespace warpkiln::kernels {
 namespace {

@@ -12,8 +12,8 @@
 #include "ir/text.h"
 #include "passes/pipeline.h"
 #include "random/program.h"
-#include "warpkiln/error.h"
 #include "support/suite.h"
+#include "warpkiln/error.h"
 
 namespace warpkiln::test {
 namespace {

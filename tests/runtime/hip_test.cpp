@@ -13,8 +13,8 @@
 #include "runtime/fixture.h"
 #include "runtime/hip_driver.h"
 #include "runtime/stand_in_hip.h"
-#include "warpkiln/attention.h"
 #include "support/suite.h"
+#include "warpkiln/attention.h"
 
 namespace warpkiln::testing {
 namespace {
@@ -27,9 +27,7 @@ const target::Target& cdna3() { return target::named("gfx942"); }
 
 class HipClang : public RuntimeTest {
  protected:
-  void SetUp() override {
-    SKIP_IF_MISSING(runtime::missing_compiler(cdna3()));
-  }
+  void SetUp() override { SKIP_IF_MISSING(runtime::missing_compiler(cdna3())); }
 };
 
 TEST_F(HipClang, GivesACodeObjectItsReportAndItsAssembly) {
