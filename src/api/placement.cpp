@@ -41,8 +41,11 @@ runtime::Device& device_for(Location data, std::string_view name) {
 Location location_of(const runtime::Device& device) {
   if (device.uses_host_memory()) return {};
   const std::string& name = device.name();
-  return {.memory = name.starts_with(kind_of_gpu(Memory::hip)) ? Memory::hip : Memory::cuda,
-          .index = std::stoi(name.substr(name.find(':') + 1))};
+  Location location{.memory = Memory::cuda, .index = std::stoi(name.substr(name.find(':') + 1))};
+  for (const Memory memory : {Memory::hip, Memory::vulkan}) {
+    if (name.starts_with(kind_of_gpu(memory))) location.memory = memory;
+  }
+  return location;
 }
 
 bool is_within_reach(const runtime::Device& device, std::string_view name, const Tensor& tensor) {

@@ -12,7 +12,10 @@ namespace warpkiln::api {
 /// As "[2, 128, 8, 64]".
 std::string shape_text(const Tensor& tensor);
 /// How the names of the devices with this memory begin.
-inline std::string_view kind_of_gpu(Memory memory) { return memory == Memory::hip ? "hip" : "cuda"; }
+inline std::string_view kind_of_gpu(Memory memory) {
+  if (memory == Memory::vulkan) return "vulkan";
+  return memory == Memory::hip ? "hip" : "cuda";
+}
 /// As "host memory" or "cuda:0".
 std::string location_text(Location location);
 

@@ -21,27 +21,10 @@ using namespace ir;
 bool is_packed(DType element) { return numeric::is_narrow_float(element); }
 int in_register(DType element) { return is_packed(element) ? 32 / numeric::bits(element) : 1; }
 
-/// In registers, where a lone narrow float is the low part of a word, and the rest may be anything.
-std::string_view register_type(DType element) {
-  switch (element) {
-    case DType::f32: return "float";
-    case DType::f16:
-    case DType::bf16:
-    case DType::e4m3:
-    case DType::e5m2: return "u32";
-    case DType::f64: return "double";
-    case DType::u8: return "u8";
-    case DType::i32: return "int";
-    case DType::i64: return "i64";
-    case DType::boolean: return "bool";
-    default: fail<ArgumentError>("values of {} are not built yet on GPUs", numeric::name(element));
-  }
-}
-
 std::string_view memory_type(DType element) {
   if (element == DType::boolean) return "u8";  // Any byte but 0 is true.
   if (is_packed(element)) return numeric::bits(element) == 8 ? "u8" : "u16";
-  return register_type(element);
+  return GpuPrinter::register_type(element);
 }
 
 std::vector<std::string> register_names(const Type& type, std::string_view variable) {
@@ -57,7 +40,7 @@ bool is_one(const Op* op) { return op != nullptr && op->code == Opcode::constant
 std::string wide_type(DType element, int words) {
   if (numeric::bits(element) == 8 && !is_packed(element)) return fmt::format("uchar{}", words);
   const std::string_view base =
-      is_packed(element) ? "uint" : (element == DType::i64 ? "longlong" : register_type(element));
+      is_packed(element) ? "uint" : (element == DType::i64 ? "longlong" : GpuPrinter::register_type(element));
   return fmt::format("{}{}", base, words);
 }
 
@@ -99,6 +82,22 @@ std::string gather_bytes(std::array<Byte, 4> bytes) {
 }
 
 }  // namespace
+
+std::string_view GpuPrinter::register_type(DType element) {
+  switch (element) {
+    case DType::f32: return "float";
+    case DType::f16:
+    case DType::bf16:
+    case DType::e4m3:
+    case DType::e5m2: return "u32";
+    case DType::f64: return "double";
+    case DType::u8: return "u8";
+    case DType::i32: return "int";
+    case DType::i64: return "i64";
+    case DType::boolean: return "bool";
+    default: fail<ArgumentError>("values of {} are not built yet on GPUs", numeric::name(element));
+  }
+}
 
 GpuPrinter::Words GpuPrinter::parameters() {
   Words found;
@@ -242,11 +241,12 @@ void GpuPrinter::print_elementwise(const Op& op) {
     if (is_new) items.push_back(fmt::format("{} = {}", at->second, elementwise(op, operands)));
     results.push_back(at->second);
   }
-  write_list(fmt::format("const {}", register_type(type(op.result()).element)), items, ",");
+  write_list(fmt::format("{} {}", qualifier(type(op.result()).element), register_type(type(op.result()).element)),
+             items, ",");
   aliases_[op.result()] = results;
 }
 
-std::string GpuPrinter::elementwise(const Op& op, const std::vector<std::string>& operands) {
+std::string GpuPrinter::elementwise(const Op& op, const Words& operands) {
   const DType element = type(op.operands.back()).element;
   require(element != DType::f64, "arithmetic in f64 is not built yet on GPUs");
   const bool real = element == DType::f32;
@@ -328,7 +328,7 @@ void GpuPrinter::print_bitcast(const Op& op) {
   };
   define(op.result(), [&](int index) {
     if (to == DType::i64) return fmt::format("u64({}) << 32 | {}", bits(2 * index + 1), bits(2 * index));
-    return to == DType::f32 ? fmt::format("__uint_as_float({})", bits(index)) : bits(index);
+    return fmt::format("{}({})", to == DType::f32 ? "__uint_as_float" : register_type(to), bits(index));
   });
 }
 

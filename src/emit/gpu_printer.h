@@ -1,6 +1,6 @@
-// What CUDA and HIP share. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several times as
-// long over arrays and unrolled loops. Narrow floats lie two or four to a register. Each dialect's prelude defines the
-// same types and small functions.
+// What CUDA, HIP and GLSL share. A vector is a variable for each register, v7_0, v7_1 and so on: NVRTC takes several
+// times as long over arrays and unrolled loops. Narrow floats lie two or four to a register. Each dialect's prelude
+// defines the same types and small functions.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,9 @@ class GpuPrinter : public Printer {
  public:
   using Printer::Printer;
 
+  /// In registers, where a lone narrow float is the low part of a word, and the rest may be anything.
+  static std::string_view register_type(DType element);
+
  protected:
   /// Any op that has to do with the launch, other threads or the chip.
   virtual void print_instruction(const ir::Op& op) = 0;
@@ -24,6 +27,12 @@ class GpuPrinter : public Printer {
   [[nodiscard]] virtual std::string shared_pointer(int offset) const = 0;
 
   using Words = std::vector<std::string>;
+  void print_op(const ir::Op& op) override;
+  /// One register's worth of an elementwise op.
+  virtual std::string elementwise(const ir::Op& op, const Words& operands);
+  /// Comes before the type of an elementwise op's results.
+  [[nodiscard]] virtual std::string_view qualifier(DType /*element*/) const { return "const"; }
+
   /// The names of a value's registers. A scalar has one.
   Words words(ir::Value value);
   /// Defines each register from the expression for its number.
@@ -46,8 +55,6 @@ class GpuPrinter : public Printer {
   /// Null for an argument.
   [[nodiscard]] const ir::Op* definition(ir::Value value) const { return definitions_[value.id]; }
 
-  void print_op(const ir::Op& op) override;
-
  private:
   [[nodiscard]] std::string declaration(const ir::Type& type, std::string_view variable) const override;
   [[nodiscard]] std::string float_literal(double number, DType element) const override;
@@ -63,7 +70,6 @@ class GpuPrinter : public Printer {
   void print_allocate(const ir::Op& op);
   void print_read(const ir::Op& op);
   void print_write(const ir::Op& op);
-  std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands);
 
   std::map<ir::Value, Words> aliases_;
   std::vector<const ir::Op*> definitions_ = ir::definitions(kernel());

@@ -69,9 +69,9 @@ void Printer::open(std::string_view head) {
   ++depth_;
 }
 
-void Printer::close() {
+void Printer::close(std::string_view tail) {
   --depth_;
-  write("}");
+  line("}}{}", tail);
 }
 
 void Printer::print_block(const ir::Block& block) {

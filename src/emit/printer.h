@@ -39,7 +39,7 @@ class Printer {
   const std::string& name(ir::Value value);
   void set_name(ir::Value value, std::string text) { names_.at(value.id) = std::move(text); }
   /// One element of a constant that has a `value`.
-  [[nodiscard]] std::string literal(const ir::Op& constant) const;
+  [[nodiscard]] virtual std::string literal(const ir::Op& constant) const;
   /// The C operator for an elementwise op with two operands, or nothing if there is none.
   static std::string_view infix(ir::Opcode code);
 
@@ -50,7 +50,7 @@ class Printer {
   void write(std::string_view text);
   /// Writes `head` and a brace, and indents until `close`.
   void open(std::string_view head);
-  void close();
+  void close(std::string_view tail = "");
 
  private:
   void print_block(const ir::Block& block);

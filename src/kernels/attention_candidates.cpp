@@ -21,6 +21,13 @@ Schedules around(const AttentionSchedule& chosen, const target::Target& target) 
     return crossed(crossed({chosen}, {"queries=32", "queries=64", "queries=128", "queries=256"}),
                    {"keys=32", "keys=64", "keys=128"});
   }
+  if (target.vulkan != nullptr) {
+    Schedules tiles(4, chosen);
+    tiles[1].queries = tiles[2].queries = 2 * chosen.queries;
+    tiles[2].warps = 2 * chosen.warps;
+    tiles[3].queries = std::max(chosen.queries / 2, 1);
+    return crossed(tiles, {"keys=32", "keys=64", "keys=128"});
+  }
   if (chosen.producer_warps == 0) {
     const Schedules tiles = crossed({chosen}, {"queries=64 warps=4", "queries=128 warps=4", "queries=128 warps=8"});
     return crossed(crossed(tiles, {"keys=32", "keys=64", "keys=128"}), {"k_depth=1 v_depth=1", "k_depth=2 v_depth=2"});

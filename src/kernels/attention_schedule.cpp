@@ -41,6 +41,7 @@ constexpr std::array fields{
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
+  if (target.vulkan != nullptr) return vulkan_schedule(problem, target, seq_q);
   if (!target.is_gpu()) return cpu_schedule(problem, target, seq_q, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, seq_q, grid);
   return gpu_schedule(problem, target, seq_q, seq_k);

@@ -11,5 +11,6 @@ ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Targe
                             std::int64_t seq_k);
 ScheduleChoice amd_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                             Grid grid);
+ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q);
 
 }  // namespace warpkiln::kernels

@@ -77,4 +77,10 @@ bool preread_operands(ir::Kernel& kernel, const target::Target& target);
 /// Turns tiles into each thread's vectors, and the ops on them into the target's instructions. Leaves Lane IR.
 bool lower_to_lanes(ir::Kernel& kernel, const target::Target& target);
 
+// From Tile IR to Vulkan's Lane IR.
+
+/// Turns tiles into fragments whose order the device chooses, and dots into cooperative matrices of advertised shapes
+/// or plain multiply-adds. Leaves Lane IR.
+bool lower_to_subgroups(ir::Kernel& kernel, const target::Target& target);
+
 }  // namespace warpkiln::passes

@@ -55,6 +55,14 @@ std::vector<Pass> gpu_passes() {
   });
 }
 
+std::vector<Pass> vulkan_passes() {
+  return after_tile_passes({
+      {"settle_votes", tile, tile, settle_votes},
+      {"lower_to_subgroups", tile, lane, lower_to_subgroups},
+      {"simplify", lane, lane, simplify},
+  });
+}
+
 bool run(const Pass& pass, ir::Kernel& kernel, const target::Target& target, const RunOptions& options) {
   const auto began = std::chrono::steady_clock::now();
   const bool changed = pass.run(kernel, target);
@@ -80,6 +88,8 @@ void require_known(std::string_view name, const target::Target& target) {
 std::span<const Pass> pipeline(const target::Target& target) {
   static const std::vector<Pass> cpu = cpu_passes();
   static const std::vector<Pass> gpu = gpu_passes();
+  static const std::vector<Pass> vulkan = vulkan_passes();
+  if (target.vulkan != nullptr) return vulkan;
   return target.is_gpu() ? gpu : cpu;
 }
 

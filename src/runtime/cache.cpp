@@ -1,7 +1,7 @@
 // An entry is the files LABEL-DIGEST.* in one folder:
 //
 //   .bin         a checksum, then the contents; its time is that of the last use
-//   .cu, .hip or .cpp  the source
+//   .cu, .hip, .comp or .cpp  the source
 //   .lock        while a process makes the entry
 //   .bin.XXXXXX  a draft. A killed process leaves it, and it goes when the entry does.
 #include "runtime/cache.h"
@@ -73,7 +73,9 @@ std::vector<StoredEntry> scan(const std::string& folder) {
     stored.used_nanoseconds = std::max(stored.used_nanoseconds, status->modified_nanoseconds);
     stored.entry.last_used = stored.used_nanoseconds / 1'000'000'000;
     stored.entry.bytes += status->bytes;
-    if (file.ends_with(".cu") || file.ends_with(".hip") || file.ends_with(".cpp")) stored.entry.source_path = path;
+    for (const char* ending : {".cu", ".hip", ".comp", ".cpp"}) {
+      if (file.ends_with(ending)) stored.entry.source_path = path;
+    }
   }
   std::sort(found.begin(), found.end(),
             [](const StoredEntry& a, const StoredEntry& b) { return a.used_nanoseconds > b.used_nanoseconds; });

@@ -3,6 +3,7 @@
 #include "emit/emit.h"
 #include "passes/pipeline.h"
 #include "runtime/compiler.h"
+#include "runtime/vulkan/shaderc.h"
 #include "warpkiln/error.h"
 
 namespace warpkiln::runtime {
@@ -10,6 +11,7 @@ namespace {
 
 std::unique_ptr<Compiler> find_compiler(const target::Target& target, std::string_view architecture) {
   if (target.language == target::Language::cpp) return find_host_compiler();
+  if (target.language == target::Language::glsl) return vulkan::find_shaderc(*target.vulkan);
   if (architecture.empty()) architecture = target.name;
   return target.language == target::Language::hip ? find_hip_compiler(architecture) : find_nvrtc(architecture);
 }

@@ -7,6 +7,8 @@
 #include "runtime/device.h"
 #include "runtime/device_kinds.h"
 #include "runtime/hip_driver.h"
+#include "runtime/vulkan/device.h"
+#include "runtime/vulkan/instance.h"
 #include "support/error.h"
 
 namespace warpkiln::runtime {
@@ -22,9 +24,9 @@ struct GpuKind {
 constexpr std::array gpu_kinds{
     GpuKind{"cuda", [] { return cuda::driver().device_count; }, make_cuda_device},
     GpuKind{"hip", [] { return hip::driver().device_count; }, make_hip_device},
+    GpuKind{"vulkan", vulkan::device_count,
+            [](int index) { return vulkan::make_device(vulkan::system_api(), index, vulkan::allowed_matrices()); }},
 };
-
-constexpr std::array<std::string_view, 1> unbuilt_kinds{"vulkan"};
 
 /// Never destroyed, so that threads may still be at work when the process exits.
 OnceTable<Device>& devices() {
@@ -88,16 +90,16 @@ Device& device_named(std::string_view name) {
     }
     known += ", " + simulator;
   }
-  const bool planned =
-      std::any_of(unbuilt_kinds.begin(), unbuilt_kinds.end(), [&](auto kind) { return index_in(name, kind); });
-  if (planned) fail<ArgumentError>("device \"{}\" is not built yet; use one of {}", name, known);
   fail<ArgumentError>("device must be one of {}, but is \"{}\"", known, name);
 }
 
 Device& best_device() {
   for (const GpuKind& kind : gpu_kinds) {
     for (const DeviceStatus& gpu : list_gpus(kind)) {
-      if (gpu.available) return device_named(gpu.name);
+      if (!gpu.available) continue;
+      // Vulkan's drivers for CPUs are far slower than the `cpu` device.
+      const target::VulkanAbilities* abilities = device_named(gpu.name).target().vulkan;
+      if (abilities == nullptr || !abilities->is_software) return device_named(gpu.name);
     }
   }
   return device_named("cpu");
@@ -108,7 +110,6 @@ std::vector<DeviceStatus> list_devices() {
   for (const GpuKind& kind : gpu_kinds) {
     for (DeviceStatus& gpu : list_gpus(kind)) all.push_back(std::move(gpu));
   }
-  for (const std::string_view kind : unbuilt_kinds) all.push_back({std::string(kind), false, "not built yet"});
   for (const std::string& name : simulator_names()) all.push_back(status_of(name));
   return all;
 }

@@ -39,6 +39,7 @@ const char* source_ending(target::Language language) {
   switch (language) {
     case target::Language::cuda: return ".cu";
     case target::Language::hip: return ".hip";
+    case target::Language::glsl: return ".comp";
     default: return ".cpp";
   }
 }

@@ -10,7 +10,7 @@ namespace {
 
 TEST(Simulator, AgreesWithTheGpuToWithinRounding) {
   const runtime::Device& gpu = runtime::best_device();
-  if (!gpu.target().is_gpu()) GTEST_SKIP() << "there is no GPU";
+  if (!gpu.target().is_gpu() || gpu.target().vulkan != nullptr) GTEST_SKIP() << "there is no GPU that is simulated";
   for (const std::int64_t dim : {64, 128, 256}) {
     const DType dtype = dim == 128 ? DType::f16 : DType::bf16;
     Problem problem({.dtype = dtype, .heads = 2, .seq_q = 300, .seq_k = 330, .dim = dim, .out_dtype = DType::f32},

@@ -11,6 +11,7 @@
 #include "kernels/attention.h"
 #include "numeric/dtype.h"
 #include "passes/pipeline.h"
+#include "support/vulkan.h"
 
 namespace warpkiln::test {
 namespace {
@@ -34,7 +35,7 @@ class KnownFaults : public OnEveryDevice {
   static double position(std::int64_t key) { return static_cast<double>(key); }
 };
 
-INSTANTIATE_TEST_SUITE_P(, KnownFaults, testing::ValuesIn(OnEveryDevice::names()), OnEveryDevice::label);
+INSTANTIATE_TEST_SUITE_P(, KnownFaults, testing::ValuesIn(with_vulkan(OnEveryDevice::names())), OnEveryDevice::label);
 
 TEST_P(KnownFaults, QueriesBeforeTheFirstKeySeeNothing) {
   Problem problem({.dtype = usual_type(), .seq_q = 5, .seq_k = 2}, {.causal = true});
@@ -113,7 +114,7 @@ TEST_P(KnownFaults, GroupsOfHeadsThatAreNoPowerOfTwo) {
 }
 
 TEST_P(KnownFaults, TokensTwoToTheThirtyElementsApart) {
-  constexpr std::int64_t stride = std::int64_t{1} << 30;
+  const std::int64_t stride = far_stride(device());
   runtime::Device& place = runtime::device_named(device());
   Problem problem({.seq_q = 3, .seq_k = 3});
   const std::int64_t row_bytes = 64 * numeric::bytes(DType::bf16);

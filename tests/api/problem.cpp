@@ -10,6 +10,7 @@
 #include "numeric/element.h"
 #include "reference/accuracy.h"
 #include "support/process.h"
+#include "support/vulkan.h"
 
 namespace warpkiln::test {
 namespace {
@@ -189,7 +190,7 @@ testing::AssertionResult Problem::is_right() const {
 
 std::vector<std::string> OnEveryDevice::names() {
   std::vector<std::string> all{"cpu", "sim:sm_90a", "sim:sm_80", "cuda"};
-  if (is_full_run()) all.insert(all.end(), {"sim:gfx1100", "sim:gfx1201", "sim:gfx942", "sim:gfx1250"});
+  if (is_full_run()) all.insert(all.end(), {"sim:gfx1100", "sim:gfx1201", "sim:gfx942", "sim:gfx1250", "vulkan"});
   return all;
 }
 
@@ -200,6 +201,7 @@ std::string OnEveryDevice::label(const testing::TestParamInfo<std::string>& info
 }
 
 void OnEveryDevice::SetUp() {
+  if (device() == "vulkan") return need_vulkan_device();
   if (device() != "cuda") return;
   try {
     runtime::device_named(device());

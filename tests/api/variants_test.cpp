@@ -12,6 +12,7 @@
 #include "api/placement.h"
 #include "api/problem.h"
 #include "numeric/dtype.h"
+#include "support/vulkan.h"
 
 namespace warpkiln::test {
 namespace {
@@ -158,7 +159,7 @@ TEST_P(MoreVariants, ExpandedAndMisalignedViews) {
 }
 
 TEST_P(MoreVariants, RowsOfABiasTwoToTheThirtyElementsApart) {
-  constexpr std::int64_t stride = std::int64_t{1} << 30;
+  const std::int64_t stride = far_stride(device());
   constexpr std::int64_t row_bytes = 16;
   runtime::Device& place = runtime::device_named(device());
   const Array dense(DType::bf16, {3, 8}, wave);
@@ -363,8 +364,12 @@ TEST_P(MoreVariants, EveryKindOfHeadDim) {
   }
 }
 
+class PairwiseKernels : public Variants {};
+INSTANTIATE_TEST_SUITE_P(, PairwiseKernels, testing::ValuesIn(with_vulkan(OnEveryDevice::names())),
+                         OnEveryDevice::label);
+
 // Each feature has its own set of the rounds, and any two sets meet, so every pair of features runs together.
-TEST_P(Variants, EveryPairOfFeatures) {
+TEST_P(PairwiseKernels, EveryPairOfFeatures) {
   const Array bias(DType::bf16, {2, 1, 90, 200}, wave);
   const Array mask(DType::boolean, {4, 90, 200}, [](std::int64_t index) { return wave(index) > -0.8; });
   const Array slopes(DType::f32, {2, 4}, [](std::int64_t index) { return 0.01 * static_cast<double>(index + 1); });
@@ -401,9 +406,17 @@ TEST_P(Variants, EveryPairOfFeatures) {
     if (is_cpu() && !is_full_run() && round != 6) continue;
     Options options;
     for (const std::size_t step : {0, 1, 3, 9}) features.at((round + step) % 13)(options);
-    EXPECT_TRUE(runs_right(
-        {.batch = options.cu_seqlens_q ? 1 : 2, .heads = 4, .kv_heads = 2, .seq_q = 90, .seq_k = 200, .dim = 32},
-        options))
+    // Lavapipe has matrices of f16 alone. These rounds are the four lines through one point, so they hold every
+    // feature.
+    const bool in_f16 = device() == "vulkan" && (round == 0 || round == 4 || round == 10 || round == 12);
+    EXPECT_TRUE(runs_right({.dtype = in_f16 ? DType::f16 : DType::bf16,
+                            .batch = options.cu_seqlens_q ? 1 : 2,
+                            .heads = 4,
+                            .kv_heads = 2,
+                            .seq_q = 90,
+                            .seq_k = 200,
+                            .dim = 32},
+                           options))
         << "round " << round;
   }
   if (is_cpu() && !is_full_run()) return;

@@ -36,7 +36,7 @@ void expect_product(const std::string& device, const MatmulSchedule& schedule, i
 
 std::vector<std::string> devices() {
   std::vector<std::string> names{"sim:sm_90a", "sim:sm_80"};
-  if (runtime::best_device().target().is_gpu()) names.emplace_back("cuda");
+  if (runtime::best_device().name().starts_with("cuda")) names.emplace_back("cuda");
   return names;
 }
 

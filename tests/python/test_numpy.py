@@ -137,7 +137,7 @@ def test_runs_in_the_simulator(arrays, reference, device):
         (lambda q, k, v: {"q_offset": 1.5}, TypeError, "q_offset must be an integer"),
         (lambda q, k, v: {"q_offset": np.zeros(3, int)}, ValueError, "q_offset must be a number or have the shape"),
         (lambda q, k, v: {"device": "tpu"}, ValueError, "device must be one of"),
-        (lambda q, k, v: {"device": "vulkan"}, ValueError, "not built yet"),
+        (lambda q, k, v: {"device": "metal"}, ValueError, "device must be one of"),
         (lambda q, k, v: {"device": 0}, TypeError, "device must be a name"),
         (lambda q, k, v: {"out_dtype": "int8"}, TypeError, "out_dtype must be float32"),
         (lambda q, k, v: {"out_dtype": "nonsense"}, TypeError, "out_dtype must be float32"),

@@ -46,19 +46,6 @@ std::vector<std::string> devices(unsigned seed) {
   return names;
 }
 
-/// Empty if there is none. The two zeros count as equal, since the order of a sum decides between them.
-std::string first_difference(const std::vector<Array>& actual, const std::vector<Array>& expected) {
-  for (int array = 0; array < length(expected); ++array) {
-    if (actual[array].memory == expected[array].memory) continue;
-    for (int index = 0; index < expected[array].count(); ++index) {
-      if (actual[array].at(index) == expected[array].at(index)) continue;
-      return fmt::format("element {} of tensor {} is {}, not {}", index - expected[array].origin, array,
-                         actual[array].at(index), expected[array].at(index));
-    }
-  }
-  return {};
-}
-
 void report(unsigned seed, const std::string& device, const std::string& fault, const Program& program) {
   ADD_FAILURE() << "seed " << seed << " on " << device << ": " << fault << "\n\n" << ir::print(program.kernel);
 }

@@ -1,6 +1,8 @@
 // Random tensors for a program that is being recorded: each becomes its next argument.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 #include <vector>
 
@@ -74,6 +76,19 @@ inline Window random_window(Dice& dice, Launch& launch, Use use, DType dtype, st
   for (int& size : sizes) size = dice.one_in(4) ? size : ir::any_size;
   window.tensor = lang::tensor_argument(dtype, sizes, alignment);
   return window;
+}
+
+/// Empty if there is none. The two zeros count as equal, since the order of a sum decides between them.
+inline std::string first_difference(const std::vector<Array>& actual, const std::vector<Array>& expected) {
+  for (int array = 0; array < length(expected); ++array) {
+    if (actual[array].memory == expected[array].memory) continue;
+    for (int index = 0; index < expected[array].count(); ++index) {
+      if (actual[array].at(index) == expected[array].at(index)) continue;
+      return fmt::format("element {} of tensor {} is {}, not {}", index - expected[array].origin, array,
+                         actual[array].at(index), expected[array].at(index));
+    }
+  }
+  return {};
 }
 
 }  // namespace warpkiln::test

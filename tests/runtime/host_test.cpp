@@ -32,9 +32,6 @@ TEST(DeviceNames, RefusesOtherNames) {
     EXPECT_THAT([&] { runtime::device_named(name); },
                 throws<ArgumentError>("must be one of cpu, cuda, cuda:N, hip, hip:N, "));
   }
-  for (const char* name : {"vulkan"}) {
-    EXPECT_THAT([&] { runtime::device_named(name); }, throws<ArgumentError>(std::string(name) + "\" is not built yet"));
-  }
 }
 
 TEST(OnceTable, MakesEachValueOnceAndDifferentOnesInParallel) {

@@ -18,6 +18,11 @@ bool looks_past_the_warp(const Kernel& kernel, const Op& op) {
       return layout::plan_conversion(*from.layout, *kernel.type(op.result()).layout, numeric::bits(from.element))
           .staging.has_value();
     }
+    // In Async IR, a `convert_layout` beside each of these three does whatever moving there is.
+    case Opcode::unpack:
+    case Opcode::transpose: return kernel.level == Level::tile;
+    case Opcode::reduce:
+      return kernel.level == Level::tile && kernel.type(op.result()).shape[0] != kernel.type(op.operands[0]).shape[0];
     case Opcode::dot:
     case Opcode::load:
     case Opcode::store:

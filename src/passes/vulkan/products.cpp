@@ -1,0 +1,210 @@
+#include "passes/vulkan/products.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/integers.h"
+
+namespace warpkiln::passes::subgroups {
+namespace {
+
+using namespace ir;
+using target::CooperativeShape;
+
+/// The best first.
+std::vector<CooperativeShape> shapes_that_fit(const Kernel& kernel, const target::Target& target, const Op& dot) {
+  const Type& a = kernel.type(dot.operands[0]);
+  std::vector<CooperativeShape> shapes = target::usable_matrices(*target.vulkan, a.element);
+  std::erase_if(shapes, [&](const CooperativeShape& shape) {
+    return a.shape[0] % shape.rows != 0 || a.shape[1] % shape.contraction != 0 ||
+           kernel.type(dot.result()).shape[1] % shape.columns != 0;
+  });
+  return shapes;
+}
+
+/// Seen from the matrix: a row of `b` runs across the contraction, and one of `a` along it.
+Value load_matrix(Lowering& lowering, const Staged& staged, int side, const CooperativeShape& shape, Index outer,
+                  Index k) {
+  const Type type{Kind::matrix, shape.input,
+                  side == 0 ? Shape{shape.rows, shape.contraction} : Shape{shape.contraction, shape.columns}};
+  return lowering.value(Opcode::cooperative_load, type, {staged.buffer, staged.at(outer, k)},
+                        {{"use", side == 0 ? "a" : "b"},
+                         {"stride", staged.stride},
+                         {"by_columns", staged.contracted_axis == side ? 1 : 0}});
+}
+
+/// `step` gets each number below `count`: written out if `unrolled`, and else in a loop, where it knows only the index.
+Value repeat(Lowering& lowering, int count, bool unrolled, Value sums,
+             const std::function<Value(Index index, int number, Value sums)>& step) {
+  if (unrolled || count == 1) {
+    for (int number = 0; number < count; ++number) sums = step(lowering.index(number), number, sums);
+    return sums;
+  }
+  return lowering.for_range(
+      lowering.integer(0), lowering.integer(count), {sums},
+      [&](Value index, const Values& carried) { return Values{step(lowering.index(index), 0, carried[0])}; })[0];
+}
+
+}  // namespace
+
+std::optional<CooperativeShape> leading_matrix(const Kernel& kernel, const target::Target& target) {
+  std::optional<CooperativeShape> found;
+  walk(kernel.body, [&](const Op& op) {
+    if (found || op.code != Opcode::dot) return;
+    if (const auto shapes = shapes_that_fit(kernel, target, op); !shapes.empty()) found = shapes[0];
+  });
+  return found;
+}
+
+Products::Products(Fragments& fragments, const std::vector<const Op*>& definitions)
+    : fragments_(fragments), definitions_(definitions) {
+  walk(lowering_.source.body, [&](const Op& op) {
+    const Op* a = op.code == Opcode::dot ? definitions[op.operands[0].id] : nullptr;
+    if (a == nullptr || a->code != Opcode::in_registers || operand(a->result(), 0).load == nullptr) return;
+    if (const auto shape = matrix_for(op)) asked_.emplace(a->result(), *shape);
+  });
+}
+
+std::optional<CooperativeShape> Products::matrix_for(const Op& dot) const {
+  for (const CooperativeShape& shape : shapes_that_fit(lowering_.source, lowering_.target, dot)) {
+    if (layout::Point{shape.rows, shape.columns} == fragments_.extents()) return shape;
+  }
+  return std::nullopt;
+}
+
+Operand Products::operand(Value value, int side) const {
+  return trace_operand(lowering_.source, definitions_, value, side);
+}
+
+void Products::hold_if_asked(Value tile) {
+  if (!asked_.contains(tile)) return;
+  const CooperativeShape& shape = asked_.at(tile);
+  const Type& type = lowering_.source.type(tile);
+  // As the transpose of a `b`, it passes through memory that the dots need anyway.
+  Operand a = operand(tile, 1);
+  a.transposed = !a.transposed;
+  const int slice = slice_that_fits(lowering_, a, Reader::matrices, shape.contraction);
+  for (int first = 0; first < type.shape[1]; first += slice) {
+    fragments_.meet();
+    const Staged staged = stage_slice(fragments_, a, Reader::matrices, lowering_.index(first), slice);
+    fragments_.meet();
+    for (int k = 0; k < slice; k += shape.contraction)
+      held_[tile].push_back(load_strips(staged, type, shape, lowering_.index(k)));
+  }
+}
+
+Products::Held Products::held_operand(const Op& dot, const CooperativeShape& shape) {
+  if (held_.contains(dot.operands[0])) return held_.at(dot.operands[0]);
+  const Operand a = operand(dot.operands[0], 0);
+  if (!lowering_.target.vulkan->matrix_conversions || a.load != nullptr || a.transposed ||
+      shape.columns != shape.contraction) {
+    return {};
+  }
+  // The conversion narrows too. If it is sure to round to even, it can take the f32 that the operand came from.
+  const Op* narrowing = definitions_[a.tile.id];
+  const bool narrows =
+      narrowing != nullptr && (narrowing->code == Opcode::convert || narrowing->code == Opcode::round_to);
+  const bool rounds = shape.input == DType::f16 && lowering_.target.vulkan->rounds_halves;
+  const Value vector = lowering_.convert(lowering_[narrows && rounds ? narrowing->operands[0] : a.tile], DType::f32);
+  const Grid grid = fragments_.grid(lowering_.source.type(a.tile).shape);
+  Held held(grid.across);
+  for (int step = 0; step < grid.across; ++step) {
+    for (int strip = 0; strip < grid.strips; ++strip) {
+      held[step].push_back(lowering_.value(Opcode::cooperative_convert,
+                                           {Kind::matrix, shape.input, {shape.rows, shape.contraction}},
+                                           {lowering_.slice(vector, grid.first_of(strip, step), grid.each)}));
+    }
+  }
+  return held;
+}
+
+Values Products::load_strips(const Staged& a, const Type& tile, const CooperativeShape& shape, Index k) {
+  const Grid grid = fragments_.grid(tile.shape);
+  Values strips;
+  for (int strip = 0; strip < grid.strips; ++strip) {
+    strips.push_back(load_matrix(lowering_, a, 0, shape, fragments_.first_row(grid, strip), k));
+  }
+  return strips;
+}
+
+Value Products::add_matrices(const Values& strips, const Staged& b, const CooperativeShape& shape, Index k,
+                             Value sums) {
+  const int each = shape.rows * shape.columns / lowering_.target.lanes;
+  Values parts(lowering_.type(sums).count() / each);
+  const int across = length(parts) / length(strips);
+  for (int fragment = 0; fragment < across; ++fragment) {
+    const Value right = load_matrix(lowering_, b, 1, shape, lowering_.index(fragment * shape.columns), k);
+    for (int strip = 0; strip < length(strips); ++strip) {
+      const int at = strip * across + fragment;
+      parts[at] = lowering_.value(Opcode::cooperative_multiply, vector_type(DType::f32, each),
+                                  {strips[strip], right, lowering_.slice(sums, at * each, each)});
+    }
+  }
+  return lowering_.concatenate(parts);
+}
+
+/// A lane reads one element of `a` for each of its rows, and one of `b` for each of its columns.
+Value Products::add_elements(const std::array<Staged, 2>& staged, const std::array<Index, 2>& k,
+                             const std::vector<Place>& places, Value sums) {
+  const auto factor = [&](int side) {
+    std::map<Value, int> known;
+    Values elements;
+    std::vector<int> indices;
+    for (const Place& place : places) {
+      const Index outer = side == 0 ? place.row : place.column;
+      const auto [at, is_new] = known.emplace(outer, length(elements));
+      if (is_new) {
+        elements.push_back(lowering_.value(Opcode::read, scalar_type(DType::f32),
+                                           {staged[side].buffer, staged[side].at(outer, k[side])}));
+      }
+      indices.push_back(at->second);
+    }
+    return lowering_.pick(elements, indices);
+  };
+  return lowering_.apply(Opcode::multiply_add, {factor(0), factor(1), sums});
+}
+
+Value Products::multiply(const Op& dot) {
+  const Type& a = lowering_.source.type(dot.operands[0]);
+  const Type& result = lowering_.source.type(dot.result());
+  const std::optional<CooperativeShape> shape = matrix_for(dot);
+  const Reader reader = shape ? Reader::matrices : Reader::threads;
+  const int step = shape ? shape->contraction : 1;
+  const Held held = shape ? held_operand(dot, *shape) : Held();
+  const std::vector<Place> places = shape ? std::vector<Place>() : fragments_.places(result.shape);
+  const std::array operands{operand(dot.operands[0], 0), operand(dot.operands[1], 1)};
+  const int first_side = held.empty() ? 0 : 1;
+  int slice = a.shape[1];
+  for (int side = first_side; side < 2; ++side)
+    slice = std::min(slice, slice_that_fits(lowering_, operands[side], reader, step));
+
+  std::array<Staged, 2> staged;
+  fragments_.meet();
+  for (int side = first_side; side < 2; ++side) {
+    if (operands[side].load == nullptr) staged[side] = stage_tile(fragments_, operands[side], reader);
+  }
+  const auto add_slice = [&](Index index, int number, Value sums) {
+    for (int side = first_side; side < 2; ++side) {
+      if (operands[side].load != nullptr)
+        staged[side] = stage_slice(fragments_, operands[side], reader, index * slice, slice);
+    }
+    fragments_.meet();
+    const bool unrolled = !held.empty() || (shape && !lowering_.target.vulkan->is_software);
+    sums = repeat(lowering_, slice / step, unrolled, sums, [&](Index inner, int inner_number, Value so_far) {
+      const auto k_in = [&](int side) {
+        return operands[side].load != nullptr ? inner * step : inner * step + index * slice;
+      };
+      if (!shape) return add_elements(staged, {k_in(0), k_in(1)}, places, so_far);
+      const Values strips =
+          held.empty() ? load_strips(staged[0], a, *shape, k_in(0)) : held[number * slice / step + inner_number];
+      return add_matrices(strips, staged[1], *shape, k_in(1), so_far);
+    });
+    if (slice < a.shape[1]) fragments_.meet();
+    return sums;
+  };
+  const Value initial =
+      dot.operands.size() == 3 ? lowering_[dot.operands[2]] : lowering_.constant(fragments_.lane_type(result), 0);
+  return repeat(lowering_, a.shape[1] / slice, !held.empty(), initial, add_slice);
+}
+
+}  // namespace warpkiln::passes::subgroups

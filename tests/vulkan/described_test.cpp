@@ -1,0 +1,138 @@
+// Devices that are only described: their kernels are made, checked against what they advertise, and validated.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "emit/emit.h"
+#include "kernels/attention.h"
+#include "passes/pipeline.h"
+#include "runtime/compile.h"
+#include "support/files.h"
+#include "support/process.h"
+#include "vulkan/fixture.h"
+
+namespace warpkiln::test {
+namespace {
+
+using target::CooperativeShape;
+using target::VulkanAbilities;
+using testing::Each;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+const std::map<std::string, VulkanAbilities> described{
+    {"the least that Vulkan promises", {}},
+    {"only f32 sums", {.most_warps = 32, .shared_bytes = 32768, .matrices = {{8, 8, 8}, {16, 16, 16}}}},
+    {"oblong matrices",
+     {.lanes = 16, .most_warps = 64, .shared_bytes = 65536, .matrices = {{8, 16, 16}, {8, 16, 16, DType::bf16}}}},
+    {"small shared memory", {.lanes = 64, .most_warps = 2, .matrices = {{16, 8, 16}}, .fused_multiply_add = true}},
+    {"conversions",
+     {.most_warps = 32,
+      .shared_bytes = 49152,
+      .matrices = {{16, 8, 8}, {16, 16, 16, DType::f16, DType::f16}, {16, 16, 16}, {16, 16, 16, DType::bf16}},
+      .matrix_conversions = true,
+      .rounds_halves = true,
+      .keeps_specials = true}},
+};
+
+ir::Kernel lowered_for(const VulkanAbilities& abilities, ir::Kernel kernel) {
+  passes::lower(kernel, target::vulkan_target(abilities));
+  return kernel;
+}
+
+ir::Kernel attention_for(const VulkanAbilities& abilities, const kernels::AttentionProblem& problem) {
+  const auto schedule = choose_schedule(problem, target::vulkan_target(abilities), 4096, 4096).schedule;
+  return lowered_for(abilities, attention_kernel(problem, schedule));
+}
+
+std::vector<CooperativeShape> multiplies_in(const ir::Kernel& kernel) {
+  std::vector<CooperativeShape> found;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (op.code != ir::Opcode::cooperative_multiply) return;
+    const ir::Type& a = kernel.type(op.operands[0]);
+    found.push_back(
+        {a.shape[0], kernel.type(op.operands[1]).shape[1], a.shape[1], a.element, kernel.type(op.result()).element});
+  });
+  return found;
+}
+
+TEST(DescribedKernels, FitEachDeviceAndUseOnlyWhatItAdvertises) {
+  for (const auto& [name, abilities] : described) {
+    for (const auto& [dtype, dim, dim_v] :
+         {std::tuple{DType::f16, 64, 64}, {DType::bf16, 128, 128}, {DType::f16, 576, 512}, {DType::f32, 576, 512}}) {
+      SCOPED_TRACE(fmt::format("{}, {} x {}", name, numeric::name(dtype), dim));
+      const ir::Kernel kernel =
+          attention_for(abilities, {.dtype = dtype, .dim = dim, .dim_v = dim_v, .bias = kernels::ScoreTensor{}});
+      EXPECT_LE(kernel.attributes.count("shared_bytes"), abilities.shared_bytes);
+      EXPECT_LE(kernel.attributes.count("threads"), abilities.most_warps * abilities.lanes);
+      EXPECT_THAT(multiplies_in(kernel), Each(testing::AnyOfArray(abilities.matrices)));
+      EXPECT_EQ(multiplies_in(kernel).empty(), !best_matrix(abilities, dtype));
+    }
+  }
+}
+
+TEST(DescribedKernels, ConversionsKeepScoresAndWeightsOutOfSharedMemory) {
+  const auto shared_writes = [](bool conversions) {
+    VulkanAbilities abilities = described.at("conversions");
+    abilities.matrix_conversions = conversions;
+    const ir::Kernel kernel = attention_for(abilities, {.dtype = DType::f16, .dim = 64, .dim_v = 64});
+    int floats = 0;
+    ir::walk(kernel.body, [&](const ir::Op& op) {
+      if (op.code != ir::Opcode::write || kernel.type(op.operands[0]).kind != ir::Kind::buffer) return;
+      const ir::Type& written = kernel.type(op.operands[2]);
+      floats += written.is_scalar() && numeric::is_float(written.element) ? 1 : 0;
+    });
+    return floats;
+  };
+  EXPECT_EQ(shared_writes(true), 1) << "the table of positions";
+  EXPECT_GT(shared_writes(false), 100);
+}
+
+class ValidatedKernels : public testing::Test {
+ protected:
+  void SetUp() override {
+    VulkanAbilities newest = described.at("conversions");
+    std::string missing = runtime::missing_compiler(target::vulkan_target(newest));
+    if (missing.empty() && runtime::vulkan::keep_to_shaderc(newest)) missing = "shaderc is too old";
+    if (!find_program("spirv-val")) missing = "there is no spirv-val";
+    if (!missing.empty()) skip_without_vulkan(missing);
+  }
+
+  /// Returns the source.
+  static std::string validate(const VulkanAbilities& abilities, const ir::Kernel& kernel) {
+    const target::Target target = target::vulkan_target(abilities);
+    std::string source = emit::source(kernel, target);
+    const TemporaryFolder folder;
+    const std::string binary = folder.path() + "/kernel.spv", log = folder.path() + "/log";
+    publish_file(binary, runtime::compile(source, target).bytes);
+    EXPECT_EQ(run_program({*find_program("spirv-val"), "--target-env", "vulkan1.3", binary}, log), "")
+        << read_file(log).value_or("");
+    return source;
+  }
+};
+
+TEST_F(ValidatedKernels, AHalfPrecisionAccumulatorIsWidened) {
+  const VulkanAbilities& abilities = described.at("only f32 sums");
+  const ir::Kernel kernel = lowered_for(abilities, half_accumulator_kernel());
+  EXPECT_THAT(multiplies_in(kernel), Not(IsEmpty()));
+  EXPECT_THAT(multiplies_in(kernel), Each(CooperativeShape{16, 16, 16, DType::f16, DType::f32}));
+  EXPECT_THAT(validate(abilities, kernel),
+              Not(HasSubstr("float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator")));
+}
+
+TEST_F(ValidatedKernels, EveryKindOfDeviceGetsValidSpirv) {
+  for (const auto& [name, abilities] : described) {
+    SCOPED_TRACE(name);
+    const DType dtype = best_matrix(abilities, DType::bf16) ? DType::bf16 : DType::f16;
+    const kernels::AttentionProblem problem{.dtype = dtype, .out_dtype = dtype, .dim = 16, .dim_v = 16};
+    auto schedule = choose_schedule(problem, target::vulkan_target(abilities), 1, 1).schedule;
+    const std::string source =
+        validate(abilities, lowered_for(abilities, attention_kernel(problem, amend(schedule, "keys=16 fast_loop=0"))));
+    EXPECT_EQ(source.find("coopMatReduceNV") != std::string::npos, abilities.matrix_conversions);
+  }
+}
+
+}  // namespace
+}  // namespace warpkiln::test

@@ -1,0 +1,190 @@
+// What runs on whichever Vulkan driver there is. A fault of the device is played by a stand-in for one of its
+// functions.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+
+#include "api/attention.h"
+#include "api/placement.h"
+#include "random/program.h"
+#include "reference/accuracy.h"
+#include "runtime/cache.h"
+#include "runtime/compile.h"
+#include "support/files.h"
+#include "vulkan/fixture.h"
+#include "warpkiln/warpkiln.h"
+
+namespace warpkiln::test {
+namespace {
+
+namespace vulkan = runtime::vulkan;
+using testing::DoubleNear;
+using testing::HasSubstr;
+using testing::Pointwise;
+using testing::ThrowsMessage;
+using vulkan::Matrices;
+
+class VulkanKernels : public testing::Test {
+ protected:
+  void SetUp() override { need_vulkan_device(); }
+
+  static bool is_full() { return environment("WARPKILN_TEST_FULL") == "1"; }
+
+  static std::unique_ptr<runtime::Device> device_with(Matrices most, const vulkan::Api& api = vulkan::system_api()) {
+    return vulkan::make_device(api, 0, most);
+  }
+
+  static std::vector<Array> run(runtime::Device& device, const ir::Kernel& kernel, const Launch& launch) {
+    static int kernels = 0;
+    return run_with(device, launch, [&](int blocks, const auto& arguments) {
+      device.executable(runtime::Key("vulkan test", kernels++), [&] { return kernel; })
+          .launch(blocks, arguments, nullptr);
+    });
+  }
+
+  static Array waves(DType dtype, int rows, int columns, double pace) {
+    Array array = dense_matrix(dtype, rows, columns);
+    for (int index = 0; index < array.count(); ++index) array.set(index, std::sin(index * index % 1009 * pace));
+    return array;
+  }
+
+  /// Each block writes its own number.
+  static ir::Kernel numbering_kernel() {
+    return lang::build_kernel("numbering", {.warps = 1}, [] {
+      const lang::Tensor out = lang::tensor_argument(DType::i32, {ir::any_size, 1});
+      store(out, {lang::block_index(), 0}, lang::full(1, 1, 0, DType::i32) + lang::block_index());
+    });
+  }
+};
+
+// A driver for CPUs gets small tiles and the careful softmax, so this asks for what a GPU would get.
+TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
+  Array q = waves(DType::f16, 40, 16, 1), k = waves(DType::f16, 70, 16, 2), v = waves(DType::f16, 70, 16, 3);
+  for (int column = 0; column < 16; ++column)
+    k.set(3 * 16 + column, 400 * q.at(39 * 16 + column));  // The fast loop fails.
+  for (const Matrices most : {Matrices::khr, Matrices::none, Matrices::nv2}) {
+    if (most != Matrices::khr && !is_full()) break;  // The other suites have these two.
+    Array out = dense_matrix(DType::f16, 40, 16);
+    const auto view = [](const Array& array) {
+      return Tensor::dense(array.memory.data(), array.dtype, {1, array.count() / 16, 1, 16});
+    };
+    const auto device = device_with(most);
+    api::Stage stage(*device, nullptr);
+    const AttentionOptions options{.causal = true};
+    api::AttentionPlan(
+        *device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)), stage.output(view(out)), options,
+        fmt::format("{} warps=2 fast_loop=1 q_in_registers=1", is_full() ? "queries=32 keys=16" : "queries=16"))
+        .launch(nullptr);
+    stage.finish();
+    const reference::Accuracy accuracy = reference::check_attention(view(q), view(k), view(v), view(out), options);
+    EXPECT_TRUE(accuracy.within_bounds) << device->description() << ": " << reference::describe(accuracy);
+  }
+}
+
+TEST_F(VulkanKernels, AHalfPrecisionAccumulatorIsRightWhereOnlyF32Sums) {
+  vulkan::Api api = vulkan::system_api();
+  api.matrix_properties = [](vulkan::Handle physical, vulkan::Word* count,
+                             vulkan::CooperativeMatrixProperties* entries) {
+    const vulkan::Result result = vulkan::system_api().matrix_properties(physical, count, entries);
+    if (entries != nullptr)
+      *count = std::remove_if(entries, entries + *count, [](const auto& at) { return at.c != 1; }) - entries;
+    return result;
+  };
+  const Launch launch{{waves(DType::f16, 16, 16, 1), waves(DType::f16, 128, 16, 2), waves(DType::f16, 128, 16, 3),
+                       dense_matrix(DType::f32, 16, 16)}};
+  const ir::Kernel kernel = half_accumulator_kernel();
+  EXPECT_THAT(run(*device_with(Matrices::khr, api), kernel, launch)[3].values(),
+              Pointwise(DoubleNear(5e-4), interpret(kernel, launch)[3].values()));
+}
+
+TEST_F(VulkanKernels, RandomProgramsAgreeWithTheInterpreter) {
+  const unsigned count = is_full() ? 60 : 1;
+  const std::array devices{device_with(Matrices::none), device_with(Matrices::khr), device_with(Matrices::nv2)};
+  unsigned refusals = 0;
+  for (unsigned seed = 0; seed < count; ++seed) {
+    const Program program = random_program(seed);
+    const std::vector<Array> expected = interpret(program.kernel, program.launch);
+    try {
+      const std::vector<Array> actual = run(*devices.at(seed % 3), program.kernel, program.launch);
+      EXPECT_EQ(first_difference(actual, expected), "") << "seed " << seed;
+    } catch (const ArgumentError& error) {
+      EXPECT_THAT(error.what(), HasSubstr("bytes of shared memory"));
+      ++refusals;
+    }
+  }
+  EXPECT_LE(refusals, count / 3);
+}
+
+TEST_F(VulkanKernels, MoreBlocksThanAnAxisHoldsRunOnceEachAndThePipelineIsKept) {
+  const TemporaryFolder cache;
+  const std::optional<std::string> usual = environment("WARPKILN_CACHE_DIR");
+  setenv("WARPKILN_CACHE_DIR", cache.path().c_str(), 1);
+  const runtime::Statistics before = runtime::statistics();
+  for (const int blocks : {70000, 3}) {
+    const Array out =
+        run(*device_with(Matrices::none), numbering_kernel(), {{dense_matrix(DType::i32, 140000, 1)}, {}, blocks})[0];
+    for (int at = 0; at < out.count(); ++at) ASSERT_EQ(out.at(at), at < blocks ? at : 0);
+  }
+  EXPECT_EQ(runtime::statistics().compiles, before.compiles + 1);
+  EXPECT_THAT(runtime::inspect_cache().entries,
+              testing::Contains(testing::Field(&runtime::CacheEntry::name, HasSubstr("numbering-pipeline"))));
+  setenv("WARPKILN_CACHE_DIR", usual.value_or("").c_str(), 1);
+}
+
+TEST_F(VulkanKernels, ALostDeviceIsAnErrorAndOthersLiveOn) {
+  static bool lost = false;
+  vulkan::Api api = vulkan::system_api();
+  api.submit = [](vulkan::Handle queue, vulkan::Word count, const vulkan::SubmitInfo* info, vulkan::Handle fence) {
+    return lost ? -4 : vulkan::system_api().submit(queue, count, info, fence);
+  };
+  const Launch launch{{dense_matrix(DType::i32, 2, 1)}, {}, 2};
+  const auto device = device_with(Matrices::none, api);
+  EXPECT_EQ(run(*device, numbering_kernel(), launch)[0].at(1), 1);
+  lost = true;
+  for (int call = 0; call < 20; ++call) {
+    EXPECT_THAT([&] { run(*device, numbering_kernel(), launch); },
+                ThrowsMessage<DeviceError>(HasSubstr("the device was lost")));
+  }
+  lost = false;
+  EXPECT_EQ(run(*device_with(Matrices::none), numbering_kernel(), launch)[0].at(1), 1);
+}
+
+TEST_F(VulkanKernels, AFailedAllocationLeavesTheDeviceFitForUse) {
+  vulkan::Api api = vulkan::system_api();
+  api.allocate_memory = [](vulkan::Handle device, const vulkan::MemoryAllocateInfo* info, const void*,
+                           vulkan::Handle* made) {
+    return info->bytes > 1 << 20 ? -2 : vulkan::system_api().allocate_memory(device, info, nullptr, made);
+  };
+  const auto device = device_with(Matrices::none, api);
+  EXPECT_THAT([&] { device->allocate(1 << 21); }, ThrowsMessage<DeviceError>(HasSubstr("the device is out of memory")));
+  EXPECT_THAT([&] { device->allocate(std::size_t{1} << 50); }, ThrowsMessage<DeviceError>(HasSubstr("1125899906842")));
+  int word = 0;
+  EXPECT_THAT([&] { device->copy_to_host(&word, &word, 4, nullptr); },
+              ThrowsMessage<ArgumentError>(HasSubstr("must lie in memory that warpkiln allocated")));
+  EXPECT_EQ(run(*device, numbering_kernel(), {{dense_matrix(DType::i32, 2, 1)}, {}, 2})[0].at(1), 1);
+}
+
+TEST_F(VulkanKernels, ADeviceThatLacksAFeatureSaysWhich) {
+  vulkan::Api api = vulkan::system_api();
+  api.features = [](vulkan::Handle, vulkan::Features*) {};
+  EXPECT_THAT([&] { device_with(Matrices::nv2, api); }, ThrowsMessage<DeviceError>(HasSubstr("lacks shaderInt64")));
+  EXPECT_THAT([] { runtime::device_named("vulkan:99"); },
+              ThrowsMessage<DeviceError>(HasSubstr("there is no vulkan:99")));
+}
+
+TEST_F(VulkanKernels, AMessageOfTheValidationLayerIsAnError) {
+  if (environment("WARPKILN_VULKAN_VALIDATE") != "1") return skip_without_vulkan("WARPKILN_VULKAN_VALIDATE is not 1");
+  vulkan::Api api = vulkan::system_api();
+  api.create_fence = [](vulkan::Handle device, const vulkan::FenceCreateInfo*, const void*, vulkan::Handle* made) {
+    const vulkan::FenceCreateInfo unknown_flag{.flags = 0x100};
+    return vulkan::system_api().create_fence(device, &unknown_flag, nullptr, made);
+  };
+  EXPECT_THAT([&] { device_with(Matrices::none, api)->allocate(1); },
+              ThrowsMessage<DeviceError>(HasSubstr("validation layer objected")));
+}
+
+}  // namespace
+}  // namespace warpkiln::test
