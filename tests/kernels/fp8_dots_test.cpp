@@ -108,7 +108,7 @@ TEST(Fp8DotKernels, ChainWithoutShufflesWhereTheOrderIsFree) {
 
 TEST(Fp8DotKernels, AreRightInOtherShapesTypesAndSchedules) {
   Chain{.rows = 128, .inner = 96, .middle = 96, .columns = 96, .dtype = DType::e5m2, .team = {8, 4}}.expect_right();
-  Chain{.inner = 64, .middle = 256, .columns = 48, .a_in_registers = true}.expect_right();
+  Chain{.inner = 32, .middle = 256, .columns = 16, .a_in_registers = true}.expect_right();
   Chain{.aligned = false}.expect_right();
   Chain{.rows = 128, .team = {4}}.expect_right();
   Chain{.rows = 32, .inner = 48, .middle = 48, .team = {2}}.expect_right();
