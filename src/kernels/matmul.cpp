@@ -65,9 +65,11 @@ class Multiplier {
   [[nodiscard]] Sums widened(const MatmulJob& job, int contraction, int steps) const {
     Sums sums(schedule_.pieces, lang::full(schedule_.outputs, piece_, 0));
     for_each_trip(job, contraction * steps, [&](const Trip& trip) {
+      // Past the end of a row the scale reads as 2^-127, which is subnormal, and slow to multiply by on a CPU.
+      const Value scales = where(has_scale(trip), trip.scales, 127);
       for (int step = 0; step < steps; ++step) {
         const Value k = trip.start + step * contraction;
-        const lang::Scaled weights{weights_at(job, k, contraction), part_of(trip.scales, step, steps)};
+        const lang::Scaled weights{weights_at(job, k, contraction), part_of(scales, step, steps)};
         for (int piece = 0; piece < schedule_.pieces; ++piece) {
           sums[piece] = scaled_dot(weights, {x_at(job, piece, k, contraction)}, sums[piece]);
         }
@@ -87,8 +89,7 @@ class Multiplier {
     Value least = lang::full(schedule_.outputs, std::gcd(blocks, 8), ir::greatest_folded_scale, DType::i32);
     for_each_trip(job, schedule_.trip(), [&](const Trip& trip) {
       const Value reference = reference_of(trip.scales);
-      const Value inside = lang::column_numbers(blocks) < with_.scales.size(2) - trip.start / ir::scale_block;
-      const Value relative = where(inside, relative_to(reference, trip.scales), ir::greatest_folded_scale);
+      const Value relative = where(has_scale(trip), relative_to(reference, trip.scales), ir::greatest_folded_scale);
       greatest = maximum(greatest, reference);
       least = minimum(least, reduce(relative, lang::Combine::minimum, 1, least.columns()));
 
@@ -132,6 +133,10 @@ class Multiplier {
     for_range(first, end, [&](const Value& trip) {
       body({trip * length, ahead, [&] { ahead = scales_of(trip + 1, {}); }});
     });
+  }
+
+  [[nodiscard]] Value has_scale(const Trip& trip) const {
+    return lang::column_numbers(trip.scales.columns()) < with_.scales.size(2) - trip.start / ir::scale_block;
   }
 
   /// The columns of one step, as a sum in which all others are 0.
