@@ -95,7 +95,7 @@ class HipPrinter : public GpuPrinter {
       case Opcode::sync_warp: return write("sync_warp();");
       case Opcode::sync_threads:
         ensure(op.attributes.count("threads") == threads(), "on AMD only the whole block can meet");
-        return write("sync_threads(); arguments = in_memory(given);");
+        return line("sync_threads({}); arguments = in_memory(given);", op.attributes.has("global"));
       case Opcode::atomic_add:
         return define(op.result(),
                       atomic(op, "add", op.attributes.count_or("relaxed", 0) != 0 ? "RELAXED" : "ACQ_REL"));

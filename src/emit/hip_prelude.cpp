@@ -71,11 +71,13 @@ template <typename T> INLINE T exchange(T x, int distance) {
   return shuffle(x, lane() ^ distance);
 }
 
-// A barrier alone does not wait for stores. The fences leave global memory out, so that its loads stay in flight.
-INLINE void sync_threads() {
+// A barrier alone does not wait for stores. Where the fences leave global memory out, its loads stay in flight.
+INLINE void sync_threads(bool global) {
+  if (global) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+  if (global) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 INLINE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");

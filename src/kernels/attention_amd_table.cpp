@@ -30,7 +30,7 @@ class AmdBudget {
  private:
   [[nodiscard]] bool has_mover() const { return target_.copy_engine == target::CopyEngine::mover; }
   /// Of gfx942's 512, only half can be used by anything but the matrix unit, so some go to copies.
-  [[nodiscard]] int most_in_thread() const { return has_mover() ? 1024 : (target_.lanes == 64 ? 448 : 256); }
+  [[nodiscard]] int most_in_thread() const { return has_mover() ? 972 : (target_.lanes == 64 ? 448 : 256); }
   [[nodiscard]] bool single() const { return problem_.dtype == DType::f32; }
   [[nodiscard]] int element_bytes() const { return numeric::bytes(problem_.dtype); }
   [[nodiscard]] int threads(const AttentionSchedule& schedule) const { return schedule.warps * target_.lanes; }
@@ -41,7 +41,7 @@ class AmdBudget {
     return has_mover() ? 0 : 5 * pieces / std::gcd(pieces, threads(schedule));
   }
 
-  /// Of one thread: an estimate, on the high side.
+  /// Of one thread: an estimate. It is on the high side where registers are scarce, and close for the mover.
   [[nodiscard]] int registers(const AttentionSchedule& schedule) const {
     const int dim = tile_width(problem_.dim);
     const int columns = schedule.value_columns;
@@ -62,7 +62,7 @@ class AmdBudget {
                                              : 0;
     const int in_loop = tiles + carried + widened + (fragments + a_fragments) * fragment;
     const int at_start = carried + schedule.q_depth * carried_words(schedule, schedule.queries * dim);
-    return std::max(in_loop, at_start) + (problem_.aligned ? 56 : 88);
+    return std::max(in_loop, at_start) + (has_mover() ? 4 : 56) + (problem_.aligned ? 0 : 32);
   }
 
   [[nodiscard]] int slot_bytes(int rows, int columns) const {

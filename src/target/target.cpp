@@ -72,9 +72,7 @@ const Target& named(std::string_view name) {
 
 std::vector<std::string> names() {
   std::vector<std::string> found;
-  for (const Target& target : all()) {
-    found.push_back(target.name);  // Their passes are not built yet.
-  }
+  for (const Target& target : all()) found.push_back(target.name);
   return found;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <map>
 #include <set>
 #include <sstream>
@@ -12,6 +13,7 @@
 
 #include "emit/emit.h"
 #include "kernels/attention.h"
+#include "kernels/matmul.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/ops.h"
@@ -218,10 +220,10 @@ TEST(WaveLayouts, NoReadOfAnOperandMeetsABankConflict) {
   }
 }
 
-/// The instructions of the last loop within a loop that has exponentials, in order.
-std::vector<std::string> loop_over_keys(const std::string& assembly) {
+/// The instructions of each loop within a loop that has exponentials, by its label.
+std::map<std::string, std::vector<std::string>> loops_over_keys(const std::string& assembly) {
   std::map<std::string, std::vector<std::string>> loops;
-  std::string label, loop, last;
+  std::string label, loop;
   std::set<std::string> nested;
   std::istringstream lines(assembly);
   for (std::string line, word; std::getline(lines, line);) {
@@ -234,9 +236,11 @@ std::vector<std::string> loop_over_keys(const std::string& assembly) {
       std::istringstream(line.substr(at + 7)) >> loop;
     if (!line.starts_with('\t')) continue;
     loops[loop].push_back(word);
-    if (word.starts_with("v_exp_f32") && nested.contains(loop)) last = loop;
   }
-  return loops[last];
+  std::erase_if(loops, [&](const auto& each) {
+    return !nested.contains(each.first) || std::ranges::none_of(each.second, [](const std::string& at) { return at.starts_with("v_exp_f32"); });
+  });
+  return loops;
 }
 
 class AssembledForAmdKernels : public testing::TestWithParam<std::string> {
@@ -248,20 +252,24 @@ class AssembledForAmdKernels : public testing::TestWithParam<std::string> {
     }
   }
 
+  static int figure(const std::string& assembly, const std::string& name) {
+    return std::stoi(assembly.substr(assembly.rfind(name) + name.size(), 16));
+  }
+
   /// Checks that the kernel needs no scratch memory, and fits in the shared memory.
-  static std::string assemble(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  static std::string assemble(ir::Kernel kernel) {
     const target::Target& target = target::named(GetParam());
-    ir::Kernel kernel = attention_kernel(problem, schedule);
     passes::lower(kernel, target);
     const std::string assembly = runtime::amd_assembly(emit::source(kernel, target), target);
-    const auto figure = [&](const std::string& name) {
-      return std::stoi(assembly.substr(assembly.rfind(name) + name.size(), 16));
-    };
-    SCOPED_TRACE(testing::Message() << problem.dim << " " << describe(schedule));
-    EXPECT_EQ(figure(".vgpr_spill_count:"), 0);
-    EXPECT_EQ(figure(".private_segment_fixed_size:"), 0);
-    EXPECT_LE(figure(".group_segment_fixed_size:"), target.shared_bytes);
+    EXPECT_EQ(figure(assembly, ".vgpr_spill_count:"), 0);
+    EXPECT_EQ(figure(assembly, ".private_segment_fixed_size:"), 0);
+    EXPECT_LE(figure(assembly, ".group_segment_fixed_size:"), target.shared_bytes);
     return assembly;
+  }
+
+  static std::string assemble(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+    SCOPED_TRACE(testing::Message() << problem.dim << " " << describe(schedule));
+    return assemble(attention_kernel(problem, schedule));
   }
 };
 
@@ -275,18 +283,36 @@ TEST_P(AssembledForAmdKernels, HeadsOf128HaveTallTilesAndWideReads) {
   AttentionProblem causal = head_of(128, DType::bf16);
   causal.causal = true;
   const std::string assembly = assemble(causal, schedule);
-  EXPECT_TRUE(assembly.find(".sgpr_spill_count: 0\n") != std::string::npos);
-  const std::vector<std::string> loop = loop_over_keys(assembly);
-  int reads = 0;
-  for (const std::string& instruction : loop) {
-    if (!instruction.starts_with("ds_load") && !instruction.starts_with("ds_read")) continue;
-    EXPECT_THAT(instruction, testing::AnyOf(testing::EndsWith("_b64"), testing::EndsWith("_b128")));
-    ++reads;
+  EXPECT_EQ(figure(assembly, ".sgpr_spill_count:"), 0);
+  const auto loops = loops_over_keys(assembly);
+  EXPECT_EQ(loops.size(), 4);  // Masked and not, in each of two rounds.
+  for (const auto& [label, loop] : loops) {
+    const auto is_read = [](const std::string& at) { return at.starts_with("ds_load") || at.starts_with("ds_read"); };
+    std::vector<std::string> reads;
+    std::ranges::copy_if(loop, std::back_inserter(reads), is_read);
+    EXPECT_FALSE(reads.empty()) << label;
+    EXPECT_THAT(reads, testing::Each(testing::AnyOf(testing::EndsWith("_b64"), testing::EndsWith("_b128")))) << label;
+    if (GetParam() != "gfx1250") continue;
+    EXPECT_THAT(loop, testing::IsSupersetOf({"tensor_load_to_lds", "s_wait_tensorcnt", "ds_load_tr16_b128"})) << label;
+    EXPECT_EQ(std::ranges::count(loop, "s_barrier_wait"), 1) << label;
   }
-  EXPECT_GT(reads, 0);
-  if (GetParam() != "gfx1250") return;
-  EXPECT_THAT(loop, testing::IsSupersetOf({"tensor_load_to_lds", "s_wait_tensorcnt", "ds_load_tr16_b128"}));
-  EXPECT_EQ(std::ranges::count(loop, "s_barrier_wait"), 1);
+}
+
+TEST_P(AssembledForAmdKernels, TheMatmulKeepsItsValuesInRegisters) {
+  for (const std::int64_t tokens : {16, 4096}) {
+    const MatmulProblem problem;
+    const MatmulSchedule schedule = choose_schedule(problem, target::named(GetParam()), {tokens, 8192, 8192}, 64).schedule;
+    assemble(matmul_kernel({.problem = problem, .schedule = schedule}));
+  }
+}
+
+// The survey's verdict is a global atomic of any wave, which one thread hands on after a barrier.
+TEST(WaveKernels, OnlyTheKernelsOwnBarriersWaitForGlobalMemory) {
+  const target::Target& target = target::named("gfx942");
+  ir::Kernel survey = matmul_kernel({.part = MatmulProgram::Part::survey, .schedule = {.fold = true, .survey = true}});
+  passes::lower(survey, target);
+  EXPECT_THAT(emit::source(survey, target), testing::HasSubstr("sync_threads(true)"));
+  EXPECT_THAT(emit::source(lowered_for("gfx942", 32), target), testing::Not(testing::HasSubstr("sync_threads(true)")));
 }
 
 TEST_P(AssembledForAmdKernels, EveryRowOfTheTableKeepsItsValuesInRegisters) {

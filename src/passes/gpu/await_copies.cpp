@@ -24,7 +24,7 @@ class CopyWaits {
   void add_to(Block& block, Unsettled unsettled) {
     Builder builder(kernel_, block);
     const auto meet = [&] {
-      builder.effect(Opcode::sync);
+      builder.effect(Opcode::sync, {}, {{"for_slots", 1}});
       unsettled.clear();
     };
     int started = 0;

@@ -186,7 +186,7 @@ class KernelLowering {
       case Opcode::once: return lowering.in_one_thread([&] { lower_in_one_thread(op.regions[0]); });
       case Opcode::take_turn: return signal_turn(Opcode::sync_threads, group());
       case Opcode::pass_turn: return signal_turn(Opcode::arrive_threads, (group() + 1) % groups());
-      case Opcode::sync: return lowering.meet(whole_block, warps_.all);
+      case Opcode::sync: return lower_sync(op);
       case Opcode::local: return lower_local(op);
       case Opcode::if_any: return lower_alike(op, Opcode::if_else, {vote(op.operands[0])});
       case Opcode::read: return lower_read(op);
@@ -228,6 +228,12 @@ class KernelLowering {
     const bool by_waves =
         lowering_.target.matrix_unit == target::MatrixUnit::wave && op.attributes.count("matrix_unit") != 0;
     return by_waves ? wave_dots_.multiply(op) : lower_dot(lowering_, op);
+  }
+
+  /// The kernel's own `sync` orders global memory too. One for a ring must not, or it would wait for the loads in flight.
+  void lower_sync(const Op& op) {
+    lowering_.meet(whole_block, warps_.all);
+    if (!op.attributes.has("for_slots")) lowering_.block().ops.back().attributes.set("global", 1);
   }
 
   void lower_gather(const Op& op) {
