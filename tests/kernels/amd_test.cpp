@@ -17,6 +17,7 @@
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/ops.h"
+#include "support/suite.h"
 #include "target/wave_fragments.h"
 
 namespace warpkiln::kernels {
@@ -238,7 +239,8 @@ std::map<std::string, std::vector<std::string>> loops_over_keys(const std::strin
     loops[loop].push_back(word);
   }
   std::erase_if(loops, [&](const auto& each) {
-    return !nested.contains(each.first) || std::ranges::none_of(each.second, [](const std::string& at) { return at.starts_with("v_exp_f32"); });
+    return !nested.contains(each.first) ||
+           std::ranges::none_of(each.second, [](const std::string& at) { return at.starts_with("v_exp_f32"); });
   });
   return loops;
 }
@@ -301,7 +303,8 @@ TEST_P(AssembledForAmdKernels, HeadsOf128HaveTallTilesAndWideReads) {
 TEST_P(AssembledForAmdKernels, TheMatmulKeepsItsValuesInRegisters) {
   for (const std::int64_t tokens : {16, 4096}) {
     const MatmulProblem problem;
-    const MatmulSchedule schedule = choose_schedule(problem, target::named(GetParam()), {tokens, 8192, 8192}, 64).schedule;
+    const MatmulSchedule schedule =
+        choose_schedule(problem, target::named(GetParam()), {tokens, 8192, 8192}, 64).schedule;
     assemble(matmul_kernel({.problem = problem, .schedule = schedule}));
   }
 }
@@ -315,8 +318,22 @@ TEST(WaveKernels, OnlyTheKernelsOwnBarriersWaitForGlobalMemory) {
   EXPECT_THAT(emit::source(lowered_for("gfx942", 32), target), testing::Not(testing::HasSubstr("sync_threads(true)")));
 }
 
+// From 160 on, shared memory allows one block whatever the registers.
+TEST_P(AssembledForAmdKernels, ReadingEarlyCostsTheMoverNoOccupancy) {
+  if (GetParam() != "gfx1250") return;
+  if (!test::is_full_run()) GTEST_SKIP() << "only in a full run";
+  for (const int dim : {32, 64, 96, 128}) {
+    AttentionProblem problem = head_of(dim, DType::bf16);
+    problem.causal = true;
+    const auto waves = [&](const char* amendment) {
+      return figure(assemble(problem, amend(table_row(GetParam(), problem), amendment)), "; Occupancy:");
+    };
+    EXPECT_EQ(waves(""), waves("read_ahead=1 read_slices=0 preread=0")) << dim;
+  }
+}
+
 TEST_P(AssembledForAmdKernels, EveryRowOfTheTableKeepsItsValuesInRegisters) {
-  if (std::getenv("WARPKILN_TEST_FULL") == nullptr) GTEST_SKIP() << "only in a full run";
+  if (!test::is_full_run()) GTEST_SKIP() << "only in a full run";
   for (const int dim : {32, 64, 80, 96, 128, 160, 192, 256, 384, 512, 576}) {
     AttentionProblem masked = head_of(dim, DType::bf16);
     masked.causal = true;

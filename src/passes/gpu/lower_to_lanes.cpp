@@ -230,7 +230,8 @@ class KernelLowering {
     return by_waves ? wave_dots_.multiply(op) : lower_dot(lowering_, op);
   }
 
-  /// The kernel's own `sync` orders global memory too. One for a ring must not, or it would wait for the loads in flight.
+  /// The kernel's own `sync` orders global memory too. One for a ring must not, or it would wait for the loads in
+  /// flight.
   void lower_sync(const Op& op) {
     lowering_.meet(whole_block, warps_.all);
     if (!op.attributes.has("for_slots")) lowering_.block().ops.back().attributes.set("global", 1);
