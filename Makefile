@@ -53,6 +53,7 @@ test: configure-tests
 test-full:
 	@scripts/install-python $(VENV) torch
 	$(MAKE) test WARPKILN_TEST_FULL=1
+	scripts/check-aarch64 $(BUILD)/warpkiln
 
 test-sanitized: test-packages
 	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1

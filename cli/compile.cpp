@@ -22,7 +22,10 @@ class CompileCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.add("kernel", kernel_, "What to compile", {.required = true, .choices = {"attention", "matmul"}});
-    flags.add("--target", target_, "What to compile for", {.required = true, .choices = target::names()});
+    std::vector<std::string> targets = target::names();
+    targets.emplace_back("vulkan");
+    flags.add("--target", target_, "What to compile for; vulkan is this machine's vulkan:0",
+              {.required = true, .choices = targets});
     flags.add("--emit", emit_, "The stage to show; for binary, the compiler's report is printed",
               {.choices = {"tile", "async", "lane", "source", "binary"}});
     flags.add("-o,--output", output_, "A file to write, in place of the standard output");
@@ -53,7 +56,8 @@ class CompileCommand final : public Command {
   }
 
   Status run() override {
-    const target::Target& target = target::named(target_);
+    const target::Target& target =
+        target_ == "vulkan" ? runtime::device_named(target_).target() : target::named(target_);
     const passes::RunOptions options = pass_flags_.options(target);
     ir::Kernel kernel = kernel_ == "matmul" ? matmul_kernel(target) : attention_kernel(target);
     passes::lower(kernel, target, level(), options);

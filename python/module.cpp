@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "api/attention_checks.h"
+#include "device_tensor.h"
 #include "matmul.h"
 #include "tracing.h"
 #include "view.h"
@@ -138,6 +139,7 @@ void define(nb::module_& module) {
   module.def("check_inputs", check_inputs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   define_matmul(module);
   define_tracing(module);
+  define_device_tensor(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());
   module.def("compiles", [] { return stats().compiles; });
 }

@@ -16,12 +16,19 @@ inline std::int64_t integer_at(nanobind::handle tuple, Py_ssize_t index) {
   return value;
 }
 
-/// A view numbers all GPUs in one row: NVIDIA's from 0, and AMD's from this.
+/// A view numbers all GPUs in one row: NVIDIA's from 0, and AMD's and Vulkan's from these.
 inline constexpr int first_hip_gpu = 1 << 16;
+inline constexpr int first_vulkan_gpu = 2 << 16;
 
 inline Location location_of_gpu(int gpu) {
   if (gpu < 0) return {};
+  if (gpu >= first_vulkan_gpu) return {Memory::vulkan, gpu - first_vulkan_gpu};
   return gpu < first_hip_gpu ? Location{Memory::cuda, gpu} : Location{Memory::hip, gpu - first_hip_gpu};
+}
+
+inline int gpu_of_location(Location location) {
+  if (location.memory == Memory::vulkan) return first_vulkan_gpu + location.index;
+  return location.memory == Memory::hip ? first_hip_gpu + location.index : location.index;
 }
 
 /// A view is the tuple (address, dtype, shape, strides in elements, GPU or -1).

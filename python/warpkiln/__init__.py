@@ -2,6 +2,7 @@
 
 from . import _core
 from ._attention import attention, workspace_bytes
+from ._device_arrays import DeviceArray, to_device
 from ._functions import (
     abs,
     ceil,
@@ -24,6 +25,7 @@ from ._matmul import dequantize_mxfp4, quantize_mxfp4, scaled_matmul
 from ._traced import lookup
 
 __all__ = [
+    "DeviceArray",
     "abs",
     "attention",
     "ceil",
@@ -46,6 +48,7 @@ __all__ = [
     "sqrt",
     "stats",
     "tanh",
+    "to_device",
     "where",
     "workspace_bytes",
 ]

@@ -60,6 +60,10 @@ def _find_library(name: str, array: object) -> Library:
         from ._numpy_arrays import NumpyLibrary
 
         return NumpyLibrary()
+    from ._device_arrays import DeviceArray, DeviceLibrary
+
+    if isinstance(array, DeviceArray):
+        return DeviceLibrary()
     raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, but is a {type_name(array)}")
 
 

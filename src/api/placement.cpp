@@ -68,37 +68,36 @@ void* scratch_in(const Tensor& workspace, std::int64_t scratch_bytes, std::strin
   return reinterpret_cast<void*>(round_up(reinterpret_cast<std::uintptr_t>(workspace.data), alignment_bytes));
 }
 
+void upload(runtime::Device& device, const Tensor& host, void* dense, runtime::Stream stream) {
+  const std::size_t bytes = dense_bytes(host);
+  if (bytes == 0) return;
+  if (is_dense(host)) return device.copy_to_device(dense, host.data, bytes, stream);
+  std::vector<std::byte> packed(bytes);
+  copy_elements(host, dense_like(host, packed.data()));
+  device.copy_to_device(dense, packed.data(), bytes, stream);
+}
+
+void download(runtime::Device& device, const void* dense, const Tensor& host, runtime::Stream stream) {
+  const std::size_t bytes = dense_bytes(host);
+  if (bytes == 0) return;
+  if (is_dense(host)) return device.copy_to_host(host.data, dense, bytes, stream);
+  std::vector<std::byte> packed(bytes);
+  device.copy_to_host(packed.data(), dense, bytes, stream);
+  copy_elements(dense_like(host, packed.data()), host);
+}
+
 StagedTensor::StagedTensor(runtime::Device& device, const Tensor& host, runtime::Stream stream)
     : device_(&device),
       stream_(stream),
       host_(host),
       twin_(dense_like(host, nullptr, location_of(device))),
-      bytes_(dense_bytes(host)),
-      memory_(device.allocate(bytes_)) {
+      memory_(device.allocate(dense_bytes(host))) {
   twin_.data = memory_.get();
 }
 
-void StagedTensor::copy_in() const {
-  if (bytes_ == 0) return;
-  if (is_dense(host_)) {
-    device_->copy_to_device(twin_.data, host_.data, bytes_, stream_);
-    return;
-  }
-  std::vector<std::byte> packed(bytes_);
-  copy_elements(host_, dense_like(host_, packed.data()));
-  device_->copy_to_device(twin_.data, packed.data(), bytes_, stream_);
-}
+void StagedTensor::copy_in() const { upload(*device_, host_, twin_.data, stream_); }
 
-void StagedTensor::copy_out() const {
-  if (bytes_ == 0) return;
-  if (is_dense(host_)) {
-    device_->copy_to_host(host_.data, twin_.data, bytes_, stream_);
-    return;
-  }
-  std::vector<std::byte> packed(bytes_);
-  device_->copy_to_host(packed.data(), twin_.data, bytes_, stream_);
-  copy_elements(dense_like(host_, packed.data()), host_);
-}
+void StagedTensor::copy_out() const { download(*device_, twin_.data, host_, stream_); }
 
 Tensor Stage::input(const Tensor& tensor) {
   if (is_within_reach(*device_, "an input", tensor)) return tensor;

@@ -28,6 +28,10 @@ std::int64_t workspace_for(std::int64_t scratch_bytes);
 /// That address. If the workspace is too small, the complaint names `sizer` as the function to ask.
 void* scratch_in(const Tensor& workspace, std::int64_t scratch_bytes, std::string_view sizer);
 
+/// Between a host tensor of any strides and a dense one on a device. Both follow the work on the stream.
+void upload(runtime::Device& device, const Tensor& host, void* dense, runtime::Stream stream);
+void download(runtime::Device& device, const void* dense, const Tensor& host, runtime::Stream stream);
+
 /// A dense twin of a host tensor, in a device's own memory.
 class StagedTensor {
  public:
@@ -43,7 +47,6 @@ class StagedTensor {
   runtime::Stream stream_;
   Tensor host_;
   Tensor twin_;
-  std::size_t bytes_;
   runtime::Memory memory_;
 };
 

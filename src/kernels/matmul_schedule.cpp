@@ -7,6 +7,7 @@
 #include "kernels/schedule_text.h"
 #include "numeric/dtype.h"
 #include "support/integers.h"
+#include "target/vulkan.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -127,6 +128,27 @@ MatmulChoice gpu_matmul(const MatmulCase& at) {
   return {schedule, "the time goes to reading weights, so many small blocks are in flight"};
 }
 
+/// The unpacked weights, and at the end the sums, pass through shared memory whole.
+MatmulChoice vulkan_matmul(const MatmulCase& at) {
+  const target::VulkanAbilities& device = *at.target.vulkan;
+  MatmulSchedule schedule{.contraction = ir::scale_block, .warps = std::min(device.most_warps, 4), .depth = 1};
+  auto matrix = target::best_matrix(device, DType::bf16);
+  if (!matrix && at.problem.x_dtype != DType::bf16 && device.shared_bytes >= 32768 && !device.is_software) {
+    matrix = target::best_matrix(device, DType::f16);
+    schedule.fold = matrix.has_value();
+  }
+  if (!matrix) {
+    schedule.outputs = std::min(target::lane_grid(device.lanes)[0] * schedule.warps * (device.is_software ? 1 : 2), 32);
+    schedule.tokens = device.is_software ? 16 : at.tokens(8, 32);
+    return {schedule,
+            "the device has no matrices that hold the weights, so small tiles go through plain multiply-adds"};
+  }
+  schedule.outputs = matrix->rows * schedule.warps;
+  const int most_tokens = device.shared_bytes < 49152 ? 16 : (schedule.fold ? 32 : 64);
+  schedule.tokens = round_up(at.tokens(16, most_tokens), matrix->columns);
+  return {schedule, "each subgroup unpacks one strip of cooperative matrices"};
+}
+
 MatmulChoice cpu_matmul(const MatmulCase& at) {
   MatmulSchedule schedule{.tokens = at.tokens(1, 128), .outputs = 16, .contraction = 256, .warps = 1, .scale_depth = 1};
   if (schedule.tokens <= 4) schedule.contraction = 1024;
@@ -142,6 +164,7 @@ MatmulChoice choose_schedule(const MatmulProblem& problem, const target::Target&
                              int cores) {
   const MatmulCase at{problem, target, lengths, cores};
   if (!target.is_gpu()) return cpu_matmul(at);
+  if (target.vulkan != nullptr) return vulkan_matmul(at);
   return target.matrix_unit == target::MatrixUnit::warpgroup ? hopper_matmul(at) : gpu_matmul(at);
 }
 

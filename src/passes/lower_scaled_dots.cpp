@@ -5,6 +5,7 @@
 #include "numeric/fp8.h"
 #include "passes/passes.h"
 #include "support/integers.h"
+#include "target/vulkan.h"
 
 namespace warpkiln::passes {
 namespace {
@@ -18,6 +19,10 @@ struct Factor {
 
 /// The narrowest type that holds a scaled factor exactly and that a matrix unit multiplies by a plain one of `other`.
 DType unpacked_type(const target::Target& target, bool folded, DType other) {
+  if (target.vulkan != nullptr) {
+    const DType narrow = folded && other != DType::bf16 ? DType::f16 : DType::bf16;
+    return target::best_matrix(*target.vulkan, narrow) ? narrow : DType::f32;
+  }
   if (target.matrix_unit == target::MatrixUnit::vectors) return DType::f32;
   if (!folded || other == DType::bf16) return DType::bf16;
   return other == DType::f16 || target.matrix_unit != target::MatrixUnit::warpgroup ? DType::f16 : DType::e5m2;

@@ -17,6 +17,7 @@
 #include "support/error.h"
 #include "support/launch.h"
 #include "support/ops.h"
+#include "support/vulkan.h"
 
 namespace warpkiln::test {
 namespace {
@@ -98,10 +99,15 @@ std::vector<std::string> matmul_devices() {
   }
   names.emplace_back("cpu");
   if (runtime::best_device().target().is_gpu()) names.push_back(runtime::best_device().name());
-  return names;
+  return with_vulkan(names);
 }
 
-class MatmulKernels : public testing::TestWithParam<std::string> {};
+class MatmulKernels : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "vulkan") need_vulkan_device();
+  }
+};
 
 TEST_P(MatmulKernels, AreRightForEachTypeOfX) {
   for (const DType dtype : {DType::e4m3, DType::e5m2, DType::bf16, DType::f16}) {
@@ -179,6 +185,15 @@ TEST_P(MatmulKernels, KnowEveryCodeUnderEveryScale) {
 
 INSTANTIATE_TEST_SUITE_P(, MatmulKernels, testing::ValuesIn(matmul_devices()),
                          [](const auto& info) { return std::regex_replace(info.param, std::regex(":"), "_"); });
+
+class VulkanMatmulKernels : public testing::Test {
+  void SetUp() override { need_vulkan_device(); }
+};
+
+// As a GPU with matrices of f16 alone does it.
+TEST_F(VulkanMatmulKernels, FoldTheirScalesIntoF16) {
+  Product({.m = 9, .n = 24}).expect_right("vulkan", "fold=1 outputs=16 tokens=8 warps=2");
+}
 
 TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
   for (const std::string& device : matmul_devices()) {

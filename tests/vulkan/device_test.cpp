@@ -186,5 +186,18 @@ TEST_F(VulkanKernels, AMessageOfTheValidationLayerIsAnError) {
               ThrowsMessage<DeviceError>(HasSubstr("validation layer objected")));
 }
 
+TEST_F(VulkanKernels, ATensorLargerThanOneCopyStaysOnTheDevice) {
+  std::vector<std::int64_t> numbers(5 << 20);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const DeviceTensor kept =
+      DeviceTensor::copy_of(Tensor::dense(numbers.data(), DType::i64, {std::ssize(numbers)}), "vulkan");
+  EXPECT_EQ(kept.view().location, (Location{Memory::vulkan, 0}));
+  std::vector<std::int64_t> back(numbers.size());
+  kept.copy_to(Tensor::dense(back.data(), DType::i64, {std::ssize(back)}));
+  EXPECT_TRUE(back == numbers);
+  EXPECT_THAT([&] { kept.copy_from(kept.view()); },
+              ThrowsMessage<ArgumentError>(HasSubstr("must be in host memory, but is in vulkan:0")));
+}
+
 }  // namespace
 }  // namespace warpkiln::test
