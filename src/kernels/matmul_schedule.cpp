@@ -1,4 +1,5 @@
-// From a matmul to its schedule. Hopper's are worked out from an H100's limits, and the CPU's tuned on a Xeon.
+// From a matmul to its schedule. Hopper's are worked out from an H100's limits and a few timings, and the CPU's tuned
+// on a Xeon.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -91,12 +92,12 @@ MatmulChoice hopper_matmul(const MatmulCase& at) {
   const bool fold = problem.x_dtype != DType::bf16;
   if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) {
     if (!fold) return {wide_schedule(problem, at.target), "many tokens share each unpacked weight"};
-    MatmulSchedule schedule{
-        .tokens = 256, .outputs = 128, .pieces = 256 / piece_tokens, .warps = 8, .producer_warps = 4};
+    MatmulSchedule schedule{.tokens = 256, .outputs = 128, .pieces = 2, .warps = 8, .producer_warps = 4};
     schedule.contraction = is_fp8(problem) ? 128 : 64;
-    schedule.fold = schedule.overlap = schedule.survey = true;
+    // On an H100, four pieces with `overlap` took 11% longer.
+    schedule.fold = schedule.survey = true;
     schedule.depth = deepest_rings(problem, at.target, schedule, 5);
-    return {schedule, "many tokens share each unpacked weight, and one piece is multiplied while the last is added up"};
+    return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
   }
 
   MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
@@ -110,8 +111,10 @@ MatmulChoice hopper_matmul(const MatmulCase& at) {
       (schedule.tokens == 16 ? 256 : 128) / (schedule.tokens == 32 ? 1 : numeric::bytes(problem.x_dtype));
   // With four steps of 128 tokens the assembler puts off the promotions, and runs out of registers.
   schedule.steps = schedule.tokens == 16 || schedule.tokens == 128 ? 2 : 4;
+  // A trip ends by waiting for its last dot, so longer ones save 4% on an H100, where they leave no tail.
+  if (schedule.tokens == 16 && is_fp8(problem) && at.lengths.k % 1024 == 0) schedule.steps = 4;
   if (fold) schedule.pieces = divide_up(schedule.tokens, piece_tokens);
-  if (problem.scale_alignment == 16 && schedule.trip() == 512) schedule.scale_depth = 4;
+  if (problem.scale_alignment == 16 && schedule.trip() % 512 == 0) schedule.scale_depth = 4;
   schedule.depth = deepest_rings(problem, at.target, schedule, 8);
   at.split_for(schedule, at.cores);
   return {schedule, "the time goes to reading weights, so one step is unpacked while the last is multiplied"};

@@ -238,7 +238,7 @@ ir::Kernel hopper_matmul_kernel(DType dtype, const kernels::MatmulLengths& lengt
 TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
   ir::Kernel kernel = hopper_matmul_kernel(DType::e4m3, {4096, 5760, 2880});
   passes::lower(kernel, target::named("sm_90a"));
-  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 16);
+  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 8);
   EXPECT_EQ(kernel.type(first_op(kernel.body, ir::Opcode::wgmma).operands[0]), ir::vector_type(DType::e5m2, 16));
 }
 
