@@ -17,8 +17,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double lift = 8;
 
 /// As a power of 2, how far to bring down e4m3 weights whose largest is 2^`top`. That one stays exact, and the largest
-/// partial sum comes near 2^7, which leaves room for larger ones. So a flat row gives up range that it does not need.
-Value excess(const Value& top, const Value& largest_sum) { return top + round(log2(largest_sum) - top) - 7.0; }
+/// partial sum comes near 2^6, which leaves room for larger ones. So a flat row gives up range that it does not need.
+Value excess(const Value& top, const Value& largest_sum) { return top + round(log2(largest_sum) - top) - 6.0; }
 
 /// A row that has seen nothing subtracts 0, since -inf minus -inf is NaN.
 Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
@@ -107,7 +107,8 @@ Value Softmax::add_in_e4m3_range(const Value& weights, Value sums, const Prepare
   Value shrink = lang::full(sums.rows(), 1, 1);
   if_any(too_large, [&] {
     const Value largest = row_maxima(sums);
-    shrink = raise_reference(largest > limit, excess(log2(row_maxima(weights)), largest));
+    // Every row that has risen comes down now, or each would take this branch alone in some later block.
+    shrink = raise_reference(largest > 0x1p6 * std::numbers::sqrt2, excess(log2(row_maxima(weights)), largest));
     for (Value* scaled : {&sums, &sums_}) *scaled *= shrink;
   });
   sums_ += sums;
@@ -144,9 +145,9 @@ Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score,
   const Value out = weighted * (gain.defined() ? factor * gain : factor);
   if (!fast) return {out, log_sum_exp};
 
-  // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^7 times that in e4m3. Each test
+  // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^6 times that in e4m3. Each test
   // is false of a NaN.
-  const Value sound = (sum > (is_narrow() ? 32.0 : 0.25)) & (sum < 0x1p120) &
+  const Value sound = (sum > (is_narrow() ? 16.0 : 0.25)) & (sum < 0x1p120) &
                       (row_sums(absolute(weighted), options_.sum_columns) < infinity);
   return {out, log_sum_exp, !sound};
 }
