@@ -37,7 +37,8 @@ u32 permute_bytes(u32 x, u32 y, u32 which) {
 spirv_instruction(set = "GLSL.std.450", id = 79) float minimum(float x, float y);
 spirv_instruction(set = "GLSL.std.450", id = 80) float maximum(float x, float y);
 
-#define widen_f16(x) unpackHalf2x16(x)[0]
+// With a zero that the driver cannot see. Otherwise it may cancel this against a narrowing, and so skip a rounding.
+#define widen_f16(x) unpackHalf2x16((x) | u32(block_count) >> 31)[0]
 #define widen_bf16(x) uintBitsToFloat((x) << 16)
 u32 narrow_bf16(float x) {
   const u32 bits = floatBitsToUint(x);

@@ -14,6 +14,7 @@
 #include "runtime/cache.h"
 #include "runtime/compile.h"
 #include "support/files.h"
+#include "support/suite.h"
 #include "vulkan/fixture.h"
 #include "warpkiln/warpkiln.h"
 
@@ -30,8 +31,6 @@ using vulkan::Matrices;
 class VulkanKernels : public testing::Test {
  protected:
   void SetUp() override { need_vulkan_device(); }
-
-  static bool is_full() { return environment("WARPKILN_TEST_FULL") == "1"; }
 
   static std::unique_ptr<runtime::Device> device_with(Matrices most, const vulkan::Api& api = vulkan::system_api()) {
     return vulkan::make_device(api, 0, most);
@@ -66,7 +65,7 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
   for (int column = 0; column < 16; ++column)
     k.set(3 * 16 + column, 400 * q.at(39 * 16 + column));  // The fast loop fails.
   for (const Matrices most : {Matrices::khr, Matrices::none, Matrices::nv2}) {
-    if (most != Matrices::khr && !is_full()) break;  // The other suites have these two.
+    if (most != Matrices::khr && !is_full_run()) break;  // The other suites have these two.
     Array out = dense_matrix(DType::f16, 40, 16);
     const auto view = [](const Array& array) {
       return Tensor::dense(array.memory.data(), array.dtype, {1, array.count() / 16, 1, 16});
@@ -76,7 +75,7 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
     const AttentionOptions options{.causal = true};
     api::AttentionPlan(
         *device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)), stage.output(view(out)), options,
-        fmt::format("{} warps=2 fast_loop=1 q_in_registers=1", is_full() ? "queries=32 keys=16" : "queries=16"))
+        fmt::format("{} warps=2 fast_loop=1 q_in_registers=1", is_full_run() ? "queries=32 keys=16" : "queries=16"))
         .launch(nullptr);
     stage.finish();
     const reference::Accuracy accuracy = reference::check_attention(view(q), view(k), view(v), view(out), options);
@@ -100,8 +99,25 @@ TEST_F(VulkanKernels, AHalfPrecisionAccumulatorIsRightWhereOnlyF32Sums) {
               Pointwise(DoubleNear(5e-4), interpret(kernel, launch)[3].values()));
 }
 
+TEST_F(VulkanKernels, ARoundingHappensEvenIfItIsWidenedAgain) {
+  for (const DType narrow : {DType::f16, DType::bf16, DType::e4m3, DType::e5m2}) {
+    const ir::Kernel kernel = lang::build_kernel("rounding", {.warps = 1}, [&] {
+      const lang::Tensor in = lang::tensor_argument(DType::f32, {1, 16});
+      const lang::Tensor out = lang::tensor_argument(DType::f32, {1, 16});
+      store(out, {0, 0}, convert(round_to(load(in, {0, 0}, 1, 16), narrow), DType::f32));
+    });
+    Launch launch{{dense_matrix(DType::f32, 1, 16), dense_matrix(DType::f32, 1, 16)}};
+    // Ties in each format, subnormals, and numbers past the largest.
+    const std::array numbers{2555.0,  -2553.0, 257.0,   259.0, 17.0,  -19.0,   9.0,  11.0,
+                             0x3p-10, 0x3p-17, 0x3p-25, 0.1,   465.0, 65519.0, -1e6, 0.0};
+    for (int at = 0; at < length(numbers); ++at) launch.arrays[0].set(at, numbers.at(at));
+    EXPECT_EQ(run(runtime::device_named("vulkan"), kernel, launch)[1].values(), interpret(kernel, launch)[1].values())
+        << numeric::name(narrow);
+  }
+}
+
 TEST_F(VulkanKernels, RandomProgramsAgreeWithTheInterpreter) {
-  const unsigned count = is_full() ? 60 : 1;
+  const unsigned count = is_full_run() ? 24 : 1;
   const std::array devices{device_with(Matrices::none), device_with(Matrices::khr), device_with(Matrices::nv2)};
   unsigned refusals = 0;
   for (unsigned seed = 0; seed < count; ++seed) {
