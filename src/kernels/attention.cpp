@@ -57,7 +57,7 @@ class Attention : AttentionArguments {
 
     AttentionMask mask(*this, jobs_, job);
     const BlockFunction adjust = score_steps(*this, jobs_, job, bias_ring_);
-    const BlockFunction prepare = weight_steps(*this, job);
+    const BlockFunction prepare = weight_steps(*this, jobs_, job);
     const lang::Skew skew(schedule.skew, [&] { add_values(progress); });
     const auto scores_of = [&](const KeyBlock& block) {
       return dot(queries, transpose(load(k, jobs_.in_k(job, block), schedule.keys, dim, k_ring_)));

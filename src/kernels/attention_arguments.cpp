@@ -3,10 +3,9 @@
 #include "kernels/attention_arguments.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "kernels/attention.h"
+#include "kernels/sequences.h"
 #include "kernels/tickets.h"
 #include "numeric/fp8.h"
 #include "support/error.h"
@@ -27,30 +26,7 @@ int alignment(DType dtype, bool aligned) { return aligned ? 16 / numeric::bytes(
 
 ir::Shape any_shape(int rank) { return ir::Shape(rank, ir::any_size); }
 
-lang::Tensor heads_argument(DType dtype, int dim, bool aligned) {
-  return tensor_argument(dtype, {ir::any_size, ir::any_size, ir::any_size, dim}, alignment(dtype, aligned));
-}
-
-/// See `AttentionArguments`. The views reach past the tensor, where nothing is touched.
-TensorArgument views_from_each_row(TensorArgument tensor) {
-  tensor.sizes[0] = tensor.sizes[2];
-  tensor.strides[0] = tensor.strides[2];
-  return tensor;
-}
-
-TensorArgument views_up_to_each_row(TensorArgument tensor, DType dtype) {
-  const std::int64_t shift = (tensor.sizes[2] - 1) * tensor.strides[2] * numeric::bytes(dtype);
-  tensor.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(tensor.data) - shift);
-  return views_from_each_row(tensor);
-}
-
-TensorArgument transposed(TensorArgument tensor) {
-  std::swap(tensor.sizes[2], tensor.sizes[3]);
-  std::swap(tensor.strides[2], tensor.strides[3]);
-  return tensor;
-}
-
-/// Of one head. See `Jobs` for how those of a ragged batch are numbered.
+/// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
 std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
                        const AttentionOperands& operands) {
   const std::int64_t rows = operands.q.sizes[2];
@@ -58,15 +34,9 @@ std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule&
                           : divide_up(rows, schedule.queries);
 }
 
-/// A map is shared over the axes that nothing in the mask depends on.
 TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
                          const AttentionOperands& operands) {
-  const auto varies = [&](int axis, Formula::Input input) {
-    return (problem.mask && operands.mask.sizes[axis] > 1) ||
-           (problem.mask_mod != nullptr && problem.mask_mod->reads(input));
-  };
-  const std::int64_t batch = varies(0, Formula::Input::batch) || problem.q_offsets ? operands.q.sizes[0] : 1;
-  const std::int64_t heads = varies(1, Formula::Input::head) ? operands.q.sizes[1] : 1;
+  const auto [batch, heads] = mask_planes(problem, operands);
   const std::int64_t tiles = row_tiles(problem, schedule, operands);
   // The sinks and the window may each end in a partial block.
   const std::int64_t words = divide_up(operands.k.sizes[2] / schedule.keys + 2, blocks_in_word);
@@ -91,7 +61,7 @@ std::int64_t last_heads(const AttentionProblem& problem, const AttentionOperands
 }  // namespace
 
 AttentionArguments::AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule)
-    : problem(problem), schedule(schedule) {
+    : ScoreArguments(problem), schedule(schedule) {
   q = heads_argument(problem.dtype, problem.dim, problem.aligned);
   k = heads_argument(problem.dtype, problem.dim, problem.aligned);
   v = heads_argument(problem.dtype, problem.v_column_major ? ir::any_size : problem.dim_v, problem.aligned);
@@ -104,7 +74,11 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   if (problem.q_scales) q_scales = tensor_argument(*problem.q_scales, any_shape(2));
   if (problem.k_scales) k_scales = tensor_argument(*problem.k_scales, any_shape(2));
   if (problem.v_scales) v_scales = tensor_argument(*problem.v_scales, any_shape(2));
+  declare_scores();
+  if (problem.needs_block_map()) block_map = tensor_argument(DType::i32, any_shape(4));
+}
 
+void ScoreArguments::declare_scores() {
   for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
   from_the_end = scalar_argument(DType::i32);
   if (problem.q_offsets) q_offsets = tensor_argument(*problem.q_offsets, any_shape(1));
@@ -122,7 +96,6 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   if (problem.mask) mask = score_tensor(*problem.mask);
   if (problem.score_mod != nullptr) score_mod = problem.score_mod->declare();
   if (problem.mask_mod != nullptr) mask_mod = problem.mask_mod->declare();
-  if (problem.needs_block_map()) block_map = tensor_argument(DType::i32, any_shape(4));
 
   if (!problem.dropout) return;
   least_kept = scalar_argument(DType::i32);
@@ -155,7 +128,19 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   if (problem.q_scales) list.add(operands.q_scales);
   if (problem.k_scales) list.add(operands.k_scales);
   if (problem.v_scales) list.add(operands.v_scales);
+  add_score_arguments(list, problem, operands);
+  if (problem.needs_block_map()) {
+    const TensorArgument map = block_map(problem, schedule, operands);
+    require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
+    // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
+    const std::int64_t sequences = problem.ragged() ? std::max<std::int64_t>(operands.q_starts.sizes[0] - 1, 1) : 1;
+    launch.map_blocks = static_cast<int>(elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
+    list.add(map);
+  }
+  return launch;
+}
 
+void add_score_arguments(ArgumentList& list, const AttentionProblem& problem, const AttentionOperands& operands) {
   for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
     list.add(position);
   list.add(std::int64_t{operands.from_the_end ? 1 : 0});
@@ -170,26 +155,37 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   if (problem.mask) list.add(operands.mask);
   for (const TensorArgument& array : operands.score_arrays) list.add(array);
   for (const TensorArgument& array : operands.mask_arrays) list.add(array);
-  if (problem.needs_block_map()) {
-    const TensorArgument map = block_map(problem, schedule, operands);
-    require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
-    // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
-    const std::int64_t sequences = problem.ragged() ? std::max<std::int64_t>(operands.q_starts.sizes[0] - 1, 1) : 1;
-    launch.map_blocks = static_cast<int>(elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
-    list.add(map);
-  }
 
-  if (!problem.dropout) return launch;
+  if (!problem.dropout) return;
   list.add(std::min<std::int64_t>(std::llround(operands.dropout * 0x1p32), 0xffffffff) - 0x80000000LL);
   list.add(operands.dropout < 1 ? 1 / (1 - operands.dropout) : 0.0);
   list.add(operands.seed);
   if (problem.seed) list.add(operands.seed_array);
-  return launch;
 }
 
 std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                      const AttentionOperands& operands) {
   return problem.needs_block_map() ? 4 * elements(block_map(problem, schedule, operands)) : 0;
+}
+
+lang::Tensor heads_argument(DType dtype, int dim, bool aligned) {
+  return tensor_argument(dtype, {ir::any_size, ir::any_size, ir::any_size, dim}, alignment(dtype, aligned));
+}
+
+TensorArgument transposed(TensorArgument tensor) {
+  std::swap(tensor.sizes[2], tensor.sizes[3]);
+  std::swap(tensor.strides[2], tensor.strides[3]);
+  return tensor;
+}
+
+std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands) {
+  const auto varies = [&](int axis, Formula::Input input) {
+    return (problem.mask && operands.mask.sizes[axis] > 1) ||
+           (problem.mask_mod != nullptr && problem.mask_mod->reads(input));
+  };
+  const std::int64_t batch = varies(0, Formula::Input::batch) || problem.q_offsets ? operands.q.sizes[0] : 1;
+  const std::int64_t heads = varies(1, Formula::Input::head) ? operands.q.sizes[1] : 1;
+  return {batch, heads};
 }
 
 int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention_schedule.h"
+#include "kernels/attention.h"
 #include "kernels/formula.h"
 #include "lang/kernel.h"
 
@@ -10,22 +10,14 @@ namespace warpkiln::kernels {
 /// seen.
 inline constexpr int blocks_in_word = 16;
 
-/// The kernels' side of `AttentionOperands`. Constructing it declares the arguments; what the problem lacks stays
-/// undefined.
-///
-/// Loads and stores stop only at a tensor's own edges, yet in a ragged batch the rows around a sequence are others'.
-/// So where they would do harm, the batch axis picks a view that has an edge at the sequence: view `n` of v starts at
-/// row `n`, and view `n` of out or the LSE ends with it. The two differ because TMA stores take no negative row, and
-/// TMA loads touch the first element of view 0, which must therefore exist.
-struct AttentionArguments {
-  AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule);
+/// The arguments that say where queries stand, what they see and what becomes of their scores. The backward pass has
+/// them too. What the problem lacks stays undefined.
+struct ScoreArguments {
+  explicit ScoreArguments(const AttentionProblem& problem) : problem(problem) {}
+  /// Makes them the kernel's next arguments, which `add_score_arguments` passes.
+  void declare_scores();
 
   const AttentionProblem& problem;
-  const AttentionSchedule& schedule;
-  lang::Tensor q, k, v, out, lse;
-  lang::Tensor counters;
-  lang::Value scale, last_heads, gain;
-  lang::Tensor q_scales, k_scales, v_scales;
   lang::Value diagonal, from_the_end, left, right, sink_tokens;
   lang::Tensor q_offsets, q_starts, k_starts;
   lang::Value softcap;
@@ -33,8 +25,29 @@ struct AttentionArguments {
   Formula::Function score_mod, mask_mod;
   lang::Value least_kept, dropout_gain, seed;
   lang::Tensor seed_array;
+};
+
+void add_score_arguments(ArgumentList& list, const AttentionProblem& problem, const AttentionOperands& operands);
+
+/// The forward kernels' side of `AttentionOperands`. Constructing it declares the arguments. In a ragged batch, v is
+/// `views_from_each_row`, and out and the LSE are `views_up_to_each_row`.
+struct AttentionArguments : ScoreArguments {
+  AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule);
+
+  const AttentionSchedule& schedule;
+  lang::Tensor q, k, v, out, lse;
+  lang::Tensor counters;
+  lang::Value scale, last_heads, gain;
+  lang::Tensor q_scales, k_scales, v_scales;
   lang::Tensor block_map;  ///< [batch*, heads*, tiles, words]
 };
+
+/// Declares a [batch, heads, length, dim] argument. `aligned` is as in `AttentionProblem`.
+lang::Tensor heads_argument(DType dtype, int dim, bool aligned);
+/// With its last two of four axes swapped.
+ir::TensorArgument transposed(ir::TensorArgument tensor);
+/// The batch and heads of a block map, which is shared over the axes that nothing in the mask depends on.
+std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands);
 
 /// The columns of a tile of queries or keys.
 int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);

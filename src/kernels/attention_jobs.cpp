@@ -1,16 +1,10 @@
 #include "kernels/attention_jobs.h"
 
+#include "kernels/sequences.h"
+
 namespace warpkiln::kernels {
-namespace {
 
 using lang::Value;
-
-/// Starts come from the device unchecked, so they are held within the tensor.
-Value start_of(const lang::Tensor& starts, const Value& sequence, const Value& least, const lang::Tensor& tensor) {
-  return convert(clamp(element_of(starts, {sequence}), least, tensor.size(2)), DType::i32);
-}
-
-}  // namespace
 
 Jobs::Jobs(const AttentionArguments& arguments)
     : arguments_(arguments),
@@ -41,32 +35,17 @@ Job Jobs::at(const Value& batch, const Value& head, const Value& tile) const {
           .kv_head = head / (arguments_.q.size(1) / arguments_.k.size(1)),
           .tile = tile,
           .row = tile * arguments_.schedule.queries};
-  if (arguments_.problem.ragged()) find_sequence(job);
+  if (!arguments_.problem.ragged()) return job;
+  const SequenceTile found =
+      find_sequence({arguments_.q_starts, arguments_.q.size(2)}, {arguments_.k_starts, arguments_.k.size(2)}, tile,
+                    arguments_.schedule.queries);
+  job.batch = found.batch;
+  job.row = found.row;
+  job.q_end = found.end;
+  job.seq_q = found.length;
+  job.k_start = found.other_start;
+  job.seq_k = found.other_length;
   return job;
-}
-
-void Jobs::find_sequence(Job& job) const {
-  const AttentionArguments& with = arguments_;
-  const int queries = with.schedule.queries;
-  const auto q_start = [&](const Value& sequence) { return start_of(with.q_starts, sequence, 0, with.q); };
-  const Value last = with.q_starts.size(0) - 1;
-  Value low = -1;
-  Value high = last;
-  const auto halve = [&] {
-    const Value middle = high - (high - low) / 2;
-    const Value reached = q_start(middle) / queries + middle < job.tile;
-    low = where(reached, middle, low);
-    high = where(reached, high, middle - 1);
-  };
-  lang::while_loop([&] { return low < high; }, halve);
-
-  job.batch = maximum(low, 0);
-  const Value first = where(low < 0, 0, q_start(job.batch));
-  job.row = (job.tile - first / queries - low - 1) * queries;
-  job.q_end = where(low == last, with.q.size(2), start_of(with.q_starts, low + 1, first, with.q));
-  job.seq_q = job.q_end - first;
-  job.k_start = start_of(with.k_starts, job.batch, 0, with.k);
-  job.seq_k = start_of(with.k_starts, low + 1, job.k_start, with.k) - job.k_start;
 }
 
 Job Jobs::idle() const { return {.batch = arguments_.problem.ragged() ? Value(0) : arguments_.q.size(0)}; }
@@ -75,13 +54,13 @@ Value Jobs::seq_q(const Job& job) const { return arguments_.problem.ragged() ? j
 
 Value Jobs::seq_k(const Job& job) const { return arguments_.problem.ragged() ? job.seq_k : arguments_.k.size(2); }
 
-Value Jobs::first_position(const Job& job) const {
-  Value position = arguments_.diagonal + arguments_.from_the_end * (seq_k(job) - seq_q(job));
-  if (arguments_.problem.q_offsets) {
-    const Value far = convert(Value(1), DType::i64) << 40;  // Beyond every key, and short of overflow.
-    position += clamp(element_of(arguments_.q_offsets, {job.batch}), -far, far);
-  }
-  return position;
+ScoreFrame Jobs::frame(const Job& job) const {
+  return {.batch = job.batch,
+          .head = job.head,
+          .query = job.row,
+          .position = first_position(arguments_, job.batch, seq_q(job), seq_k(job)),
+          .queries = arguments_.schedule.queries,
+          .keys = arguments_.schedule.keys};
 }
 
 /// That of an idle job stays past the end.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention_arguments.h"
+#include "kernels/score_frame.h"
 #include "kernels/tickets.h"
 
 namespace warpkiln::kernels {
@@ -19,11 +19,7 @@ struct KeyBlock {
   lang::Value key, begin, end;
 };
 
-/// Numbers the jobs of a call, and says where their tiles lie.
-///
-/// In a ragged batch, sequence b has the tiles from `start(b) / queries + b + 1` on. That leaves room for all of them
-/// without a running sum, and some tiles have no rows. The tokens before the first sequence and those past the last
-/// count as two more sequences, with no keys.
+/// Numbers the jobs of a call, and says where their tiles lie. `find_sequence` numbers those of a ragged batch.
 class Jobs {
  public:
   explicit Jobs(const AttentionArguments& arguments);
@@ -36,8 +32,7 @@ class Jobs {
 
   [[nodiscard]] lang::Value seq_q(const Job& job) const;
   [[nodiscard]] lang::Value seq_k(const Job& job) const;
-  /// The position of the sequence's first query, an i64.
-  [[nodiscard]] lang::Value first_position(const Job& job) const;
+  [[nodiscard]] ScoreFrame frame(const Job& job) const;
 
   // Coordinates. Only the values are sure to be 0 outside the block: a hidden key's weight is 0, but 0 * NaN is not.
   using Place = std::vector<lang::Value>;
@@ -48,7 +43,6 @@ class Jobs {
   [[nodiscard]] Place in_out(const Job& job) const;
 
  private:
-  void find_sequence(Job& job) const;
   [[nodiscard]] lang::Value kv_batch(const Job& job) const;
   [[nodiscard]] lang::Value column(const Job& job) const { return splits_ > 1 ? job.column : 0; }
 

@@ -22,24 +22,23 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
       queries_(arguments.schedule.queries),
       keys_(arguments.schedule.keys),
       seq_q_(jobs.seq_q(job)),
-      seq_k_(jobs.seq_k(job)) {
+      seq_k_(jobs.seq_k(job)),
+      frame_(jobs.frame(job)),
+      band_(arguments, frame_.position, seq_q_, seq_k_) {
   const AttentionProblem& problem = arguments.problem;
-  const auto near = [&](const Value& key) { return convert(clamp(key, -seq_q_, seq_k_), DType::i32); };
   const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
-  left_edge_ = near(jobs.first_position(job) - arguments.left);
-  right_edge_ = near(jobs.first_position(job) + arguments.right);
 
   const Value row_end = job.row + minimum(queries_, seq_q_ - job.row);
-  sinks_ = problem.sink_tokens ? clamp(reach(row_end), 0, near(arguments.sink_tokens)) : 0;
+  sinks_ = problem.sink_tokens ? clamp(band_.reach(row_end), 0, band_.near(arguments.sink_tokens)) : 0;
   sink_blocks_ = problem.sink_tokens ? blocks_for(sinks_) : 0;
-  window_start_ = problem.sink_tokens ? maximum(start(job.row), sinks_) : start(job.row);
-  blocks_ = sink_blocks_ + (maximum(reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
+  window_start_ = problem.sink_tokens ? maximum(band_.start(job.row), sinks_) : band_.start(job.row);
+  blocks_ = sink_blocks_ + (maximum(band_.reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
   opening_ = blocks_ - 1;
   clear_begin_ =
-      problem.left_window ? minimum(sink_blocks_ + blocks_for(start(row_end - 1) - window_start_), opening_) : 0;
+      problem.left_window ? minimum(sink_blocks_ + blocks_for(band_.start(row_end - 1) - window_start_), opening_) : 0;
   // Each row must see a key in a masked block, or the fast softmax has no reference for it. If the first row has none
   // on its left, its last key counts as cut.
-  const Value clear_keys = reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);
+  const Value clear_keys = band_.reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);
   clear_end_ = problem.causal ? clamp(sink_blocks_ + clear_keys / keys_, clear_begin_, opening_) : opening_;
 }
 
@@ -56,16 +55,6 @@ KeyBlock AttentionMask::open() {
     last_clear_ = last_of(clear, last_clear_);
   });
   return block(opening_);
-}
-
-/// The first key in a query's window.
-Value AttentionMask::start(const Value& row) const {
-  return with_.problem.left_window ? maximum(row + minimum(left_edge_, seq_k_ - row), 0) : 0;
-}
-
-/// The end of the keys that the queries before `row_end` see.
-Value AttentionMask::reach(const Value& row_end) const {
-  return with_.problem.causal ? row_end + minimum(right_edge_, seq_k_ - row_end) : seq_k_;
 }
 
 KeyBlock AttentionMask::block(const Value& number) const {
@@ -116,9 +105,9 @@ AttentionMask::Columns AttentionMask::columns_seen(const KeyBlock& block) const 
   const AttentionProblem& problem = with_.problem;
   const Value rows = job_.row + lang::row_numbers(queries_);
   const auto column_of = [&](const Value& key) { return minimum(key, block.end) - block.key; };
-  const Value end = column_of(reach(rows + 1));
+  const Value end = column_of(band_.reach(rows + 1));
   if (problem.blocks_are_aligned()) return {Value(), end};
-  const Value first = problem.sink_tokens ? where(block.begin < sinks_, 0, start(rows)) : start(rows);
+  const Value first = problem.sink_tokens ? where(block.begin < sinks_, 0, band_.start(rows)) : band_.start(rows);
   return {column_of(maximum(first, block.begin)), end};
 }
 
@@ -134,15 +123,9 @@ Value AttentionMask::seen_by_rule(const KeyBlock& block) const {
   return begin.defined() ? (columns < end) & (columns >= begin) : columns < end;
 }
 
-Value AttentionMask::seen_by_user(const KeyBlock& block) const {
-  const auto from_tensor = [&] { return load_scores(with_, with_.mask, *with_.problem.mask, job_, block.key); };
-  if (!with_.mask_mod) return from_tensor();
-  const Value from_formula = with_.mask_mod(formula_inputs(with_.schedule, job_, block.key));
-  return with_.problem.mask ? from_formula & from_tensor() : from_formula;
-}
-
 Value AttentionMask::hide(const Value& scores, const KeyBlock& block) const {
-  Value shown = with_.problem.needs_block_map() ? where(seen_by_user(block), scores, hidden) : scores;
+  Value shown =
+      with_.problem.needs_block_map() ? where(seen_by_user(with_, frame_, block.key), scores, hidden) : scores;
   if_any(cut_rows(block), [&] { shown = where(seen_by_rule(block), shown, hidden); });
   return shown;
 }
@@ -153,25 +136,12 @@ Value AttentionMask::map_word(const Value& word) const {
   Value bits = lang::full(1, 1, 0, DType::i32);
   for_range(0, minimum(blocks_ - first, blocks_in_word), [&](const Value& bit) {
     const KeyBlock at = block(first + bit);
-    const Value by_row = row_sums(broadcast(where(seen_by_rule(at) & seen_by_user(at), 1, 0), queries_, keys_));
+    const Value by_row =
+        row_sums(broadcast(where(seen_by_rule(at) & seen_by_user(with_, frame_, at.key), 1, 0), queries_, keys_));
     const Value seen = reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0);
     bits = bits | where(seen == 0, 0, where(seen == rows * keys_, 1 << blocks_in_word, 1)) << bit;
   });
   return bits;
-}
-
-Value load_scores(const AttentionArguments& arguments, const lang::Tensor& tensor, const ScoreTensor& kind,
-                  const Job& job, const Value& key, lang::Ring through) {
-  const AttentionSchedule& schedule = arguments.schedule;
-  return load(tensor, {spread(tensor, 0, job.batch), spread(tensor, 1, job.head), kind.per_query ? job.row : 0, key},
-              kind.per_query ? schedule.queries : 1, schedule.keys, through);
-}
-
-Formula::Inputs formula_inputs(const AttentionSchedule& schedule, const Job& job, const Value& key) {
-  return {.batch = job.batch,
-          .head = job.head,
-          .query = job.row + lang::row_numbers(schedule.queries),
-          .key = key + lang::column_numbers(schedule.keys)};
 }
 
 }  // namespace warpkiln::kernels

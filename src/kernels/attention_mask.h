@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "kernels/attention_jobs.h"
+#include "kernels/band.h"
 
 namespace warpkiln::kernels {
 
@@ -10,7 +11,7 @@ namespace warpkiln::kernels {
 ///
 /// The blocks are numbered: first those of the sink tokens, then from the first other key in the window of the job's
 /// first query on. A block that would run past the sinks, or past its sequence in a ragged batch, starts early instead,
-/// so that no value beyond them is loaded. Two rules, `start` and `reach`, give both the mask within a block and the
+/// so that no value beyond them is loaded. The band's two rules give both the mask within a block and the
 /// blocks that need none. A user's mask narrows these by way of the block map.
 class AttentionMask {
  public:
@@ -37,13 +38,10 @@ class AttentionMask {
     lang::Value begin, end;
   };
 
-  [[nodiscard]] lang::Value start(const lang::Value& row) const;
-  [[nodiscard]] lang::Value reach(const lang::Value& row_end) const;
   [[nodiscard]] KeyBlock block(const lang::Value& number) const;
   [[nodiscard]] Columns columns_seen(const KeyBlock& block) const;
   [[nodiscard]] lang::Value cut_rows(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_rule(const KeyBlock& block) const;
-  [[nodiscard]] lang::Value seen_by_user(const KeyBlock& block) const;
   [[nodiscard]] lang::Value read_map(const lang::Value& word) const;
   void for_each_mapped(int shift, const Visit& visit) const;
 
@@ -51,15 +49,10 @@ class AttentionMask {
   const Job& job_;
   int queries_, keys_;  ///< The extents of a block of scores.
   lang::Value seq_q_, seq_k_;
-  lang::Value left_edge_, right_edge_, sinks_;  ///< Query 0's first and last key, and the sink tokens in reach.
+  ScoreFrame frame_;
+  Band band_;
+  lang::Value sinks_;  ///< The sink tokens in reach.
   lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_, last_clear_;
 };
-
-/// The job's part of a bias or a mask, at this block: a row if it has only one.
-lang::Value load_scores(const AttentionArguments& arguments, const lang::Tensor& tensor, const ScoreTensor& kind,
-                        const Job& job, const lang::Value& key, lang::Ring through = {});
-
-/// What a user's function is given for this block.
-Formula::Inputs formula_inputs(const AttentionSchedule& schedule, const Job& job, const lang::Value& key);
 
 }  // namespace warpkiln::kernels

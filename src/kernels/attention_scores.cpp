@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/attention_mask.h"
 #include "numeric/fp8.h"
 
 namespace warpkiln::kernels {
@@ -22,31 +21,23 @@ Value scale_in(const lang::Tensor& scales, const AttentionArguments& with, const
   return convert(element_of(scales, {job.batch, job.head / (with.q.size(1) / scales.size(1))}), DType::f32);
 }
 
-BlockFunction scale(const AttentionArguments& with, const Job& job) {
-  const Value factor = score_scale(with, job);
-  if (!with.problem.softcap) return [factor](const Value& scores, const Value&) { return scores * factor; };
-  return [&, slope = factor / with.softcap](const Value& scores, const Value&) {
-    return with.softcap * tanh(scores * slope);
+BlockFunction add_bias(const ScoreArguments& with, const ScoreFrame& frame, lang::Ring ring) {
+  return [&with, frame, ring](const Value& scores, const Value& key) {
+    return scores + convert(load_scores(with.bias, *with.problem.bias, frame, key, ring), DType::f32);
   };
 }
 
-BlockFunction add_bias(const AttentionArguments& with, const Job& job, lang::Ring ring) {
-  return [&, ring](const Value& scores, const Value& key) {
-    return scores + convert(load_scores(with, with.bias, *with.problem.bias, job, key, ring), DType::f32);
+BlockFunction add_alibi(const ScoreArguments& with, const ScoreFrame& frame) {
+  const Value slope = convert(element_of(with.alibi_slopes, {frame.batch, frame.head}), DType::f32);
+  return [frame, slope, position = frame.position + frame.query](const Value& scores, const Value& key) {
+    const Value past_key = convert(position - key, DType::f32) + frame.query_steps();
+    return multiply_add(absolute(past_key - frame.key_steps()), -slope, scores);
   };
 }
 
-BlockFunction add_alibi(const AttentionArguments& with, const Jobs& jobs, const Job& job) {
-  const Value slope = convert(element_of(with.alibi_slopes, {job.batch, job.head}), DType::f32);
-  return [&, slope, position = jobs.first_position(job) + job.row](const Value& scores, const Value& key) {
-    const Value past_key = convert(position - key, DType::f32) + lang::row_numbers(scores.rows());
-    return multiply_add(absolute(past_key - lang::column_numbers(scores.columns())), -slope, scores);
-  };
-}
-
-BlockFunction apply_formula(const AttentionArguments& with, const Job& job) {
-  return [&](const Value& scores, const Value& key) {
-    Formula::Inputs inputs = formula_inputs(with.schedule, job, key);
+BlockFunction apply_formula(const ScoreArguments& with, const ScoreFrame& frame) {
+  return [&with, frame](const Value& scores, const Value& key) {
+    Formula::Inputs inputs = formula_inputs(frame, key);
     inputs.score = scores;
     return broadcast(with.score_mod(inputs), scores.rows(), scores.columns());
   };
@@ -63,22 +54,6 @@ Value scramble(const Value& bits) {
 Value absorb(const Value& state, const Value& bits) {
   const Value mixed = scramble(scramble(state + word(0x9e3779b9)) ^ bits);
   return mixed ^ shift_right_unsigned(mixed, 16);
-}
-
-/// The seed, batch, head and query are hashed once for each row, which leaves little to do for each weight. Two hashes
-/// stand for a row, since among 2^16 rows some would share one.
-BlockFunction drop(const AttentionArguments& with, const Job& job) {
-  const Value seed = with.problem.seed ? convert(element_of(with.seed_array, {0}), DType::i64) : with.seed;
-  const auto hash_rows = [&](int start) {
-    Value state = start;
-    for (const Value& bits : {convert(seed, DType::i32), convert(seed >> 32, DType::i32), job.batch, job.head})
-      state = absorb(state, bits);
-    return absorb(state, job.row + lang::row_numbers(with.schedule.queries));
-  };
-  return [&, origin = hash_rows(0), step = hash_rows(1) | 1](const Value& weights, const Value& key) {
-    const Value count = origin + (key + lang::column_numbers(weights.columns())) * step;
-    return where(scramble(count ^ shift_right_unsigned(count, 16)) >= with.least_kept, weights, 0.0);
-  };
 }
 
 }  // namespace
@@ -106,20 +81,50 @@ DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& sch
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring) {
   const AttentionProblem& problem = arguments.problem;
   std::vector<BlockFunction> steps;
-  if (problem.changes_scores()) steps.push_back(scale(arguments, job));
-  if (problem.bias) steps.push_back(add_bias(arguments, job, bias_ring));
-  if (problem.alibi_slopes) steps.push_back(add_alibi(arguments, jobs, job));
-  if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, job));
+  if (problem.changes_scores()) steps.push_back(scale_and_cap(arguments, score_scale(arguments, job)));
+  steps.push_back(add_biases(arguments, jobs.frame(job), bias_ring));
+  if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, jobs.frame(job)));
   return in_turn(std::move(steps));
 }
 
-BlockFunction weight_steps(const AttentionArguments& arguments, const Job& job) {
+BlockFunction weight_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job) {
   std::vector<BlockFunction> steps;
-  if (arguments.problem.dropout) steps.push_back(drop(arguments, job));
+  if (arguments.problem.dropout) steps.push_back(drop(arguments, jobs.frame(job)));
   steps.emplace_back([&](const Value& weights, const Value&) {
     return round_to(weights, weight_dtype(arguments.problem, arguments.schedule));
   });
   return in_turn(std::move(steps));
+}
+
+BlockFunction scale_and_cap(const ScoreArguments& arguments, const Value& factor) {
+  if (!arguments.problem.softcap) return [factor](const Value& scores, const Value&) { return scores * factor; };
+  return [&arguments, slope = factor / arguments.softcap](const Value& scores, const Value&) {
+    return arguments.softcap * tanh(scores * slope);
+  };
+}
+
+BlockFunction add_biases(const ScoreArguments& arguments, const ScoreFrame& frame, lang::Ring bias_ring) {
+  std::vector<BlockFunction> steps;
+  if (arguments.problem.bias) steps.push_back(add_bias(arguments, frame, bias_ring));
+  if (arguments.problem.alibi_slopes) steps.push_back(add_alibi(arguments, frame));
+  return in_turn(std::move(steps));
+}
+
+/// The seed, batch, head and query are hashed once for each row, which leaves little to do for each weight. Two hashes
+/// stand for a row, since among 2^16 rows some would share one.
+BlockFunction drop(const ScoreArguments& arguments, const ScoreFrame& frame) {
+  const Value seed =
+      arguments.problem.seed ? convert(element_of(arguments.seed_array, {0}), DType::i64) : arguments.seed;
+  const auto hash_rows = [&](int start) {
+    Value state = start;
+    for (const Value& bits : {convert(seed, DType::i32), convert(seed >> 32, DType::i32), frame.batch, frame.head})
+      state = absorb(state, bits);
+    return absorb(state, frame.query + frame.query_steps());
+  };
+  return [&arguments, frame, origin = hash_rows(0), step = hash_rows(1) | 1](const Value& weights, const Value& key) {
+    const Value count = origin + (key + frame.key_steps()) * step;
+    return where(scramble(count ^ shift_right_unsigned(count, 16)) >= arguments.least_kept, weights, 0.0);
+  };
 }
 
 }  // namespace warpkiln::kernels

@@ -23,6 +23,15 @@ DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& sch
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring);
 
 /// Zeroes the weights that are dropped, if any are, and rounds them all for the second dot.
-BlockFunction weight_steps(const AttentionArguments& arguments, const Job& job);
+BlockFunction weight_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job);
+
+// Parts of those two, which the backward pass runs too.
+
+/// The scale and the soft cap.
+BlockFunction scale_and_cap(const ScoreArguments& arguments, const lang::Value& factor);
+/// The bias and ALiBi, as far as the problem has them.
+BlockFunction add_biases(const ScoreArguments& arguments, const ScoreFrame& frame, lang::Ring bias_ring = {});
+/// Zeroes the elements that dropout drops.
+BlockFunction drop(const ScoreArguments& arguments, const ScoreFrame& frame);
 
 }  // namespace warpkiln::kernels

@@ -13,8 +13,8 @@ class Formula {
  public:
   enum class Input : std::uint8_t { score, batch, head, query, key };
 
-  /// The score is an f32 [M,N], undefined for a mask. The batch and head are i32 scalars, the query [M,1] and the key
-  /// [1,N]. Queries and keys may lie past the sequence's end, and keys below 0, which must do no harm.
+  /// The score is an f32 [M,N], undefined for a mask. The batch and head are i32 scalars, and of the query and the
+  /// key one is [M,1] and the other [1,N]. Both may lie past the sequence's end or below 0, which must do no harm.
   struct Inputs {
     lang::Value score, batch, head, query, key;
   };
