@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "api/attention_checks.h"
+#include "backward.h"
 #include "device_tensor.h"
 #include "matmul.h"
 #include "tracing.h"
@@ -66,13 +67,6 @@ const std::map<std::string_view, Setter> setters{
     {"v_scale", set_scale<&AttentionOptions::v_scale>},
     {"workspace", set_tensor<&AttentionOptions::workspace>},
 };
-
-AttentionOptions options_of(bool heads_first, const std::optional<nb::dict>& variant) {
-  AttentionOptions options{.layout = heads_first ? TensorLayout::bhsd : TensorLayout::bshd};
-  if (!variant) return options;
-  for (const auto& [name, value] : *variant) setters.at(nb::cast<std::string_view>(name))(options, value);
-  return options;
-}
 
 /// `function` is `attention` or `workspace_bytes`.
 template <auto function>
@@ -137,6 +131,7 @@ void define(nb::module_& module) {
   define_call<attention>(module, "attention");
   define_call<workspace_bytes>(module, "workspace_bytes");
   module.def("check_inputs", check_inputs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  define_backward(module);
   define_matmul(module);
   define_tracing(module);
   define_device_tensor(module);
@@ -145,6 +140,14 @@ void define(nb::module_& module) {
 }
 
 }  // namespace
+
+AttentionOptions options_of(bool heads_first, const std::optional<nb::dict>& variant) {
+  AttentionOptions options{.layout = heads_first ? TensorLayout::bhsd : TensorLayout::bshd};
+  if (!variant) return options;
+  for (const auto& [name, value] : *variant) setters.at(nb::cast<std::string_view>(name))(options, value);
+  return options;
+}
+
 }  // namespace warpkiln::python
 
 NB_MODULE(_core, module) { warpkiln::python::define(module); }

@@ -2,6 +2,7 @@
 
 from . import _core
 from ._attention import attention, workspace_bytes
+from ._backward import attention_backward, backward_workspace_bytes
 from ._device_arrays import DeviceArray, to_device
 from ._functions import (
     abs,
@@ -28,6 +29,8 @@ __all__ = [
     "DeviceArray",
     "abs",
     "attention",
+    "attention_backward",
+    "backward_workspace_bytes",
     "ceil",
     "clamp",
     "cos",

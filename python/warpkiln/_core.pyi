@@ -38,6 +38,32 @@ def workspace_bytes(
     /,
 ) -> int: ...
 def check_inputs(q: _View, k: _View, v: _View, heads_first: bool, variant: dict[str, Any] | None, /) -> None: ...
+def attention_backward(
+    saved: list[_View | None],
+    wanted: list[_View | None],
+    arrays: list[tuple[_View, _View]],
+    heads_first: bool,
+    scale: float | None,
+    causal: bool,
+    top_left: bool,
+    variant: dict[str, Any],
+    device: str,
+    stream: int,
+    /,
+) -> None: ...
+def backward_workspace_bytes(
+    saved: list[_View | None],
+    wanted: list[_View | None],
+    arrays: list[tuple[_View, _View]],
+    heads_first: bool,
+    scale: float | None,
+    causal: bool,
+    top_left: bool,
+    variant: dict[str, Any],
+    device: str,
+    stream: int,
+    /,
+) -> int: ...
 def scaled_matmul(
     x: _View,
     weights: _View,

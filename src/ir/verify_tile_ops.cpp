@@ -285,6 +285,17 @@ void check_gather(const CheckedOp& checked) {
   }
 }
 
+/// Returns false if the atomic op is of scalars.
+bool check_scatter(const CheckedOp& checked) {
+  if (checked.operand_count() != 3 || !checked.operand(1).is_tile()) return false;
+  checked.expect_counts(3, 0);
+  checked.expect_kind(0, Kind::tensor);
+  expect(checked.operand(0).element == DType::i32 && checked.operand(1).element == DType::i32 &&
+             checked.operand(2) == checked.operand(1),
+         "the tensor must be of i32, and the indices and values tiles of i32 with one shape and layout");
+  return true;
+}
+
 void check_store(const CheckedOp& checked) {
   const int position = check_position(checked);
   checked.expect_counts(position + 1, 0);
@@ -395,11 +406,15 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::read: check_access(checked, 2, 1); return;
     case Opcode::write: check_access(checked, 3, 0); return expect_one_writer(checked);
     case Opcode::atomic_add:
+      if (check_scatter(checked)) return;
       check_access(checked, 3, 1);
       checked.expect_scalar(2, DType::i32);
       checked.expect_scalar_result(DType::i32);
       return expect_one_writer(checked);
-    case Opcode::atomic_maximum: check_access(checked, 3, 0); return checked.expect_scalar(2, DType::i32);
+    case Opcode::atomic_maximum:
+      if (check_scatter(checked)) return;
+      check_access(checked, 3, 0);
+      return checked.expect_scalar(2, DType::i32);
     case Opcode::sync:
     case Opcode::take_turn:
     case Opcode::pass_turn: return checked.expect_bare();

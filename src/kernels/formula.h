@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "lang/kernel.h"
 
@@ -13,10 +14,24 @@ class Formula {
  public:
   enum class Input : std::uint8_t { score, batch, head, query, key };
 
+  /// The derivatives of the result, each of which broadcasts to [M,N].
+  struct Slopes {
+    struct Lookup {
+      int array;  ///< Its number among those captured.
+      lang::Tensor tensor;
+      std::vector<lang::Value> indices;  ///< As `gather` took them.
+      lang::Value slope;
+    };
+
+    lang::Value of_score;
+    std::vector<Lookup> of_lookups;
+  };
+
   /// The score is an f32 [M,N], undefined for a mask. The batch and head are i32 scalars, and of the query and the
   /// key one is [M,1] and the other [1,N]. Both may lie past the sequence's end or below 0, which must do no harm.
   struct Inputs {
     lang::Value score, batch, head, query, key;
+    Slopes* slopes = nullptr;  ///< Receives them, if they are wanted.
   };
   /// Gives an f32, or for a mask a boolean, that broadcasts to [M,N].
   using Function = std::function<lang::Value(const Inputs&)>;

@@ -12,7 +12,9 @@
 #include <utility>
 
 #include "kernels/traced_ranges.h"
+#include "kernels/traced_slopes.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -82,6 +84,7 @@ class Recorder {
       const bool narrow = step.kind == DType::i64 && range.fits_32_bits();
       values_.push_back(convert(record(step, range), narrow ? DType::i32 : step.kind));
     }
+    if (inputs_.slopes != nullptr) *inputs_.slopes = differentiate();
     return values_.back();
   }
 
@@ -96,7 +99,7 @@ class Recorder {
       case Operation::constant:
         if (step.kind == DType::f32) return std::bit_cast<double>(step.detail);
         return literal(step.detail, step.kind == DType::i64 && result.fits_32_bits() ? DType::i32 : step.kind);
-      case Operation::lookup: return look_up(step);
+      case Operation::lookup: return gather(arrays_[step.detail], indices_of(step));
       case Operation::cast:
         if (step.kind == DType::f32) return round_to(operand(step, 0), static_cast<DType>(step.detail));
         return operand(step, 0).dtype() == DType::f32 || !result.fits_32_bits() ? convert(operand(step, 0), DType::i64)
@@ -110,7 +113,20 @@ class Recorder {
     }
   }
 
-  [[nodiscard]] Value look_up(const Step& step) const {
+  [[nodiscard]] Formula::Slopes differentiate() const {
+    const std::vector<Value> by_step = slopes_of(steps_, values_);
+    Formula::Slopes slopes{.of_score = 0.0};
+    for (int at = 0; at < length(steps_); ++at) {
+      const Step& step = steps_[at];
+      if (!by_step[at].defined()) continue;
+      if (step.operation == Operation::input) slopes.of_score = by_step[at];
+      if (step.operation != Operation::lookup) continue;
+      slopes.of_lookups.push_back({static_cast<int>(step.detail), arrays_[step.detail], indices_of(step), by_step[at]});
+    }
+    return slopes;
+  }
+
+  [[nodiscard]] std::vector<Value> indices_of(const Step& step) const {
     using Limits = std::numeric_limits<std::int32_t>;
     const lang::Tensor& array = arrays_[step.detail];
     std::vector<Value> indices;
@@ -119,7 +135,7 @@ class Recorder {
       if (index.dtype() == DType::i64) index = convert(clamp(index, Limits::min(), Limits::max()), DType::i32);
       indices.push_back(range(step, axis).least < 0 ? index + (array.size(axis) & index >> 31) : index);
     }
-    return gather(array, indices);
+    return indices;
   }
 
   /// A score is inexact to begin with, and there is one for each element of the tile.

@@ -141,7 +141,7 @@ class Interpreter {
       case Opcode::read:
       case Opcode::write:
       case Opcode::atomic_add:
-      case Opcode::atomic_maximum: return access(op);
+      case Opcode::atomic_maximum: return type(op.operands[1]).is_tile() ? scatter(op) : access(op);
       case Opcode::iota: return iota(op);
       case Opcode::broadcast: return broadcast(op);
       case Opcode::reduce: return reduce(op);
@@ -226,6 +226,28 @@ class Interpreter {
       write_element(tensor(op).data, index, element, fresh);
     } else {
       at(memory)[index] = fresh;
+    }
+  }
+
+  void scatter(const Op& op) {
+    const bool adds = op.code == Opcode::atomic_add;
+    for (int place = 0; place < length(at(op.operands[1])); ++place) {
+      const std::int64_t index = to_integer(at(op.operands[1])[place], DType::i32);
+      const std::int64_t value = to_integer(at(op.operands[2])[place], DType::i32);
+      if (value == 0) continue;
+      const int rank = length(type(op.operands[0]).shape);
+      require(spans(tensor(op), rank, index) && spans(tensor(op), rank, adds ? index + 1 : index),
+              "`{}` in block {} of {} has index {}, which is out of bounds", ir::info(op.code).name, block_,
+              kernel_.name, index);
+      const auto word = [&](int which) {
+        return to_integer(read_element(tensor(op).data, index + which, DType::i32), DType::i32);
+      };
+      const auto set_word = [&](int which, std::int64_t number) {
+        write_element(tensor(op).data, index + which, DType::i32, from_integer(number, DType::i32));
+      };
+      const std::int64_t low = adds ? (word(0) & 0xffffffff) + value : std::max(word(0), value);
+      set_word(0, low);
+      if (adds) set_word(1, word(1) + (low >> 32));
     }
   }
 

@@ -15,6 +15,7 @@
 #include "passes/cpu/vectorise/unpack.h"
 #include "passes/gather.h"
 #include "passes/passes.h"
+#include "passes/scatter.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -71,6 +72,7 @@ class Vectoriser {
   }
 
   void lower(const Op& op, Scope& scope) {
+    if (is_scatter(loops_.kernel(), op)) return scatter(op);
     switch (op.code) {
       case Opcode::for_range:
       case Opcode::while_loop: return loop(op);
@@ -107,6 +109,18 @@ class Vectoriser {
   void gather_scalar(const Op& op) {
     const Value element = gather_by_lane(loops_, op.operands[0], std::span(op.operands).subspan(1));
     loops_.append({Opcode::convert, {element}, op.results});
+  }
+
+  void scatter(const Op& op) {
+    const StoredTile indices = tiles_.in_memory(op.operands[1]);
+    const StoredTile values = tiles_.in_memory(op.operands[2]);
+    loops_.repeat(values.rows, [&](const Index& row) {
+      loops_.repeat(values.columns, [&](const Index& column) {
+        const Value index = loops_.read_scalar(indices.buffer, indices.at(row, column));
+        scatter_element(loops_, op.code, op.operands[0], index,
+                        loops_.read_scalar(values.buffer, values.at(row, column)));
+      });
+    });
   }
 
   void local(const Op& op) {

@@ -17,6 +17,7 @@
 #include "passes/gpu/relay.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
+#include "passes/scatter.h"
 #include "support/error.h"
 #include "support/integers.h"
 #include "target/fragments.h"
@@ -156,6 +157,7 @@ class KernelLowering {
 
   void lower(const Op& op) {
     Lowering& lowering = lowering_;
+    if (is_scatter(lowering.source, op)) return lower_scatter(op);
     switch (op.code) {
       case Opcode::role: return;
       case Opcode::iota: return lowering.define(op.result(), lower_iota(lowering, op));
@@ -240,6 +242,17 @@ class KernelLowering {
   void lower_gather(const Op& op) {
     const Values operands = lowered(op.operands);
     lowering_.define(op.result(), gather_by_lane(lowering_, operands[0], std::span(operands).subspan(1)));
+  }
+
+  void lower_scatter(const Op& op) {
+    const Values operands = lowered(op.operands);
+    const layout::Layout& layout = lowering_.layout_of(op.operands[1]);
+    lowering_.if_then(lowering_.holds_first_copy(layout), [&] {
+      for (int at = 0; at < layout.registers.size(); ++at) {
+        const Value index = lowering_.element(operands[1], at);
+        scatter_element(lowering_, op.code, operands[0], index, lowering_.element(operands[2], at));
+      }
+    });
   }
 
   void lower_transpose(const Op& op) {

@@ -6,6 +6,7 @@
 #include "passes/gather.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/passes.h"
+#include "passes/scatter.h"
 #include "passes/vulkan/products.h"
 #include "passes/vulkan/tiles.h"
 #include "support/error.h"
@@ -77,6 +78,7 @@ class SubgroupLowering {
     const auto operand = [&] { return lowering_[op.operands[0]]; };
     const auto from = [&] { return source_.type(op.operands[0]).shape; };
     const auto to = [&] { return source_.type(op.result()).shape; };
+    if (is_scatter(source_, op)) return lower_scatter(op);
     switch (op.code) {
       case Opcode::ring: return {Value()};
       case Opcode::in_registers: return {operand()};
@@ -116,6 +118,18 @@ class SubgroupLowering {
       }));
     }
     return lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions));
+  }
+
+  Values lower_scatter(const Op& op) {
+    const Values operands = lowered(op.operands);
+    const std::vector<Place> places = fragments_.places(source_.type(op.operands[1]).shape);
+    for (int at = 0; at < length(places); ++at) {
+      lowering_.if_then(places[at].is_first, [&] {
+        const Value index = lowering_.element(operands[1], at);
+        scatter_element(lowering_, op.code, operands[0], index, lowering_.element(operands[2], at));
+      });
+    }
+    return {};
   }
 
   Values lower_once(const Op& op) {

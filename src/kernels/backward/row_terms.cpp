@@ -1,0 +1,111 @@
+#include "kernels/backward/row_terms.h"
+
+#include <limits>
+#include <numbers>
+
+#include "kernels/attention_arguments.h"
+#include "kernels/sequences.h"
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using lang::Value;
+
+constexpr int term_rows = 64;
+constexpr int term_columns = 32;
+
+lang::Tensor per_query_argument() { return heads_argument(DType::f32, ir::any_size, false); }
+
+Value steps_over(const Value& length, int extent) { return where(length > 0, (length - 1) / extent + 1, 0); }
+
+}  // namespace
+
+ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
+  return lang::build_kernel("row_terms", {.warps = problem.warps}, [&] {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const lang::Tensor out = heads_argument(problem.out_dtype, ir::any_size, problem.aligned);
+    const lang::Tensor d_out = heads_argument(problem.d_out_dtype, ir::any_size, problem.aligned);
+    const lang::Tensor copy = heads_argument(problem.dtype, ir::any_size, problem.aligned);
+    const lang::Tensor lse = per_query_argument();
+    const lang::Tensor d_lse = per_query_argument();
+    const lang::Tensor references = per_query_argument();
+    const lang::Tensor deltas = per_query_argument();
+    const Value factor = lang::scalar_argument(DType::f32);
+
+    const Value tiles = steps_over(out.size(2), term_rows);
+    const Value row = lang::block_index() % tiles * term_rows;
+    const Value plane = lang::block_index() / tiles;
+    const auto at = [&](const Value& column) {
+      return std::vector{plane / out.size(1), plane % out.size(1), row, column};
+    };
+
+    // The sweeps multiply dO in q's type, and only the same dO cancels where a row's values are all alike.
+    Value sums = lang::full(term_rows, term_columns, 0);
+    for_range(0, steps_over(out.size(3), term_columns), [&](const Value& step) {
+      const std::vector<Value> place = at(step * term_columns);
+      const Value given = load(d_out, place, term_rows, term_columns);
+      const Value rounded = problem.d_out_dtype == problem.dtype ? given : round_to(given, problem.dtype);
+      if_then(copy.size(0) > 0, [&] { store(copy, place, rounded); });
+      sums = multiply_add(convert(rounded, DType::f32), convert(load(out, place, term_rows, term_columns), DType::f32),
+                          sums);
+    });
+
+    const Value log_sum_exp = load(lse, at(0), term_rows, 1);
+    Value idle = log_sum_exp == -infinity;
+    if (problem.q_starts) {
+      const Tokens tokens{lang::tensor_argument(*problem.q_starts, {ir::any_size}), out.size(2)};
+      const Value rows = lang::row_numbers(term_rows);
+      idle = idle | (rows < tokens.start(0) - row) | (rows >= tokens.start(tokens.starts.size(0) - 1) - row);
+    }
+    store(references, at(0), where(idle, infinity, log_sum_exp * factor));
+    store(deltas, at(0), where(idle, 0.0, row_sums(sums) - load(d_lse, at(0), term_rows, 1)));
+  });
+}
+
+AttentionLaunch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands) {
+  const auto& sizes = operands.out.sizes;
+  const std::int64_t blocks = sizes[0] * sizes[1] * divide_up(sizes[2], term_rows);
+  require(blocks < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", blocks);
+  AttentionLaunch launch{.blocks = static_cast<int>(blocks)};
+  for (const ir::TensorArgument* tensor : {&operands.out, &operands.d_out, &operands.copy, &operands.lse,
+                                           &operands.d_lse, &operands.references, &operands.deltas})
+    launch.arguments.add(*tensor);
+  launch.arguments.add(operands.in_base_2 ? std::numbers::log2e : 1.0);
+  if (problem.q_starts) launch.arguments.add(operands.q_starts);
+  return launch;
+}
+
+// A sink is a key whose value is 0, so its dS is -P delta. Each head has a block.
+ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int warps) {
+  return lang::build_kernel("sink_gradient", {.warps = warps}, [&] {
+    constexpr int rows = 256;
+    const lang::Tensor lse = per_query_argument();
+    const lang::Tensor deltas = per_query_argument();
+    const lang::Tensor logits = lang::tensor_argument(logits_dtype, {ir::any_size});
+    const lang::Tensor gradient = lang::tensor_argument(gradient_dtype, ir::Shape(2, ir::any_size));
+    const Value head = lang::block_index();
+    const Value logit = convert(element_of(logits, {head}), DType::f32);
+    Value sums = lang::full(rows, 1, 0);
+    for_range(0, lse.size(0), [&](const Value& batch) {
+      for_range(0, steps_over(lse.size(2), rows), [&](const Value& step) {
+        const std::vector<Value> place{batch, head, step * rows, 0};
+        const Value delta = load(deltas, place, rows, 1);
+        sums = sums - where(delta == 0.0, 0.0, delta * exp(logit - load(lse, place, rows, 1)));
+      });
+    });
+    store(gradient, {head, 0}, reduce(sums, lang::Combine::add, 0));
+  });
+}
+
+AttentionLaunch sink_gradient_launch(const RowTermsOperands& operands, const ir::TensorArgument& logits,
+                                     ir::TensorArgument gradient) {
+  gradient.sizes[1] = gradient.strides[1] = 1;
+  AttentionLaunch launch{.blocks = static_cast<int>(logits.sizes[0])};
+  for (const ir::TensorArgument& tensor : {operands.lse, operands.deltas, logits, gradient})
+    launch.arguments.add(tensor);
+  return launch;
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,61 @@
+#include "kernels/backward/score_gradient.h"
+
+#include <limits>
+#include <numbers>
+
+namespace warpkiln::kernels {
+
+using lang::Value;
+
+ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries)
+    : with_(arguments), frame_(frame), add_biases_(add_biases(arguments, frame)) {
+  if (arguments.problem.dropout) drop_ = drop(arguments, frame);
+  const auto load_term = [&](const lang::Tensor& terms) {
+    return frame.transposed ? load(terms, {queries.view, queries.head, 0, queries.row}, 1, frame.queries)
+                            : load(terms, queries.at(0), frame.queries, 1);
+  };
+  references_ = load_term(arguments.references);
+  deltas_ = load_term(arguments.deltas);
+}
+
+ScoreGradient::Tape ScoreGradient::weigh(const Value& products, const Value& key, const Value& seen) const {
+  Tape tape{.key = key, .hides = seen.defined() || with_.problem.score_mod != nullptr};
+  Value power;
+  if (with_.problem.changes_scores()) {
+    tape.capped = scale_and_cap(with_, with_.scale)(products, key);
+    Value scores = add_biases_(tape.capped, key);
+    if (with_.score_mod) {
+      Formula::Inputs inputs = formula_inputs(frame_, key);
+      inputs.score = scores;
+      inputs.slopes = &tape.slopes;
+      scores = broadcast(with_.score_mod(inputs), scores.rows(), scores.columns());
+    }
+    // The reference comes off first, since a bias may be as low as f32 goes.
+    power = (scores - references_) * std::numbers::log2e;
+  } else {
+    power = multiply_add(products, with_.scale * std::numbers::log2e, -references_);
+  }
+  tape.weights = exp2(seen.defined() ? where(seen, power, -std::numeric_limits<double>::infinity()) : power);
+  return tape;
+}
+
+Value ScoreGradient::kept(const Tape& tape) const { return drop_ ? drop_(tape.weights, tape.key) : tape.weights; }
+
+ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Value& d_weights) const {
+  const Value excess =
+      drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas_) : d_weights - deltas_;
+  const Value scores = tape.weights * excess;
+  const Value biased = with_.score_mod ? scores * tape.slopes.of_score : scores;
+  Value products = biased;
+  if (with_.problem.softcap) {
+    const Value ratio = tape.capped * (1.0 / with_.softcap);
+    products *= multiply_add(-ratio, ratio, 1.0);
+  }
+  // Where a score is hidden, its key, its value or the formula's slope may be NaN.
+  const auto shown = [&](const Value& gradient) {
+    return tape.hides ? where(tape.weights == 0.0, 0.0, gradient) : gradient;
+  };
+  return {shown(scores), shown(biased), shown(products)};
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/attention_arguments.h"
+#include "kernels/backward/sweep.h"
+
+namespace warpkiln::kernels {
+
+/// The kernels' side of a sweep's operands. Constructing it declares the arguments. In a ragged batch, the inputs are
+/// `views_from_each_row`, and dQ, dK and dV are `views_up_to_each_row`.
+struct SweepArguments : ScoreArguments {
+  explicit SweepArguments(const Sweep& sweep);
+
+  const Sweep& sweep;
+  const SweepSchedule& schedule;
+  lang::Tensor q, k, v, d_out;
+  lang::Tensor references, deltas;  ///< Their last two axes are swapped if the sweep is transposed.
+  lang::Tensor gradient, d_v;
+  lang::Tensor counters;
+  lang::Value scale, last_heads;
+  lang::Tensor block_map;  ///< [batch*, heads*, strips, words], with words as in the forward pass.
+  std::optional<Tally> tally;
+};
+
+}  // namespace warpkiln::kernels
