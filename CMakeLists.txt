@@ -8,10 +8,12 @@ else()
   set(standalone OFF)
 endif()
 option(WARPKILN_CLI "Build the warpkiln command" ${standalone})
+option(WARPKILN_SHARED "Build libwarpkiln.so, which has the C interface" ${standalone})
 option(WARPKILN_TESTS "Build the tests" ${standalone})
 option(WARPKILN_PYTHON "Build the Python module" OFF)
 option(WARPKILN_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(WARPKILN_SANITIZE "Build under AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(WARPKILN_SANITIZE_THREADS "Build under ThreadSanitizer" OFF)
 option(WARPKILN_UNITY "Compile each folder as one unit, which is quicker from scratch" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -30,6 +32,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(WARPKILN_SANITIZE OR WARPKILN_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+elseif(WARPKILN_SANITIZE_THREADS)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
@@ -41,11 +46,23 @@ target_include_directories(warpkiln PUBLIC include PRIVATE src)
 target_include_directories(warpkiln SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(warpkiln PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
+# The disk cache is shared among all that is built from the same sources, which it knows by their digest.
+file(GLOB_RECURSE library_headers CONFIGURE_DEPENDS include/*.h src/*.h)
+set(version_source ${PROJECT_BINARY_DIR}/generated/version.cpp)
+add_custom_command(OUTPUT ${version_source}
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_source}
+          -P ${PROJECT_SOURCE_DIR}/cmake/write_version.cmake
+  DEPENDS ${library_sources} ${library_headers} cmake/write_version.cmake VERBATIM)
+target_sources(warpkiln PRIVATE ${version_source})
+
 # The library with its private headers, for the project's own programs.
 add_library(warpkiln_internal INTERFACE)
 target_include_directories(warpkiln_internal INTERFACE include src)
 target_link_libraries(warpkiln_internal INTERFACE warpkiln fmt::fmt Threads::Threads)
 
+if(WARPKILN_SHARED OR WARPKILN_TESTS)
+  include(cmake/shared_library.cmake)
+endif()
 if(WARPKILN_CLI OR WARPKILN_TESTS)
   add_subdirectory(cli)
 endif()

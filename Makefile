@@ -2,8 +2,9 @@
 #
 #   make demo            attention on a real model's tensors, on the best device present
 #   make test            every test, with or without a GPU
-#   make test-full       the same with the long suites and PyTorch
+#   make test-full       the same with the long suites and PyTorch, and then test-threads
 #   make test-sanitized  the host's unit tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make test-threads    the tests of threads and processes under ThreadSanitizer
 #   make fuzz            each fuzzer for FUZZ_SECONDS
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          rewrites what the formatters would complain of
@@ -30,14 +31,14 @@ configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX
 run_ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout $(if $(WARPKILN_TEST_FULL),3600,600)
 # These simulate or compile whole kernels by the dozen, which under the sanitizers would take many minutes.
 whole_kernel_tests := (^|/)(Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(More)?Variants|[A-Za-z]*Kernels)[.]|^Commands[.]The(Demo|MatrixSample)
-cpp_files = $(shell find include src cli python tests -name '*.h' -o -name '*.cpp')
+cpp_files = $(shell find include src cli python tests -name '*.h' -o -name '*.cpp' -o -name '*.c')
 
-.PHONY: build demo test test-full test-sanitized fuzz lint format clean configure-tests build-packages test-packages
+.PHONY: build demo test test-full test-sanitized test-threads fuzz lint format clean configure-tests build-packages test-packages
 .NOTPARALLEL:
 
 build: build-packages
 	$(configure_main) -DWARPKILN_TESTS=OFF -DWARPKILN_PYTHON=OFF
-	cmake --build $(BUILD) --parallel $(JOBS) --target warpkiln_cli
+	cmake --build $(BUILD) --parallel $(JOBS) --target warpkiln_cli warpkiln_shared
 
 demo: build
 	@if [ -e /dev/nvidiactl ] || command -v nvidia-smi >/dev/null; then scripts/install-nvrtc $(VENV); fi
@@ -54,11 +55,19 @@ test-full:
 	@scripts/install-python $(VENV) torch
 	$(MAKE) test WARPKILN_TEST_FULL=1
 	scripts/check-aarch64 $(BUILD)/warpkiln
+	$(MAKE) test-threads
 
 test-sanitized: test-packages
 	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
 	cmake --build $(BUILD)-sanitized --parallel $(JOBS)
 	$(run_ctest) --test-dir $(BUILD)-sanitized --exclude-regex '$(whole_kernel_tests)'
+
+# ThreadSanitizer cannot follow a fork of a process that has threads, and its own memory is not flat.
+test-threads: test-packages
+	$(configure) -B $(BUILD)-threads -DWARPKILN_SANITIZE_THREADS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+	cmake --build $(BUILD)-threads --parallel $(JOBS) --target runtime_tests stress_tests
+	TSAN_OPTIONS=halt_on_error=1 $(run_ctest) --test-dir $(BUILD)-threads --label-regex '^(runtime|stress)$$' \
+	  --exclude-regex 'Fork|HundredThousand'
 
 fuzz: build-packages
 	@scripts/install-packages clang libclang-rt-dev
@@ -78,7 +87,7 @@ lint: configure-tests
 	ruff check .
 	ruff format --check .
 	mypy
-	@python scripts/tidy.py --program $(CLANG_TIDY) --build $(BUILD) --jobs $(JOBS) $(filter %.cpp,$(cpp_files))
+	@python scripts/tidy.py --program $(CLANG_TIDY) --build $(BUILD) --jobs $(JOBS) $(filter %.cpp %.c,$(cpp_files))
 
 format:
 	@scripts/install-packages $(CLANG_FORMAT)
@@ -87,7 +96,7 @@ format:
 	ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUILD)-fuzz
 
 configure-tests: test-packages
 	@scripts/install-python $(VENV) -r scripts/test-requirements.txt

@@ -9,7 +9,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS backward.cpp matmul.cpp
 target_compile_definitions(_core PRIVATE WARPKILN_PACKAGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE warpkiln_internal)
 # Another copy of warpkiln or fmt in the process must not stand in for this one.
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--build-id)
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS _core LIBRARY DESTINATION warpkiln COMPONENT python EXCLUDE_FROM_ALL)
 
 # With links to the Python sources beside the module, PYTHONPATH=<build folder>/python runs the package uninstalled.

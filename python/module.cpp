@@ -99,6 +99,15 @@ void check_inputs(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, bo
   api::check_attention_inputs(tensor_of(q), tensor_of(k), tensor_of(v), options_of(heads_first, variant));
 }
 
+int warm_up_with(const nb::callable& calls, std::string gpu, int multiprocessors, int threads) {
+  const auto make_calls = [&] {
+    const nb::gil_scoped_acquire held;
+    calls();
+  };
+  const nb::gil_scoped_release released;
+  return warm_up(make_calls, {std::move(gpu), multiprocessors, threads});
+}
+
 /// Other errors become RuntimeError.
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
@@ -136,6 +145,7 @@ void define(nb::module_& module) {
   define_tracing(module);
   define_device_tensor(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());
+  module.def("warm_up", warm_up_with);
   module.def("compiles", [] { return stats().compiles; });
 }
 

@@ -24,6 +24,7 @@ from ._functions import (
 )
 from ._matmul import dequantize_mxfp4, quantize_mxfp4, scaled_matmul
 from ._traced import lookup
+from ._warm_up import warm_up
 
 __all__ = [
     "DeviceArray",
@@ -52,6 +53,7 @@ __all__ = [
     "stats",
     "tanh",
     "to_device",
+    "warm_up",
     "where",
     "workspace_bytes",
 ]

@@ -27,9 +27,7 @@ void check_host_twin(const api::Operand& checked, const Tensor& own) {
 }  // namespace
 
 DeviceTensor::DeviceTensor(std::string_view device, DType dtype, std::span<const std::int64_t> shape)
-    : view_(Tensor::dense(nullptr, dtype, shape)) {
-  require(std::all_of(shape.begin(), shape.end(), [](std::int64_t size) { return size >= 0; }),
-          "shape must have no negative size, but is {}", api::shape_text(view_));
+    : view_(api::dense_view(dtype, shape)) {
   if (numeric::bits(dtype) % 8 != 0) fail<TypeError>("dtype must be of whole bytes, but is {}", numeric::name(dtype));
   runtime::Device& place = runtime::device_named(device);
   require(!place.uses_host_memory(), "device must have memory of its own, but {} uses the host's", place.name());
@@ -50,14 +48,14 @@ DeviceTensor DeviceTensor::copy_of(const Tensor& host, std::string_view device) 
 
 void DeviceTensor::copy_from(const Tensor& host) const {
   check_host_twin(api::Operand("the source", host), view_);
-  api::upload(api::device_for(view_.location, {}), host, view_.data, nullptr);
+  api::upload(api::gpu_at(view_.location), host, view_.data, nullptr);
 }
 
 void DeviceTensor::copy_to(const Tensor& host) const {
   const api::Operand checked("the destination", host);
   check_host_twin(checked, view_);
   api::check_writable(checked);
-  api::download(api::device_for(view_.location, {}), view_.data, host, nullptr);
+  api::download(api::gpu_at(view_.location), view_.data, host, nullptr);
 }
 
 }  // namespace warpkiln

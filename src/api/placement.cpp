@@ -9,11 +9,30 @@
 #include "api/strided_copy.h"
 #include "api/tensor_checks.h"
 #include "numeric/dtype.h"
+#include "runtime/rehearsal.h"
 #include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::api {
 namespace {
+
+Tensor dense_like(const Tensor& tensor, const void* data, Location location = {}) {
+  return Tensor::dense(data, tensor.dtype, std::span(tensor.shape).first(tensor.rank), location);
+}
+
+runtime::Memory room_for_copy(runtime::Device& device, const Tensor& host, runtime::Stream stream) {
+  // The driver would refuse too, but would spoil the capture in doing so.
+  if (device.is_capturing(stream)) {
+    fail<ArgumentError>(
+        "a call that is captured in a graph must have all its tensors on {}, but one of type {} and shape {} is in "
+        "host "
+        "memory",
+        device.name(), numeric::name(host.dtype), shape_text(host));
+  }
+  return device.allocate(dense_bytes(host));
+}
+
+}  // namespace
 
 runtime::Device& gpu_at(Location location) {
   std::array<char, 24> name{};
@@ -24,13 +43,8 @@ runtime::Device& gpu_at(Location location) {
   return runtime::device_named(std::string_view(name.data(), end - name.data()));
 }
 
-Tensor dense_like(const Tensor& tensor, const void* data, Location location = {}) {
-  return Tensor::dense(data, tensor.dtype, std::span(tensor.shape).first(tensor.rank), location);
-}
-
-}  // namespace
-
 runtime::Device& device_for(Location data, std::string_view name) {
+  if (runtime::Device* understudy = runtime::current_understudy()) return *understudy;
   if (data.memory == Memory::host) return runtime::device_named(name.empty() ? "cpu" : name);
   runtime::Device& device = gpu_at(data);
   require(name.empty() || name == kind_of_gpu(data.memory) || name == device.name(),
@@ -91,7 +105,7 @@ StagedTensor::StagedTensor(runtime::Device& device, const Tensor& host, runtime:
       stream_(stream),
       host_(host),
       twin_(dense_like(host, nullptr, location_of(device))),
-      memory_(device.allocate(dense_bytes(host))) {
+      memory_(room_for_copy(device, host, stream)) {
   twin_.data = memory_.get();
 }
 

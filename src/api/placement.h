@@ -11,8 +11,10 @@
 
 namespace warpkiln::api {
 
+runtime::Device& gpu_at(Location location);
+
 /// The device called `name`, or with no name the one where the data is. Data on a GPU is never moved, so naming another
-/// device for it is an `ArgumentError`.
+/// device for it is an `ArgumentError`. In a warm-up for another machine's GPU, it is that one.
 runtime::Device& device_for(Location data, std::string_view name);
 
 /// Where the memory that `device` allocates lives.

@@ -1,5 +1,6 @@
 #include "api/strided_copy.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -34,6 +35,13 @@ bool is_dense(const Tensor& tensor) {
     stride *= tensor.shape[axis];
   }
   return true;
+}
+
+Tensor dense_view(DType dtype, std::span<const std::int64_t> shape) {
+  const Tensor view = Tensor::dense(nullptr, dtype, shape);
+  require(std::all_of(shape.begin(), shape.end(), [](std::int64_t size) { return size >= 0; }),
+          "shape must have no negative size, but is {}", shape_text(view));
+  return view;
 }
 
 std::size_t dense_bytes(const Tensor& tensor) {

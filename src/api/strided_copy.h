@@ -9,6 +9,9 @@ namespace warpkiln::api {
 /// Whether it is row-major, with no gaps.
 bool is_dense(const Tensor& tensor);
 
+/// A dense tensor with no data yet. Throws `ArgumentError` if a size is negative.
+Tensor dense_view(DType dtype, std::span<const std::int64_t> shape);
+
 /// What a dense tensor of this shape and type takes. Throws `ArgumentError` if that is 2^63 bytes or more.
 std::size_t dense_bytes(const Tensor& tensor);
 

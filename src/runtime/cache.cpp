@@ -1,4 +1,4 @@
-// An entry is the files LABEL-DIGEST.* in one folder:
+// An entry is the files LABEL-KEY-MAKER.* in one folder, where the key and the maker are digests:
 //
 //   .bin         a checksum, then the contents; its time is that of the last use
 //   .cu, .hip, .comp or .cpp  the source
@@ -58,11 +58,12 @@ struct StoredEntry {
   }
 };
 
-/// The last used first.
-std::vector<StoredEntry> scan(const std::string& folder) {
+/// Those whose names begin with `start`, the last used first.
+std::vector<StoredEntry> scan(const std::string& folder, std::string_view start = {}) {
   std::vector<StoredEntry> found;
   // The listing is sorted, so an entry's files are neighbours.
   for (const std::string& file : list_folder(folder)) {
+    if (!file.starts_with(start)) continue;
     const std::string name = file.substr(0, file.find('.'));
     const std::string path = fmt::format("{}/{}", folder, file);
     const std::optional<FileStatus> status = file_status(path);
@@ -103,11 +104,26 @@ void trim(const std::string& folder) {
 
 std::string cache_folder() { return limit_bytes() == 0 ? "" : configured_folder(); }
 
-CacheSlot::CacheSlot(std::string_view label, std::string_view key)
-    : folder_(cache_folder()), name_(fmt::format("{:.100}-{}", label, digest(fmt::format("{}\n{}", label, key)))) {
+bool has_cached_label(std::string_view part) {
+  const std::vector<std::string> files = list_folder(cache_folder());
+  return std::any_of(files.begin(), files.end(),
+                     [&](const std::string& file) { return file.ends_with(".bin") && file.find(part) != file.npos; });
+}
+
+std::string why_unwritten() {
+  const std::string folder = cache_folder();
+  if (folder.empty()) return "it is off; see WARPKILN_CACHE_DIR and WARPKILN_CACHE_MEGABYTES";
+  return fmt::format("{} is full or cannot be written", folder);
+}
+
+CacheSlot::CacheSlot(std::string_view label, std::string_view key, std::string_view maker)
+    : folder_(cache_folder()),
+      name_(fmt::format("{:.100}-{}-{}", label, digest(fmt::format("{}\n{}", label, key)), digest(maker))) {
   const auto is_special = [](char letter) { return letter == '/' || letter == '.' || letter <= ' '; };
   std::replace_if(name_.begin(), name_.end(), is_special, '_');
 }
+
+std::string_view CacheSlot::stem() const { return std::string_view(name_).substr(0, name_.size() - digest_length); }
 
 std::string CacheSlot::path(std::string_view extension) const {
   return folder_.empty() ? "" : fmt::format("{}/{}{}", folder_, name_, extension);
@@ -128,15 +144,26 @@ std::optional<std::string> CacheSlot::read() const {
   return contents;
 }
 
+std::optional<std::string> CacheSlot::read_from_any_maker() const {
+  CacheSlot other = *this;
+  for (const StoredEntry& stored : scan(folder_, stem())) {
+    other.name_ = stored.entry.name;
+    if (std::optional<std::string> contents = other.read()) return contents;
+  }
+  return std::nullopt;
+}
+
 FileLock CacheSlot::lock() const {
   make_folder(folder_);
   return {path(".lock"), patience_seconds};
 }
 
-void CacheSlot::write(std::string_view contents, std::string_view source, std::string_view source_extension) const {
-  if (!make_folder(folder_)) return;
-  if (publish_file(path(".bin"), checksum(contents).append(contents))) publish_file(path(source_extension), source);
+bool CacheSlot::write(std::string_view contents, std::string_view source, std::string_view source_extension) const {
+  if (!make_folder(folder_)) return false;
+  const bool written = publish_file(path(".bin"), checksum(contents).append(contents));
+  if (written) publish_file(path(source_extension), source);
   trim(folder_);
+  return written;
 }
 
 CacheContents inspect_cache() {

@@ -8,7 +8,7 @@
 namespace warpkiln::runtime {
 
 struct CacheEntry {
-  std::string name;            ///< The kernel's, its target's and a digest.
+  std::string name;            ///< The kernel's, its target's and two digests.
   std::string source_path;     ///< Empty if the source is gone.
   std::int64_t bytes = 0;      ///< Of binary and source.
   std::int64_t last_used = 0;  ///< In seconds since 1970.

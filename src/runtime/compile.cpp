@@ -11,7 +11,7 @@ namespace {
 
 std::unique_ptr<Compiler> find_compiler(const target::Target& target, std::string_view architecture) {
   if (target.language == target::Language::cpp) return find_host_compiler();
-  if (target.language == target::Language::glsl) return vulkan::find_shaderc(*target.vulkan);
+  if (target.language == target::Language::glsl) return vulkan::find_shaderc();
   if (architecture.empty()) architecture = target.name;
   return target.language == target::Language::hip ? find_hip_compiler(architecture) : find_nvrtc(architecture);
 }

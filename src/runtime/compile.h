@@ -30,8 +30,9 @@ Binary compile(ir::Kernel kernel, const target::Target& target, std::string_view
 
 /// What this process's devices did for the kernels that they did not yet hold.
 struct Statistics {
-  std::int64_t compiles = 0;   ///< Built from Tile IR.
-  std::int64_t disk_hits = 0;  ///< Read from the disk cache.
+  std::int64_t compiles = 0;       ///< Built from Tile IR.
+  std::int64_t disk_hits = 0;      ///< Read from the disk cache.
+  std::int64_t failed_writes = 0;  ///< Compiled, but not put in the disk cache.
 };
 
 Statistics statistics();

@@ -11,7 +11,6 @@
 #include "runtime/thread_pool.h"
 #include "sim/interpreter.h"
 #include "support/integers.h"
-#include "warpkiln/error.h"
 
 namespace warpkiln::runtime {
 namespace {
@@ -62,22 +61,24 @@ class InterpretedExecutable final : public Executable {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(Properties properties, std::unique_ptr<Compiler> compiler)
-      : Device(std::move(properties)), compiler_(std::move(compiler)) {}
+  CpuDevice(Properties properties, ProgramSource programs)
+      : Device(std::move(properties)), programs_(std::move(programs)) {}
 
  private:
   std::unique_ptr<const Executable> load(ir::Kernel kernel) override {
-    if (compiler_ == nullptr) {
-      if (!warned_.test_and_set()) std::fputs(fmt::format("warpkiln: cpu: {}\n", description()).c_str(), stderr);
-      count_compile();
-      return std::make_unique<InterpretedExecutable>(std::move(kernel));
-    }
     const std::string entry_point = kernel.name;
-    return std::make_unique<CompiledExecutable>(obtain_program(std::move(kernel), target(), *compiler_), entry_point,
-                                                cores());
+    if (programs_.missing_compiler().empty()) {
+      return std::make_unique<CompiledExecutable>(programs_.obtain(std::move(kernel)), entry_point, cores());
+    }
+    if (const std::optional<Program> cached = programs_.cached(kernel)) {
+      return std::make_unique<CompiledExecutable>(*cached, entry_point, cores());
+    }
+    if (!warned_.test_and_set()) std::fputs(fmt::format("warpkiln: cpu: {}\n", caveat()).c_str(), stderr);
+    count_compile();
+    return std::make_unique<InterpretedExecutable>(std::move(kernel));
   }
 
-  std::unique_ptr<Compiler> compiler_;  ///< Null if there is none.
+  ProgramSource programs_;
   std::atomic_flag warned_{};
 };
 
@@ -85,17 +86,15 @@ class CpuDevice final : public Device {
 
 std::unique_ptr<Device> make_cpu_device() {
   const target::Target& target = target::named("cpu");
+  ProgramSource programs(target, processor_identity(), find_host_compiler);
   Device::Properties properties{.name = "cpu", .target = &target, .cores = default_thread_count()};
-  std::unique_ptr<Compiler> compiler;
-  try {
-    compiler = find_host_compiler();
-    properties.description = fmt::format("{} thread{}, {}-bit vectors", properties.cores,
-                                         properties.cores == 1 ? "" : "s", 8 * target.vector_bytes);
-  } catch (const DeviceError& error) {
-    properties.cores = 1;
-    properties.description = fmt::format("kernels run in a slow interpreter ({})", error.what());
+  if (programs.is_barren()) properties.cores = 1;  // The interpreter has one thread.
+  properties.description = fmt::format("{} thread{}, {}-bit vectors", properties.cores,
+                                       properties.cores == 1 ? "" : "s", 8 * target.vector_bytes);
+  if (const std::string& reason = programs.missing_compiler(); !reason.empty()) {
+    properties.caveat = fmt::format("kernels that are not cached run in a slow interpreter ({})", reason);
   }
-  return std::make_unique<CpuDevice>(std::move(properties), std::move(compiler));
+  return std::make_unique<CpuDevice>(std::move(properties), std::move(programs));
 }
 
 }  // namespace warpkiln::runtime

@@ -41,6 +41,8 @@ void bind_functions(Driver& driver, const SharedLibrary& library) {
   library.bind(driver.synchronize_stream, "cuStreamSynchronize");
   library.bind(driver.stream_id, "cuStreamGetId");
   library.bind(driver.capture_status, "cuStreamIsCapturing");
+  // The first version has all that is needed, and every driver keeps it.
+  library.bind(driver.capture_info, "cuStreamGetCaptureInfo");
   library.bind(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   library.bind(driver.create_event, "cuEventCreate");
   library.bind(driver.destroy_event, "cuEventDestroy_v2");

@@ -27,6 +27,8 @@ void Device::with_scratch(std::size_t bytes, Stream /*stream*/, const std::funct
   work(own.get());
 }
 
+bool Device::is_capturing(Stream /*stream*/) { return false; }
+
 Memory Device::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   static constexpr std::align_val_t alignment{256};

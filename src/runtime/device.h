@@ -51,6 +51,7 @@ class Device {
     const target::Target* target = nullptr;
     int cores = 1;  ///< Multiprocessors, or threads.
     bool uses_host_memory = true;
+    std::string caveat{};  ///< For people: what it cannot do here.
   };
 
   explicit Device(Properties properties) : properties_(std::move(properties)) {}
@@ -58,6 +59,7 @@ class Device {
 
   [[nodiscard]] const std::string& name() const { return properties_.name; }
   [[nodiscard]] const std::string& description() const { return properties_.description; }
+  [[nodiscard]] const std::string& caveat() const { return properties_.caveat; }
   [[nodiscard]] const target::Target& target() const { return *properties_.target; }
   [[nodiscard]] int cores() const { return properties_.cores; }
   [[nodiscard]] bool uses_host_memory() const { return properties_.uses_host_memory; }
@@ -66,6 +68,7 @@ class Device {
   /// device sees the key. The executable lasts as long as the device.
   template <typename Build>
   const Executable& executable(const Key& key, const Build& build) {
+    if (const Executable* idle = rehearsed(key, std::cref(build))) return *idle;
     return executables_.get(key, [&] { return load(build()); });
   }
 
@@ -76,6 +79,9 @@ class Device {
   /// Calls `work` with memory on the device for the launches that it makes on `stream`. No launch that could overlap
   /// them has the same. Its contents are undefined.
   virtual void with_scratch(std::size_t bytes, Stream stream, const std::function<void(void*)>& work);
+
+  /// Whether what is queued on `stream` goes into a graph, and does not run.
+  virtual bool is_capturing(Stream stream);
 
   /// The contents are undefined. No bytes give null.
   virtual Memory allocate(std::size_t bytes);
@@ -89,6 +95,8 @@ class Device {
 
  private:
   virtual std::unique_ptr<const Executable> load(ir::Kernel kernel) = 0;
+  /// Null unless this thread is in a rehearsal; see "runtime/rehearsal.h".
+  const Executable* rehearsed(const Key& key, const std::function<ir::Kernel()>& build);
 
   Properties properties_;
   OnceTable<const Executable> executables_;

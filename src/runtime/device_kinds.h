@@ -2,17 +2,23 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "runtime/device.h"
+#include "runtime/program.h"
 
 namespace warpkiln::runtime {
 
 std::unique_ptr<Device> make_cpu_device();
 std::unique_ptr<Device> make_simulated_device(const target::Target& target);
 
-/// Throws `DeviceError` if the driver, the GPU or NVRTC is missing. No context is made before the first use.
+/// These throw `DeviceError` if the driver or the GPU is missing, or both the compiler and any cached kernel. No
+/// context is made before the first use.
 std::unique_ptr<Device> make_cuda_device(int index);
-/// Throws `DeviceError` if the HIP runtime, the GPU or clang is missing.
 std::unique_ptr<Device> make_hip_device(int index);
+
+/// What those take their programs from, on a GPU of this compute capability or architecture. No driver is needed.
+ProgramSource cuda_programs(int major, int minor);
+ProgramSource hip_programs(std::string_view architecture);
 
 }  // namespace warpkiln::runtime

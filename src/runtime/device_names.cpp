@@ -54,7 +54,8 @@ std::vector<std::string> simulator_names() {
 
 DeviceStatus status_of(const std::string& name) {
   try {
-    return {name, true, device_named(name).description()};
+    const Device& device = device_named(name);
+    return {name, true, device.description() + (device.caveat().empty() ? "" : "; ") + device.caveat()};
   } catch (const DeviceError& error) {
     return {name, false, error.what()};
   }

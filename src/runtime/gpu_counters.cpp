@@ -9,17 +9,28 @@ namespace {
 constexpr std::size_t set_bytes = counter_count * sizeof(std::int32_t);
 constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
 
+bool is_per_thread(Stream stream) { return reinterpret_cast<std::uintptr_t>(stream) == per_thread_stream; }
+
+std::uint64_t thread_number() {
+  static std::atomic<std::uint64_t> threads{0};
+  thread_local const std::uint64_t thread = threads++;
+  return thread;
+}
+
 }  // namespace
 
 Key stream_key(const Driver& driver, Stream stream) {
-  if (reinterpret_cast<std::uintptr_t>(stream) == per_thread_stream) {
-    static std::atomic<std::uint64_t> threads{0};
-    thread_local const std::uint64_t thread = threads++;
-    return Key("thread", thread);
-  }
+  if (is_per_thread(stream)) return Key("thread", thread_number());
   std::uint64_t id = 0;
   driver.check(driver.identify(stream, &id), "identify the stream");
   return Key("stream", id);
+}
+
+Key capture_key(const Driver& driver, Stream stream) {
+  unsigned status = 0;
+  std::uint64_t id = 0;
+  driver.check(driver.capture_info(stream, &status, &id), "identify the capture");
+  return Key("capture", id, reinterpret_cast<std::uintptr_t>(stream), is_per_thread(stream) ? thread_number() : 0);
 }
 
 CounterPool::CounterPool(const Gpu& gpu) : gpu_(gpu) { refill(); }
@@ -27,9 +38,7 @@ CounterPool::CounterPool(const Gpu& gpu) : gpu_(gpu) { refill(); }
 void* CounterPool::for_launch_on(Stream stream) {
   const Driver& driver = *gpu_.driver;
   const ContextScope scope(gpu_);
-  unsigned capturing = 0;
-  driver.check(driver.capture_status(stream, &capturing), "query the stream");
-  if (capturing != 0) return take();
+  if (driver.is_capturing(stream)) return take();
   return by_stream_.get(stream_key(driver, stream), [&] { return std::make_unique<void*>(take()); });
 }
 

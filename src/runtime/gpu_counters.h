@@ -11,6 +11,8 @@ namespace warpkiln::runtime::gpu {
 /// A handle will not do: a new stream may get the handle of one whose work is still running, and one handle stands for
 /// every thread's own default stream.
 Key stream_key(const Driver& driver, Stream stream);
+/// Of a stream that is being captured: it names the launches that the graph will run in turn.
+Key capture_key(const Driver& driver, Stream stream);
 
 /// Sets of zeroed counters on one GPU. Launches on a stream run in turn, so they share a set. A captured launch may be
 /// replayed on any stream at any time, so it keeps a set for good.

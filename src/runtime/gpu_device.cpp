@@ -10,17 +10,22 @@ namespace {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(Properties properties, const Driver& driver, int handle, std::unique_ptr<Compiler> compiler, Loader loader)
+  GpuDevice(Properties properties, const Driver& driver, int handle, ProgramSource programs, Loader loader)
       : Device(std::move(properties)),
         driver_(driver),
         handle_(handle),
-        compiler_(std::move(compiler)),
+        programs_(std::move(programs)),
         loader_(loader) {}
 
   void* counters(Stream stream) override { return opened().counters.for_launch_on(stream); }
 
   void with_scratch(std::size_t bytes, Stream stream, const std::function<void(void*)>& work) override {
     opened().scratch.lend(bytes, stream, work);
+  }
+
+  bool is_capturing(Stream stream) override {
+    const ContextScope scope(opened().gpu);
+    return driver_.is_capturing(stream);
   }
 
   Memory allocate(std::size_t bytes) override {
@@ -94,13 +99,13 @@ class GpuDevice final : public Device {
 
   std::unique_ptr<const Executable> load(ir::Kernel kernel) override {
     const std::string entry_point = kernel.name;
-    const Program program = obtain_program(std::move(kernel), target(), *compiler_);
+    const Program program = programs_.obtain(std::move(kernel));
     return loader_(opened().gpu, program, entry_point);
   }
 
   const Driver& driver_;
   int handle_;
-  std::unique_ptr<Compiler> compiler_;
+  ProgramSource programs_;
   Loader loader_;
   OnceTable<Opened> opened_;
 };
@@ -108,8 +113,8 @@ class GpuDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_device(Device::Properties properties, const Driver& driver, int handle,
-                                    std::unique_ptr<Compiler> compiler, Loader loader) {
-  return std::make_unique<GpuDevice>(std::move(properties), driver, handle, std::move(compiler), loader);
+                                    ProgramSource programs, Loader loader) {
+  return std::make_unique<GpuDevice>(std::move(properties), driver, handle, std::move(programs), loader);
 }
 
 }  // namespace warpkiln::runtime::gpu

@@ -13,6 +13,6 @@ using Loader = std::unique_ptr<const Executable> (*)(const Gpu& gpu, const Progr
 
 /// A CUDA or HIP device, which the driver knows as `handle`. No context is made before the first use.
 std::unique_ptr<Device> make_device(Device::Properties properties, const Driver& driver, int handle,
-                                    std::unique_ptr<Compiler> compiler, Loader loader);
+                                    ProgramSource programs, Loader loader);
 
 }  // namespace warpkiln::runtime::gpu

@@ -8,6 +8,12 @@ void Driver::report(Result result, std::string_view what) const {
   fail<DeviceError>("could not {}: {}", what, explain(result));
 }
 
+bool Driver::is_capturing(Stream stream) const {
+  unsigned status = 0;
+  check(capture_status(stream, &status), "query the stream");
+  return status != 0;
+}
+
 Function load_function(const Gpu& gpu, const std::string& binary, const std::string& name) {
   const Driver& driver = *gpu.driver;
   const ContextScope scope(gpu);

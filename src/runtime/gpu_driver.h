@@ -41,6 +41,7 @@ struct Driver {
   Result (*create_stream)(Stream*, unsigned flags){};
   Result (*synchronize_stream)(Stream){};
   Result (*capture_status)(Stream, unsigned*){};
+  Result (*capture_info)(Stream, unsigned* status, std::uint64_t* id){};
   Result (*exchange_capture_mode)(CaptureMode*){};
   Result (*create_event)(Event*, unsigned flags){};
   Result (*destroy_event)(Event){};
@@ -59,6 +60,8 @@ struct Driver {
   /// A number that no other stream has.
   virtual Result identify(Stream stream, std::uint64_t* id) const = 0;
   [[nodiscard]] virtual std::string explain(Result result) const = 0;
+
+  [[nodiscard]] bool is_capturing(Stream stream) const;
 
   /// Throws a `DeviceError` that begins "could not " and `what`.
   void check(Result result, std::string_view what) const {

@@ -11,14 +11,12 @@ void ScratchPool::lend(std::size_t bytes, Stream stream, const std::function<voi
   constexpr std::size_t least_bytes = std::size_t{1} << 16U;
   const Driver& driver = *gpu_.driver;
   const ContextScope scope(gpu_);
-  unsigned capturing = 0;
-  driver.check(driver.capture_status(stream, &capturing), "query the stream");
-  if (capturing != 0) return work(allocate(bytes));
-
-  Piece& piece = by_stream_.get(stream_key(driver, stream), [] { return std::make_unique<Piece>(); });
+  const Key key = driver.is_capturing(stream) ? capture_key(driver, stream) : stream_key(driver, stream);
+  Piece& piece = by_stream_.get(key, [] { return std::make_unique<Piece>(); });
   const std::lock_guard lock(piece.mutex);
   if (piece.bytes < bytes) {
-    // Freeing the old piece would wait for the whole GPU. Sizes double, so all the old ones take less than the new.
+    // A graph may hold the old piece, and freeing it would wait for the whole GPU. Sizes double, so all the old ones
+    // take less than the new.
     const std::size_t grown = std::bit_ceil(std::max(bytes, least_bytes));
     piece.address = allocate(grown);
     piece.bytes = grown;

@@ -9,8 +9,8 @@
 
 namespace warpkiln::runtime::gpu {
 
-/// Scratch memory on one GPU, shared as `CounterPool` shares counters: a stream has one piece, and a captured launch
-/// keeps its own for good.
+/// Scratch memory on one GPU. Launches on a stream run in turn, so they share a piece. A graph may be replayed on any
+/// stream at any time, so each stream that goes into one has another piece, for good.
 class ScratchPool {
  public:
   explicit ScratchPool(const Gpu& gpu) : gpu_(gpu) {}

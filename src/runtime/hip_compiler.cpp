@@ -48,8 +48,7 @@ class HipCompiler final : public Compiler {
   HipCompiler(std::string path, std::string_view architecture, HipOutput output)
       : path_(std::move(path)), architecture_flag_(fmt::format("--offload-arch={}", architecture)), output_(output) {}
 
-  // The flags belong to this build of warpkiln, whose identity is in every key.
-  [[nodiscard]] std::string identity() const override { return file_identity(path_) + "\n" + architecture_flag_; }
+  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
 
   [[nodiscard]] Binary compile(const std::string& source) const override {
     std::vector<const char*> all_flags(hip_flags.begin(), hip_flags.end());

@@ -53,6 +53,10 @@ const target::Target& target_for_amd(std::string_view architecture) {
 
 }  // namespace
 
+ProgramSource hip_programs(std::string_view architecture) {
+  return {target_for_amd(architecture), std::string(architecture), [&] { return find_hip_compiler(architecture); }};
+}
+
 std::unique_ptr<Device> make_hip_device(int index) {
   const hip::Driver& driver = hip::driver();
   if (index >= driver.device_count) {
@@ -62,15 +66,16 @@ std::unique_ptr<Device> make_hip_device(int index) {
   driver.check(driver.device_properties(&found, index), "query the GPU");
   // Code that names none of the features after the colon runs with any of them.
   const std::string_view full_name = found.architecture.data();
-  const std::string_view architecture = full_name.substr(0, full_name.find(':'));
-  const target::Target& target = target_for_amd(architecture);
+  ProgramSource programs = hip_programs(full_name.substr(0, full_name.find(':')));
+  const target::Target& target = programs.target();
   Device::Properties properties{.name = fmt::format("hip:{}", index),
                                 .description = fmt::format("{}, {} multiprocessors, {} kernels", found.name.data(),
                                                            found.compute_units, target.name),
                                 .target = &target,
                                 .cores = found.compute_units,
-                                .uses_host_memory = false};
-  return gpu::make_device(std::move(properties), driver, index, find_hip_compiler(architecture), load_code_object);
+                                .uses_host_memory = false,
+                                .caveat = programs.caveat()};
+  return gpu::make_device(std::move(properties), driver, index, std::move(programs), load_code_object);
 }
 
 }  // namespace warpkiln::runtime

@@ -57,6 +57,7 @@ void bind_runtime(Driver& driver, const SharedLibrary& library) {
   library.bind(driver.create_stream, "hipStreamCreateWithFlags");
   library.bind(driver.synchronize_stream, "hipStreamSynchronize");
   library.bind(driver.capture_status, "hipStreamIsCapturing");
+  library.bind(driver.capture_info, "hipStreamGetCaptureInfo");
   library.bind(driver.exchange_capture_mode, "hipThreadExchangeStreamCaptureMode");
   library.bind(driver.create_event, "hipEventCreateWithFlags");
   library.bind(driver.destroy_event, "hipEventDestroy");

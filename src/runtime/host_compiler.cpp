@@ -45,7 +45,22 @@ constexpr std::array flags = {
     "-lc",
 };
 
-/// What "native" means here: machines may share a cache.
+class HostCompiler final : public Compiler {
+ public:
+  explicit HostCompiler(std::string path) : path_(std::move(path)) {}
+
+  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
+
+  [[nodiscard]] Binary compile(const std::string& source) const override {
+    return CompilerProgram{"C++", path_, "kernel.cpp"}.run(source, flags);
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
 std::string processor_identity() {
 #if defined(__x86_64__)
   std::string identity;
@@ -64,23 +79,6 @@ std::string processor_identity() {
   return fmt::format("{:x} {:x}", getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
 #endif
 }
-
-class HostCompiler final : public Compiler {
- public:
-  explicit HostCompiler(std::string path) : path_(std::move(path)) {}
-
-  // The flags belong to this build of warpkiln, whose identity is in every key.
-  [[nodiscard]] std::string identity() const override { return file_identity(path_) + "\n" + processor_identity(); }
-
-  [[nodiscard]] Binary compile(const std::string& source) const override {
-    return CompilerProgram{"C++", path_, "kernel.cpp"}.run(source, flags);
-  }
-
- private:
-  std::string path_;
-};
-
-}  // namespace
 
 std::unique_ptr<Compiler> find_host_compiler() {
   if (const auto chosen = environment("WARPKILN_CXX")) {

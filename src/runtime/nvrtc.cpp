@@ -65,8 +65,7 @@ class NvrtcCompiler final : public Compiler {
   NvrtcCompiler(std::string path, std::string_view architecture)
       : path_(std::move(path)), architecture_(architecture) {}
 
-  // The options belong to this build of warpkiln, whose identity is in every key.
-  [[nodiscard]] std::string identity() const override { return file_identity(path_) + "\n" + architecture_; }
+  [[nodiscard]] std::string identity() const override { return file_identity(path_); }
 
   [[nodiscard]] Binary compile(const std::string& source) const override {
     const Nvrtc nvrtc(path_);

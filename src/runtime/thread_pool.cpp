@@ -132,12 +132,13 @@ class Pool {
 
 }  // namespace
 
-int default_thread_count() {
-  if (const auto chosen = environment_integer("WARPKILN_THREADS", 1, 4096)) return *chosen;
+int processor_count() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
+
+int default_thread_count() { return environment_integer("WARPKILN_THREADS", 1, 4096).value_or(processor_count()); }
 
 void parallel_for(int count, int threads, const std::function<void(int)>& task) {
   Job job{.task = &task, .count = count, .seats = std::min(count, threads) - 1};

@@ -4,7 +4,10 @@
 
 namespace warpkiln::runtime {
 
-/// WARPKILN_THREADS, else the number of processors that this process may run on.
+/// Those that this process may run on.
+int processor_count();
+
+/// WARPKILN_THREADS, else that.
 int default_thread_count();
 
 /// Calls `task(0)` to `task(count - 1)` on up to `threads` threads, the caller's among them, and waits for them all.

@@ -14,53 +14,30 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <span>
 #include <system_error>
 
 #include "support/error.h"
 #include "support/files.h"
-#include "support/hash.h"
-#include "support/integers.h"
 
 namespace warpkiln {
 namespace {
 
-struct Module {
-  const char* path = "";  ///< Empty for the main program.
-  ElfW(Addr) base = 0;
-  std::span<const ElfW(Phdr)> segments;
-};
-
-Module own_module() {
-  Module own;
+/// As the loader has it: empty for the main program.
+const char* own_module_name() {
+  const char* name = "";
   dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t, void* result) {
-        const Module module{info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}};
-        const auto here = reinterpret_cast<ElfW(Addr)>(&own_module) - module.base;
-        const bool found = std::any_of(module.segments.begin(), module.segments.end(), [&](const ElfW(Phdr) & segment) {
+      [](dl_phdr_info* module, std::size_t, void* result) {
+        const std::span segments(module->dlpi_phdr, module->dlpi_phnum);
+        const auto here = reinterpret_cast<ElfW(Addr)>(&own_module_name) - module->dlpi_addr;
+        const bool found = std::any_of(segments.begin(), segments.end(), [&](const ElfW(Phdr) & segment) {
           return segment.p_type == PT_LOAD && here - segment.p_vaddr < segment.p_memsz;
         });
-        if (found) *static_cast<Module*>(result) = module;
+        if (found) *static_cast<const char**>(result) = module->dlpi_name;
         return found ? 1 : 0;
       },
-      &own);
-  return own;
-}
-
-/// A note is a header, a name and a description, each padded to the segment's alignment.
-std::string_view build_id_among(std::string_view notes, std::size_t alignment) {
-  ElfW(Nhdr) header{};
-  while (notes.size() >= sizeof header) {
-    std::memcpy(&header, notes.data(), sizeof header);
-    const std::size_t description = round_up(sizeof header + header.n_namesz, alignment);
-    if (description > notes.size()) break;
-    if (header.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof header).starts_with(ELF_NOTE_GNU)) {
-      return notes.substr(description, header.n_descsz);
-    }
-    notes.remove_prefix(std::min(notes.size(), round_up(description + header.n_descsz, alignment)));
-  }
-  return {};
+      static_cast<void*>(&name));
+  return name;
 }
 
 }  // namespace
@@ -138,21 +115,9 @@ std::string run_program(std::vector<std::string> command, const std::string& log
 }
 
 std::string own_module_path() {
-  const char* path = own_module().path;
+  const char* path = own_module_name();
   std::array<char, PATH_MAX> resolved{};
   return realpath(*path == '\0' ? "/proc/self/exe" : path, resolved.data()) != nullptr ? resolved.data() : path;
-}
-
-std::string own_build_identity() {
-  const Module module = own_module();
-  for (const ElfW(Phdr) & segment : module.segments) {
-    if (segment.p_type != PT_NOTE) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
-    const std::string_view notes(reinterpret_cast<const char*>(module.base + segment.p_vaddr), segment.p_memsz);
-    const std::string_view id = build_id_among(notes, segment.p_align == 8 ? 8 : 4);
-    if (!id.empty()) return digest(id);
-  }
-  return file_identity(own_module_path());
 }
 
 }  // namespace warpkiln

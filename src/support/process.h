@@ -26,7 +26,4 @@ std::string run_program(std::vector<std::string> command, const std::string& log
 /// The file of the program or shared library that holds this code.
 std::string own_module_path();
 
-/// Changes whenever that file's code does: its GNU build id, if it has one.
-std::string own_build_identity();
-
 }  // namespace warpkiln

@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include <cstring>
 #include <new>
 #include <set>
@@ -79,11 +77,8 @@ class Cuda : public Nvrtc {
  protected:
   void SetUp() override {
     Nvrtc::SetUp();
-    const std::string library = STAND_IN_CUDA;
-    void* state = dlsym(dlopen(library.c_str(), RTLD_NOW), "stand_in");
-    if (state == nullptr) GTEST_SKIP() << "the stand-in driver was built without cuda.h";
-    driver = new (reinterpret_cast<StandIn* (*)()>(state)()) StandIn;
-    set("WARPKILN_CUDA_DRIVER", library);
+    driver = use_stand_in<StandIn>("WARPKILN_CUDA_DRIVER", STAND_IN_CUDA);
+    if (driver == nullptr) GTEST_SKIP() << "the stand-in driver was built without cuda.h";
     set("WARPKILN_CUDA_TARGET", "");
   }
 
@@ -285,7 +280,7 @@ TEST_F(Cuda, EachStreamHasItsOwnCounters) {
   EXPECT_EQ(sets.size(), 7U);
 }
 
-TEST_F(Cuda, EachStreamAndEachCapturedLaunchHasItsOwnScratch) {
+TEST_F(Cuda, EachStreamAndEachGraphHasItsOwnScratch) {
   const auto device = make_cuda_device(0);
   const auto scratch = [&](std::size_t bytes, runtime::Stream on) {
     void* lent = nullptr;
@@ -296,9 +291,13 @@ TEST_F(Cuda, EachStreamAndEachCapturedLaunchHasItsOwnScratch) {
   EXPECT_EQ(scratch(200, &stream), first);
   std::set<void*> pieces{first, scratch(100, nullptr), scratch(1 << 20, &stream)};
   stream.capturing = driver->capturing = true;
-  pieces.insert({scratch(100, &stream), scratch(100, &stream)});
-  stream.capturing = driver->capturing = false;
+  StandInStream branch{.id = 11, .capturing = true};
+  for (int layer = 0; layer < 3; ++layer) pieces.insert({scratch(100, &stream), scratch(100, &branch)});
   EXPECT_EQ(pieces.size(), 5U);
+  ++stream.capture_id;
+  pieces.insert(scratch(100, &stream));
+  stream.capturing = driver->capturing = false;
+  EXPECT_EQ(pieces.size(), 6U);
   EXPECT_EQ(stream.synchronizations, 0);
 
   std::atomic<int> holders = 0;

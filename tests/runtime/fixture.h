@@ -1,13 +1,16 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <thread>
@@ -81,6 +84,10 @@ inline int exit_status(pid_t child) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
+inline void wait_for_file(const std::string& path) {
+  for (int tries = 0; tries < 6000 && !file_status(path); ++tries) usleep(10000);
+}
+
 /// An empty cache, and an environment that is put back afterwards.
 class RuntimeTest : public ::testing::Test {
  protected:
@@ -99,6 +106,24 @@ class RuntimeTest : public ::testing::Test {
   void set(const char* name, const std::string& value) {
     saved_.emplace_back(name, environment(name));
     setenv(name, value.c_str(), 1);
+  }
+
+  /// Makes the CPU's compiler a script that runs `before` first.
+  void wrap_compiler(const std::string& before) {
+    ASSERT_TRUE(publish_file(path("c++ $(wrapped)"), "#!/bin/sh\n" + before + "\nexec c++ \"$@\"\n"));
+    chmod(path("c++ $(wrapped)").c_str(), S_IRWXU);
+    set("WARPKILN_CXX", path("c++ $(wrapped)"));
+  }
+
+  /// Names a stand-in driver in `variable`, and returns its state, as new. Null if it was built without its header.
+  template <typename State>
+  State* use_stand_in(const char* variable, const char* library) {
+    void* const find = dlsym(dlopen(library, RTLD_NOW), "stand_in");
+    if (find == nullptr) return nullptr;
+    set(variable, library);
+    State* const state = reinterpret_cast<State* (*)()>(find)();
+    std::destroy_at(state);
+    return std::construct_at(state);
   }
 
   [[nodiscard]] std::string path(const std::string& name) const { return folder_.path() + "/" + name; }

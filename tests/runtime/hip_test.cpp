@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -55,12 +53,8 @@ class Hip : public HipClang {
  protected:
   void SetUp() override {
     HipClang::SetUp();
-    const std::string library = STAND_IN_HIP;
-    void* state = dlsym(dlopen(library.c_str(), RTLD_NOW), "stand_in");
-    SKIP_IF_MISSING(state == nullptr ? "the stand-in runtime was built without hip_runtime_api.h" : "");
-    hip = reinterpret_cast<StandInHip* (*)()>(state)();
-    *hip = {};
-    set("WARPKILN_HIP_RUNTIME", library);
+    hip = use_stand_in<StandInHip>("WARPKILN_HIP_RUNTIME", STAND_IN_HIP);
+    SKIP_IF_MISSING(hip == nullptr ? "the stand-in runtime was built without hip_runtime_api.h" : "");
   }
 
   /// In a new process, since a runtime that has started stays.
@@ -193,6 +187,20 @@ TEST_F(Hip, AWarmAttentionIsOneLaunchOnTheCallersStream) {
   EXPECT_THAT(new_calls(), ElementsAre(::testing::MatchesRegex("hipModuleLaunchKernel 1 x [0-9]+ on 1")));
   EXPECT_EQ(hip->stream, &stream);
   EXPECT_THAT([&] { call("cuda:1"); }, throws<ArgumentError>("where the tensors are, hip:1"));
+}
+
+TEST_F(Hip, ACapturedCallRefusesAHostTensorBeforeItSpoilsTheCapture) {
+  alignas(16) std::array<std::array<std::uint16_t, 32>, 2> data{};
+  const Tensor in = Tensor::dense(&data[0], DType::f16, {1, 1, 1, 32}, {Memory::hip, 1});
+  const Tensor out = Tensor::dense(&data[1], DType::f16, {1, 1, 1, 32}, {Memory::hip, 1});
+  const float slope = 1;
+  runtime::device_named("hip:1").counters(nullptr);
+  new_calls();
+  hip->capturing = &stream;
+  const AttentionOptions options{.alibi_slopes = Tensor::dense(&slope, DType::f32, {1}), .stream = &stream};
+  EXPECT_THAT([&] { attention(in, in, in, out, options); },
+              throws<ArgumentError>("all its tensors on hip:1, but one of type f32 and shape [1] is in host memory"));
+  EXPECT_THAT(new_calls(), ElementsAre());
 }
 
 }  // namespace

@@ -23,10 +23,6 @@ using runtime::make_cpu_device;
 using runtime::parallel_for;
 using ::testing::HasSubstr;
 
-void wait_for_file(const std::string& path) {
-  for (int tries = 0; tries < 6000 && !file_status(path); ++tries) usleep(10000);
-}
-
 TEST(DeviceNames, RefusesOtherNames) {
   for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda0", "cuda:99999999999", "sim:cpu", "sim:"}) {
     EXPECT_THAT([&] { runtime::device_named(name); },
@@ -117,13 +113,6 @@ TEST(ThreadPool, PassesOnAnException) {
 
 class Host : public RuntimeTest {
  protected:
-  /// Makes the compiler a script that runs `before` first.
-  void wrap_compiler(const std::string& before) {
-    ASSERT_TRUE(publish_file(path("c++ $(wrapped)"), "#!/bin/sh\n" + before + "\nexec c++ \"$@\"\n"));
-    chmod(path("c++ $(wrapped)").c_str(), S_IRWXU);
-    set("WARPKILN_CXX", path("c++ $(wrapped)"));
-  }
-
   static std::string only_binary() {
     const runtime::CacheContents cache = runtime::inspect_cache();
     EXPECT_EQ(cache.entries.size(), 1U);
@@ -165,8 +154,8 @@ TEST_F(Host, InterpretsWithoutACompilerAndSaysSoOnce) {
   const auto device = make_cpu_device();
   ::testing::internal::CaptureStderr();
   EXPECT_TRUE(marks_correctly(*device, 1) && marks_correctly(*device, 2));
-  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "warpkiln: cpu: " + device->description() + "\n");
-  EXPECT_THAT(device->description(), HasSubstr("no C++ compiler"));
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "warpkiln: cpu: " + device->caveat() + "\n");
+  EXPECT_THAT(device->caveat(), HasSubstr("no C++ compiler"));
 }
 
 TEST_F(Host, ReportsTheCompilersLog) {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #undef cuEventElapsedTime
+#undef cuStreamGetCaptureInfo
 
 using warpkiln::testing::StandIn;
 using warpkiln::testing::StandInMap;
@@ -255,6 +256,11 @@ CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return in_context(
       [&] { *status = stream_of(stream).capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE; });
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id) {
+  *id = stream_of(stream).capture_id;
+  return cuStreamIsCapturing(stream, status);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {

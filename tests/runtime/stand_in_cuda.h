@@ -12,6 +12,7 @@ namespace warpkiln::testing {
 struct StandInStream {
   std::uint64_t id = 0;
   bool capturing = false;
+  std::uint64_t capture_id = 0;
   int synchronizations = 0;
 };
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -61,6 +62,7 @@ static_assert(fits(&Driver::error_name, hipGetErrorName) && fits(&Driver::error_
               fits(&Driver::create_stream, hipStreamCreateWithFlags) &&
               fits(&Driver::synchronize_stream, hipStreamSynchronize) &&
               fits(&Driver::capture_status, hipStreamIsCapturing) &&
+              fits(&Driver::capture_info, hipStreamGetCaptureInfo) &&
               fits(&Driver::exchange_capture_mode, hipThreadExchangeStreamCaptureMode) &&
               fits(&Driver::create_event, hipEventCreateWithFlags) && fits(&Driver::destroy_event, hipEventDestroy) &&
               fits(&Driver::record_event, hipEventRecord) && fits(&Driver::synchronize_event, hipEventSynchronize) &&
@@ -71,12 +73,14 @@ template <typename Source>
 Source source_of(hipError_t (*)(hipDeviceptr_t, Source, std::size_t, hipStream_t));
 using HostSource = decltype(source_of(hipMemcpyHtoDAsync));
 
+std::recursive_mutex mutex;  ///< Guards what the calls record.
 warpkiln::testing::StandInHip state;
 std::list<std::vector<std::uint64_t>> allocations;
 thread_local int current_device = 0;
 thread_local hipStreamCaptureMode capture_mode = hipStreamCaptureModeGlobal;
 
 hipError_t record(const std::string& call) {
+  const std::lock_guard lock(mutex);
   state.calls.push_back(call + " on " + std::to_string(current_device));
   return hipSuccess;
 }
@@ -132,6 +136,7 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   std::memcpy(&header, image, sizeof header);
   if (std::memcmp(image, ELFMAG, SELFMAG) != 0 || header.e_machine != EM_AMDGPU || header.e_type != ET_DYN)
     return hipErrorInvalidImage;
+  const std::lock_guard lock(mutex);
   state.machine = header.e_flags & 0xFFU;
   *module = reinterpret_cast<hipModule_t>(const_cast<void*>(image));
   return record_outside_capture("hipModuleLoadData");
@@ -152,6 +157,8 @@ hipError_t hipModuleLaunchKernel(hipFunction_t /*function*/, unsigned grid_x, un
                                  hipStream_t stream, void** arguments, void** extra) {
   if (grid_x == 0 || grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra != nullptr)
     return hipErrorInvalidValue;
+  const std::lock_guard lock(mutex);
+  if (state.on_launch) state.on_launch(stream, arguments);
   state.stream = stream;
   state.arguments.clear();
   for (const std::size_t bytes : state.argument_bytes)
@@ -162,6 +169,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t /*function*/, unsigned grid_x, un
 
 hipError_t hipMalloc(void** address, std::size_t bytes) {
   if (bytes > (1U << 30U)) return hipErrorOutOfMemory;
+  const std::lock_guard lock(mutex);
   std::size_t room = bytes + 256;
   *address = allocations.emplace_back(room / 8 + 1, ~std::uint64_t{0}).data();
   std::align(256, bytes, *address, room);
@@ -196,6 +204,11 @@ hipError_t hipStreamSynchronize(hipStream_t /*stream*/) { return record_outside_
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
   *status = stream != nullptr && stream == state.capturing ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
   return hipSuccess;
+}
+
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id) {
+  *id = state.capture_id;
+  return hipStreamIsCapturing(stream, status);
 }
 
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {

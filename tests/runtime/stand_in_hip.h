@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,8 +15,10 @@ struct StandInHip {
   int version = 60342134;
   std::string architecture = "gfx942:sramecc+:xnack-";
   void* capturing = nullptr;  ///< The stream that is, if any.
+  std::uint64_t capture_id = 0;
   int launch_result = 0;
   std::vector<std::size_t> argument_bytes;
+  std::function<void(void* stream, void** arguments)> on_launch;  ///< One launch at a time.
 
   // Recorded.
   std::vector<std::string> calls;  ///< As "hipMalloc on 1", with the current device. Queries are left out.

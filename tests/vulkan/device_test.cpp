@@ -150,6 +150,17 @@ TEST_F(VulkanKernels, MoreBlocksThanAnAxisHoldsRunOnceEachAndThePipelineIsKept) 
   setenv("WARPKILN_CACHE_DIR", usual.value_or("").c_str(), 1);
 }
 
+TEST_F(VulkanKernels, ACachedKernelNeedsNoShaderc) {
+  const Launch launch{{dense_matrix(DType::i32, 2, 1)}, {}, 2};
+  EXPECT_EQ(run(*device_with(Matrices::nv2), numbering_kernel(), launch)[0].at(1), 1);
+  const std::optional<std::string> usual = environment("WARPKILN_SHADERC");
+  setenv("WARPKILN_SHADERC", "/nothing", 1);
+  const auto device = device_with(Matrices::nv2);
+  setenv("WARPKILN_SHADERC", usual.value_or("").c_str(), 1);
+  EXPECT_THAT(device->caveat(), HasSubstr("only cached kernels (Vulkan kernels need shaderc"));
+  EXPECT_EQ(run(*device, numbering_kernel(), launch)[0].at(1), 1);
+}
+
 TEST_F(VulkanKernels, ALostDeviceIsAnErrorAndOthersLiveOn) {
   static bool lost = false;
   vulkan::Api api = vulkan::system_api();

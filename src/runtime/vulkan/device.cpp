@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/program.h"
 #include "runtime/vulkan/launcher.h"
 #include "runtime/vulkan/shaderc.h"
 #include "support/error.h"
@@ -64,11 +65,8 @@ struct Described {
 
 class VulkanDevice final : public Device {
  public:
-  VulkanDevice(Properties properties, const Api& api, std::unique_ptr<Described> described)
-      : Device(std::move(properties)),
-        api_(api),
-        described_(std::move(described)),
-        compiler_(find_shaderc(described_->adapter.abilities)) {}
+  VulkanDevice(Properties properties, const Api& api, std::unique_ptr<Described> described, ProgramSource programs)
+      : Device(std::move(properties)), api_(api), described_(std::move(described)), programs_(std::move(programs)) {}
 
   void* counters(Stream /*stream*/) override { return opened()->counters; }
 
@@ -114,12 +112,12 @@ class VulkanDevice final : public Device {
 
   std::unique_ptr<const Executable> load(ir::Kernel kernel) override {
     const std::string name = kernel.name;
-    return std::make_unique<Pipeline>(opened(), name, obtain_program(std::move(kernel), target(), *compiler_));
+    return std::make_unique<Pipeline>(opened(), name, programs_.obtain(std::move(kernel)));
   }
 
   Api api_;
   std::unique_ptr<Described> described_;
-  std::unique_ptr<Compiler> compiler_;
+  ProgramSource programs_;
   OnceTable<std::shared_ptr<Opened>> opened_;
   std::mutex scratch_mutex_;
   Memory scratch_;
@@ -163,12 +161,15 @@ std::unique_ptr<Device> make_device(const Api& api, int index, Matrices most) {
   Adapter adapter = inspect(api, all[index], most);
   const bool held_back = keep_to_shaderc(adapter.abilities);
   auto described = std::make_unique<Described>(std::move(adapter));
+  // All Vulkan targets have one name, so their abilities are what tells their kernels apart.
+  ProgramSource programs(described->target, target::describe(described->adapter.abilities), find_shaderc);
   Device::Properties properties{.name = fmt::format("vulkan:{}", index),
                                 .description = description_of(described->adapter, held_back),
                                 .target = &described->target,
                                 .cores = presumed_cores,
-                                .uses_host_memory = false};
-  return std::make_unique<VulkanDevice>(std::move(properties), api, std::move(described));
+                                .uses_host_memory = false,
+                                .caveat = programs.caveat()};
+  return std::make_unique<VulkanDevice>(std::move(properties), api, std::move(described), std::move(programs));
 }
 
 }  // namespace warpkiln::runtime::vulkan

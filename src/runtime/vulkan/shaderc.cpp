@@ -2,14 +2,18 @@
 
 #include <dlfcn.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "runtime/cache_slot.h"
+#include "runtime/program.h"
 #include "runtime/vulkan/api.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
 #include "support/shared_library.h"
+#include "support/version.h"
 
 namespace warpkiln::runtime::vulkan {
 namespace {
@@ -95,10 +99,7 @@ class Shaderc {
 
 class ShaderCompiler final : public Compiler {
  public:
-  explicit ShaderCompiler(const target::VulkanAbilities& abilities) : abilities_(target::describe(abilities)) {}
-
-  // All Vulkan targets have one name, so this is what tells their kernels apart.
-  [[nodiscard]] std::string identity() const override { return file_identity(shaderc_.path()) + "\n" + abilities_; }
+  [[nodiscard]] std::string identity() const override { return file_identity(shaderc_.path()); }
 
   [[nodiscard]] Binary compile(const std::string& source) const override {
     Shaderc::Output output = shaderc_.compile(source);
@@ -108,22 +109,46 @@ class ShaderCompiler final : public Compiler {
 
  private:
   Shaderc shaderc_;
-  std::string abilities_;
 };
+
+constexpr std::string_view khr_matrices = "GL_KHR_cooperative_matrix";
+constexpr std::string_view nv_matrices = "GL_NV_cooperative_matrix2";
+constexpr std::string_view bfloat16 = "GL_EXT_bfloat16";
+
+/// Those of the three that shaderc lacks. They are kept on disk, so that a machine with no shaderc asks for the kernels
+/// that this one compiles.
+std::string unknown_extensions() {
+  constexpr std::string_view label = "shaderc-extensions";
+  std::optional<Shaderc> shaderc;
+  try {
+    check_compilers_are_allowed();
+    shaderc.emplace();
+  } catch (const DeviceError&) {
+    return CacheSlot(label, source_digest).read_from_any_maker().value_or("");
+  }
+  const CacheSlot slot(label, source_digest, file_identity(shaderc->path()));
+  if (std::optional<std::string> kept = slot.read()) return *std::move(kept);
+  std::string unknown;
+  for (const std::string_view extension : {khr_matrices, nv_matrices, bfloat16}) {
+    if (!shaderc->knows(extension)) unknown += fmt::format("{}\n", extension);
+  }
+  // With no entry at all, nothing is taken to be unknown.
+  if (!unknown.empty() || slot.read_from_any_maker()) slot.write(unknown, shaderc->path(), ".txt");
+  return unknown;
+}
 
 }  // namespace
 
-std::unique_ptr<Compiler> find_shaderc(const target::VulkanAbilities& abilities) {
-  return std::make_unique<ShaderCompiler>(abilities);
-}
+std::unique_ptr<Compiler> find_shaderc() { return std::make_unique<ShaderCompiler>(); }
 
 bool keep_to_shaderc(target::VulkanAbilities& abilities) {
   if (abilities.matrices.empty()) return false;
-  const Shaderc shaderc;
+  const std::string unknown = unknown_extensions();
+  const auto lacks = [&](std::string_view extension) { return unknown.find(extension) != std::string::npos; };
   const std::string before = target::describe(abilities);
-  if (!shaderc.knows("GL_KHR_cooperative_matrix")) abilities.matrices.clear();
-  if (!shaderc.knows("GL_NV_cooperative_matrix2")) abilities.matrix_conversions = false;
-  if (!shaderc.knows("GL_EXT_bfloat16")) {
+  if (lacks(khr_matrices)) abilities.matrices.clear();
+  if (lacks(nv_matrices)) abilities.matrix_conversions = false;
+  if (lacks(bfloat16)) {
     std::erase_if(abilities.matrices, [](const target::CooperativeShape& shape) { return shape.input == DType::bf16; });
   }
   return target::describe(abilities) != before;

@@ -7,10 +7,11 @@
 
 namespace warpkiln::runtime::vulkan {
 
-/// GLSL to SPIR-V, for kernels that were made for these abilities. Throws `DeviceError` if there is no shaderc.
-std::unique_ptr<Compiler> find_shaderc(const target::VulkanAbilities& abilities);
+/// GLSL to SPIR-V. Throws `DeviceError` if there is no shaderc.
+std::unique_ptr<Compiler> find_shaderc();
 
-/// Takes away the matrices that this machine's shaderc is too old to spell. Returns whether there were any.
+/// Takes away the matrices that this machine's shaderc is too old to spell. Where there is none, the one that filled
+/// the disk cache decides. Returns whether there were any.
 bool keep_to_shaderc(target::VulkanAbilities& abilities);
 
 }  // namespace warpkiln::runtime::vulkan

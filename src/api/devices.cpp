@@ -1,4 +1,4 @@
-#include "warpkiln/warpkiln.h"
+#include "warpkiln/cpp.h"
 
 #include "runtime/compile.h"
 #include "runtime/device.h"

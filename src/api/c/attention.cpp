@@ -1,0 +1,68 @@
+#include "api/c/boundary.h"
+
+namespace warpkiln::api::c {
+namespace {
+
+Align align_from(wk_align align) {
+  require(align == WK_BOTTOM_RIGHT || align == WK_TOP_LEFT, "align must be WK_BOTTOM_RIGHT or WK_TOP_LEFT, but is {}",
+          align);
+  return align == WK_TOP_LEFT ? Align::top_left : Align::bottom_right;
+}
+
+template <typename Number>
+const Number* unless_zero(const Number& number) {
+  return number == 0 ? nullptr : &number;
+}
+
+AttentionOptions attention_options(const wk_attention_options* options) {
+  const wk_attention_options given = options_from(options);
+  AttentionOptions own;
+  own.device = text_from(given.device);
+  own.stream = given.stream;
+  own.workspace = optional_tensor("workspace", given.workspace);
+  own.lse = optional_tensor("lse", given.lse);
+
+  own.layout = layout_from(given.layout);
+  own.align = align_from(given.align);
+  own.causal = given.causal != 0;
+  own.scale = optional_number(given.scale);
+  own.q_offset = number_or_tensor(given.q_offset, "q_offset_tensor", given.q_offset_tensor);
+  own.window = {optional_number(given.window_left), optional_number(given.window_right)};
+  own.sink_tokens = given.sink_tokens;
+
+  own.sink_logits = optional_tensor("sink_logits", given.sink_logits);
+  own.softcap = optional_number(unless_zero(given.softcap));
+  own.bias = optional_tensor("bias", given.bias);
+  own.mask = optional_tensor("mask", given.mask);
+  own.alibi_slopes = optional_tensor("alibi_slopes", given.alibi_slopes);
+  own.dropout = given.dropout;
+  own.seed = number_or_tensor(unless_zero(given.seed), "seed_tensor", given.seed_tensor).value_or(own.seed);
+
+  own.q_scale = number_or_tensor(given.q_scale, "q_scale_tensor", given.q_scale_tensor);
+  own.k_scale = number_or_tensor(given.k_scale, "k_scale_tensor", given.k_scale_tensor);
+  own.v_scale = number_or_tensor(given.v_scale, "v_scale_tensor", given.v_scale_tensor);
+
+  own.cu_seqlens_q = optional_tensor("cu_seqlens_q", given.cu_seqlens_q);
+  own.cu_seqlens_k = optional_tensor("cu_seqlens_k", given.cu_seqlens_k);
+  return own;
+}
+
+}  // namespace
+
+extern "C" wk_status wk_attention(const wk_tensor* q, const wk_tensor* k, const wk_tensor* v, const wk_tensor* out,
+                                  const wk_attention_options* options) {
+  return guarded([&] {
+    warpkiln::attention(tensor_from("q", q), tensor_from("k", k), tensor_from("v", v), tensor_from("out", out),
+                        attention_options(options));
+  });
+}
+
+extern "C" wk_status wk_workspace_bytes(const wk_tensor* q, const wk_tensor* k, const wk_tensor* v,
+                                        const wk_tensor* out, const wk_attention_options* options, int64_t* bytes) {
+  return guarded([&] {
+    *present("bytes", bytes) = workspace_bytes(tensor_from("q", q), tensor_from("k", k), tensor_from("v", v),
+                                               tensor_from("out", out), attention_options(options));
+  });
+}
+
+}  // namespace warpkiln::api::c
