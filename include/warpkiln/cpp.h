@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "warpkiln/attention.h"      // IWYU pragma: export
-#include "warpkiln/backward.h"       // IWYU pragma: export
-#include "warpkiln/device_tensor.h"  // IWYU pragma: export
-#include "warpkiln/dtype.h"          // IWYU pragma: export
-#include "warpkiln/error.h"          // IWYU pragma: export
-#include "warpkiln/matmul.h"         // IWYU pragma: export
-#include "warpkiln/tensor.h"         // IWYU pragma: export
-#include "warpkiln/warm_up.h"        // IWYU pragma: export
+#include "warpkiln/attention.h"           // IWYU pragma: export
+#include "warpkiln/attention_backward.h"  // IWYU pragma: export
+#include "warpkiln/device_tensor.h"       // IWYU pragma: export
+#include "warpkiln/dtype.h"               // IWYU pragma: export
+#include "warpkiln/error.h"               // IWYU pragma: export
+#include "warpkiln/matmul.h"              // IWYU pragma: export
+#include "warpkiln/tensor.h"              // IWYU pragma: export
+#include "warpkiln/warm_up.h"             // IWYU pragma: export
 
 namespace warpkiln {
 
