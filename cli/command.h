@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,6 +39,9 @@ class Flags {
   CLI::App* app_;
 };
 
+/// Parses words that are not the program's own, for the flags that `declare` adds. Throws `ArgumentError`.
+void parse_words(const std::vector<std::string>& words, const std::function<void(Flags&)>& declare);
+
 class Command {
  public:
   virtual ~Command() = default;
@@ -59,5 +63,6 @@ std::unique_ptr<Command> layout_command();
 std::unique_ptr<Command> matmul_command();
 std::unique_ptr<Command> opt_command();
 std::unique_ptr<Command> tune_command();
+std::unique_ptr<Command> warm_up_command();
 
 }  // namespace warpkiln::cli

@@ -28,6 +28,7 @@ constexpr std::array listings{
     Listing{"layout", "Draw a layout, or a conversion with its cost", layout_command},
     Listing{"bench", "Time attention or the matmul, or race schedules against each other", bench_command},
     Listing{"tune", "Search for a shape's fastest schedule, and keep it for later calls", tune_command},
+    Listing{"warm-up", "Compile the kernels of a list of calls into the cache, in parallel", warm_up_command},
     Listing{"fmha-fwd", "Run attention from the flags of Composable Kernel's tile_example_fmha_fwd", fmha_fwd_command},
     Listing{"fmha-matrix", "Check 1584 variants of fmha-fwd against fp64", fmha_matrix_command},
     Listing{"devices", "List the devices, and say why one is missing", devices_command},
@@ -88,6 +89,18 @@ std::string read_decimal(std::string& text) {
 std::string refuse_empty(std::string& text) { return text.empty() ? "must be a number, but is empty" : ""; }
 
 }  // namespace
+
+void parse_words(const std::vector<std::string>& words, const std::function<void(Flags&)>& declare) {
+  CLI::App app;
+  app.set_help_flag();
+  Flags flags(app);
+  declare(flags);
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));  // The parser takes them from the end.
+  } catch (const CLI::ParseError& error) {
+    throw ArgumentError(error.what());
+  }
+}
 
 void Flags::add(const std::string& names, bool& value, const std::string& help) { app_->add_flag(names, value, help); }
 

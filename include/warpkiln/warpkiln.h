@@ -148,6 +148,25 @@ wk_status wk_attention(const wk_tensor* q, const wk_tensor* k, const wk_tensor* 
 wk_status wk_workspace_bytes(const wk_tensor* q, const wk_tensor* k, const wk_tensor* v, const wk_tensor* out,
                              const wk_attention_options* options, int64_t* bytes);
 
+/// Each receives the gradient of the input that it is named for, and is not worked out if NULL.
+typedef struct wk_attention_gradients {
+  size_t size;
+  const wk_tensor* q;
+  const wk_tensor* k;
+  const wk_tensor* v;
+  const wk_tensor* bias;
+  const wk_tensor* sink_logits;
+} wk_attention_gradients;
+
+/// `out`, `lse` and `options` are those of the forward call, but for the workspace. `d_lse` may be NULL.
+wk_status wk_attention_backward(const wk_tensor* d_out, const wk_tensor* q, const wk_tensor* k, const wk_tensor* v,
+                                const wk_tensor* out, const wk_tensor* lse, const wk_attention_gradients* gradients,
+                                const wk_attention_options* options, const wk_tensor* d_lse);
+wk_status wk_backward_workspace_bytes(const wk_tensor* d_out, const wk_tensor* q, const wk_tensor* k,
+                                      const wk_tensor* v, const wk_tensor* out, const wk_tensor* lse,
+                                      const wk_attention_gradients* gradients, const wk_attention_options* options,
+                                      const wk_tensor* d_lse, int64_t* bytes);
+
 // The mxfp4 matmul
 
 typedef struct wk_matmul_options {

@@ -330,6 +330,25 @@ TEST_F(CKernels, ScalesAndOffsetsMeanWhatTheyDoInCpp) {
       [&] { attention(q.cpp, k.cpp, v.cpp, out.cpp, cpp); });
 }
 
+TEST_F(CKernels, TheGradientsAreThoseOfCpp) {
+  const auto rows = [&]() -> Twin& { return halves({1, 5, 1, 16}); };
+  const Twin &d_out = rows(), &q = rows(), &k = rows(), &v = rows(), &out = rows();
+  const Twin &lse = floats({1, 1, 5}), &d_lse = floats({1, 1, 5}), &bias = floats({5, 5}), &logits = floats({1});
+  Twin &dq = rows(), &dk = rows(), &dv = rows(), &d_bias = floats({5, 5}), &d_logits = floats({1});
+  const wk_attention_options c{.size = sizeof c, .device = device, .sink_logits = &logits.c, .bias = &bias.c};
+  const AttentionOptions cpp{.sink_logits = logits.cpp, .bias = bias.cpp, .device = device};
+  const wk_attention_gradients in_c{sizeof in_c, &dq.c, &dk.c, &dv.c, &d_bias.c, &d_logits.c};
+  const AttentionGradients in_cpp{dq.cpp, dk.cpp, dv.cpp, d_bias.cpp, d_logits.cpp};
+  expect_same(
+      {&dq, &dk, &dv, &d_bias, &d_logits},
+      [&] { return wk_attention_backward(&d_out.c, &q.c, &k.c, &v.c, &out.c, &lse.c, &in_c, &c, &d_lse.c); },
+      [&] { attention_backward(d_out.cpp, q.cpp, k.cpp, v.cpp, out.cpp, lse.cpp, in_cpp, cpp, d_lse.cpp); });
+  std::int64_t bytes = -1;
+  EXPECT_THAT(wk_backward_workspace_bytes(&d_out.c, &q.c, &k.c, &v.c, &out.c, &lse.c, &in_c, &c, nullptr, &bytes),
+              Succeeds());
+  EXPECT_EQ(bytes, backward_workspace_bytes(d_out.cpp, q.cpp, k.cpp, v.cpp, out.cpp, lse.cpp, in_cpp, cpp));
+}
+
 TEST_F(CKernels, TheMatmulAndItsWeightsAreThoseOfCpp) {
   Twin &w = floats({2, 8, 64}), &back = floats({2, 8, 64}), &out = floats({3, 8});
   Twin &weights = waves(WK_U8, DType::u8, {2, 8, 32}), &scales = waves(WK_U8, DType::u8, {2, 8, 2});

@@ -328,6 +328,30 @@ TEST_F(Commands, BenchRunsEveryOption) {
   }
 }
 
+TEST_F(Commands, WarmUpNamesTheLineOfAMistake) {
+  const auto of = [](const std::string& line) { return "printf '# mine\\n" + line + "\\n' | warpkiln warm-up - "; };
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"", "it lists no call"},
+      {"attention --colour", "line 2: The following argument was not expected: --colour"},
+      {"attention --dim {64,600}", "line 2: the dim of q must be from 1 to 576, but is 600"},
+      {"attention --heads 3 --kv-heads 2", "--heads must be a multiple of --kv-heads"},
+      {"attention --batch 2000000000 --seq-q 2000000", "q must "},
+      {"matmul --m {1..4", "braces must close"},
+      {"matmul --m {4..1}", "a range must rise"},
+      {"matmul --m {1...4}", "a range must be FIRST..LAST"},
+      {"matmul --m {1..9223372036854775807}", "at most 10000 lines"},
+  };
+  for (const auto& [line, message] : mistakes) expect_failure(2, of(line) + "--device cpu", message);
+  expect_failure(2, of("matmul") + "--device sim:sm_80", "kept on disk");
+  expect_failure(2, of("matmul") + "--device cpu --gpu sm_80", "both are given");
+  expect_failure(2, of("matmul") + "--gpu sm_80", "multiprocessors must be");
+}
+
+TEST(Words, BracesStandForEachChoice) {
+  EXPECT_THAT(expand_braces("a{,b} {8..20..8}{1..1}."), testing::ElementsAre("a 81.", "a 161.", "ab 81.", "ab 161."));
+  EXPECT_THAT(words_in(" a\t b\r"), testing::ElementsAre("a", "b"));
+}
+
 TEST_F(Commands, TuneStoresAScheduleThatLaterCallsUse) {
   const std::string cache = "export WARPKILN_CACHE_DIR=\"$FOLDER/cache\"; ";
   const std::string explain = cache + "warpkiln compile attention --target sm_80 --dim 16 --emit tile --explain ";

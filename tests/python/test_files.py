@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -71,3 +72,26 @@ def test_a_cut_file_is_named_and_leaves_no_output(arrays, tmp_path):
         assert done.returncode == 2
         assert inputs[-1].name in done.stderr
     assert set(tmp_path.iterdir()) == {*separate, together}
+
+
+def test_a_cache_that_the_command_warms_serves_python_without_a_compiler(tmp_path, monkeypatch):
+    def warm_up(line):
+        command = [COMMAND, "warm-up", "-", "--device", "cpu"]
+        return subprocess.run(command, input=line, capture_output=True, text=True, timeout=120, check=False)
+
+    monkeypatch.setenv("WARPKILN_CACHE_DIR", str(tmp_path / "built"))
+    line = "attention --dtype f32 --dim 16 --seq-q 1 --seq-k {8,9}"
+    assert "calls     2\nkernels   1 for cpu\ncompiled  1\n" in warm_up(line).stdout
+
+    monkeypatch.setenv("WARPKILN_CACHE_DIR", str((tmp_path / "built").rename(tmp_path / "shipped")))
+    monkeypatch.setenv("WARPKILN_CXX", str(tmp_path / "nothing"))
+    script = (
+        "import numpy, warpkiln; x = numpy.full((1, 8, 1, 16), 3, 'float32');"
+        "print(warpkiln.attention(x[:, :1], x, x).mean().round(4), warpkiln.stats()['compiles'])"
+    )
+    served = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120, check=False)
+    assert (served.stdout, served.stderr) == ("3.0 0\n", "")
+    assert "compiled  0\n" in warm_up(line).stdout
+    missed = warm_up(line + " --softcap 3")
+    assert missed.returncode == 1
+    assert "1 of the 1 kernels are not cached" in missed.stderr

@@ -15,7 +15,7 @@ const Number* unless_zero(const Number& number) {
 }
 
 AttentionOptions attention_options(const wk_attention_options* options) {
-  const wk_attention_options given = options_from(options);
+  const wk_attention_options given = fields_of("options", options);
   AttentionOptions own;
   own.device = text_from(given.device);
   own.stream = given.stream;
@@ -47,6 +47,15 @@ AttentionOptions attention_options(const wk_attention_options* options) {
   return own;
 }
 
+AttentionGradients gradients_from(const wk_attention_gradients* gradients) {
+  const wk_attention_gradients given = fields_of("gradients", present("gradients", gradients));
+  return {.q = optional_tensor("the gradient of q", given.q),
+          .k = optional_tensor("the gradient of k", given.k),
+          .v = optional_tensor("the gradient of v", given.v),
+          .bias = optional_tensor("the gradient of bias", given.bias),
+          .sink_logits = optional_tensor("the gradient of sink_logits", given.sink_logits)};
+}
+
 }  // namespace
 
 extern "C" wk_status wk_attention(const wk_tensor* q, const wk_tensor* k, const wk_tensor* v, const wk_tensor* out,
@@ -62,6 +71,31 @@ extern "C" wk_status wk_workspace_bytes(const wk_tensor* q, const wk_tensor* k, 
   return guarded([&] {
     *present("bytes", bytes) = workspace_bytes(tensor_from("q", q), tensor_from("k", k), tensor_from("v", v),
                                                tensor_from("out", out), attention_options(options));
+  });
+}
+
+extern "C" wk_status wk_attention_backward(const wk_tensor* d_out, const wk_tensor* q, const wk_tensor* k,
+                                           const wk_tensor* v, const wk_tensor* out, const wk_tensor* lse,
+                                           const wk_attention_gradients* gradients, const wk_attention_options* options,
+                                           const wk_tensor* d_lse) {
+  return guarded([&] {
+    warpkiln::attention_backward(tensor_from("d_out", d_out), tensor_from("q", q), tensor_from("k", k),
+                                 tensor_from("v", v), tensor_from("out", out), tensor_from("lse", lse),
+                                 gradients_from(gradients), attention_options(options),
+                                 optional_tensor("d_lse", d_lse));
+  });
+}
+
+extern "C" wk_status wk_backward_workspace_bytes(const wk_tensor* d_out, const wk_tensor* q, const wk_tensor* k,
+                                                 const wk_tensor* v, const wk_tensor* out, const wk_tensor* lse,
+                                                 const wk_attention_gradients* gradients,
+                                                 const wk_attention_options* options, const wk_tensor* d_lse,
+                                                 int64_t* bytes) {
+  return guarded([&] {
+    *present("bytes", bytes) = backward_workspace_bytes(
+        tensor_from("d_out", d_out), tensor_from("q", q), tensor_from("k", k), tensor_from("v", v),
+        tensor_from("out", out), tensor_from("lse", lse), gradients_from(gradients), attention_options(options),
+        optional_tensor("d_lse", d_lse));
   });
 }
 

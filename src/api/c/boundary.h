@@ -39,11 +39,11 @@ std::size_t checked_size(std::string_view name, const void* given, std::size_t l
 /// `own` as it is. A newer one must not have set a field that this version lacks.
 void read_sized(std::string_view name, const void* given, std::size_t least_bytes, void* own, std::size_t own_bytes);
 
-/// Fields that the caller lacks are zero.
-template <typename Options>
-Options options_from(const Options* given) {
-  Options own{};
-  if (given != nullptr) read_sized("options", given, sizeof own.size, &own, sizeof own);
+/// Fields that the caller lacks are zero, as all are if `given` is null.
+template <typename Struct>
+Struct fields_of(std::string_view name, const Struct* given) {
+  Struct own{};
+  if (given != nullptr) read_sized(name, given, sizeof own.size, &own, sizeof own);
   return own;
 }
 

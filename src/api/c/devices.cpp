@@ -46,7 +46,7 @@ extern "C" wk_status wk_warm_up(wk_status (*calls)(void* context), void* context
   };
   const wk_status status = guarded([&] {
     present("calls", calls);
-    const wk_warm_up_options given = options_from(options);
+    const wk_warm_up_options given = fields_of("options", options);
     try {
       const int count = warm_up(make_calls, {text_from(given.gpu), given.multiprocessors, given.threads});
       if (kernels != nullptr) *kernels = count;

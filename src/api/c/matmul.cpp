@@ -4,7 +4,7 @@ namespace warpkiln::api::c {
 namespace {
 
 MatmulOptions matmul_options(const wk_matmul_options* options) {
-  const wk_matmul_options given = options_from(options);
+  const wk_matmul_options given = fields_of("options", options);
   return {.x_scale = number_or_tensor(given.x_scale, "x_scale_tensor", given.x_scale_tensor).value_or(1.0),
           .bias = optional_tensor("bias", given.bias),
           .group_offsets = optional_tensor("group_offsets", given.group_offsets),
