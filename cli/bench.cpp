@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 
+#include "cli/bench/backward_race.h"
 #include "cli/bench/cases.h"
 #include "cli/bench/latency.h"
 #include "cli/bench/matmul_race.h"
@@ -10,6 +12,7 @@
 #include "cli/case_flags.h"
 #include "cli/common_flags.h"
 #include "kernels/attention_schedule.h"
+#include "kernels/backward/sweep.h"
 #include "kernels/matmul.h"
 #include "support/error.h"
 
@@ -28,6 +31,7 @@ class BenchCommand final : public Command {
     add_device_flag(flags, device_);
     flags.add("--schedule", amendments_,
               "Race these: each is \"default\", or fields that amend it, as \"keys=80 ping_pong=0\"");
+    flags.add("--backward", backward_, "Time the gradients of q, k and v, as the suite of that name does");
     flags.add("--rounds", rounds_, "The bursts to take the median of");
     flags.add("--latency", latency_,
               "Time the first call, the first from the disk cache, and the host's part of a warm one");
@@ -38,13 +42,17 @@ class BenchCommand final : public Command {
     require(rounds_ >= 1 && rounds_ <= 1000, "--rounds must be from 1 to 1000, but is {}", rounds_);
     require(!latency_ || amendments_.empty(), "--latency times the default schedule, and so takes no --schedule");
     if (const auto matmuls = cases_.chosen_matmuls(matmul_shape_); !matmuls.empty()) return run_matmuls(matmuls);
-    const std::vector<std::string> amendments = checked_amendments<kernels::AttentionSchedule>();
     std::vector<Case> cases = cases_.chosen(list_);
     if (list_) {
       for (const Case& shape : cases) fmt::print("{:<36}{}\n", shape.full_name(), bench::describe(shape));
       return Status::done;
     }
+    if (backward_) {
+      for (Case& shape : cases) shape.suite = "backward";
+    }
     drop_unsupported(cases);
+    if (std::ranges::any_of(cases, &Case::is_backward)) return run_backward(cases);
+    const std::vector<std::string> amendments = checked_amendments<kernels::AttentionSchedule>();
 
     bool succeeded = true;
     if (latency_) {
@@ -57,8 +65,19 @@ class BenchCommand final : public Command {
   }
 
  private:
+  [[nodiscard]] Status run_backward(const std::vector<Case>& cases) const {
+    require(std::ranges::all_of(cases, &Case::is_backward),
+            "the backward suite has schedules of its own, and so runs apart from the others");
+    require(!latency_, "--latency is for the forward pass, not for the backward");
+    const std::vector<std::string> amendments = checked_amendments<kernels::SweepSchedule>();
+    const bool right = bench::report_backward(device_from_flag(device_), cases, layout_from_flag(layout_), amendments,
+                                              static_cast<int>(rounds_));
+    return right ? Status::done : Status::failed;
+  }
+
   [[nodiscard]] Status run_matmuls(const std::vector<bench::MatmulCase>& cases) const {
     require(!latency_, "--latency is for attention, not for the matmul");
+    require(!backward_, "--backward is for attention, not for the matmul");
     const std::vector<std::string> amendments = checked_amendments<kernels::MatmulSchedule>();
     if (list_) {
       for (const bench::MatmulCase& shape : cases) fmt::print("{:<36}{}\n", shape.name, bench::describe(shape));
@@ -100,6 +119,7 @@ class BenchCommand final : public Command {
   std::vector<std::string> amendments_;
   std::int64_t rounds_ = bench::default_rounds;
   bool latency_ = false;
+  bool backward_ = false;
 };
 
 }  // namespace

@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <map>
 
 #include "api/attention_tuning.h"
+#include "api/backward_call.h"
 #include "api/matmul.h"
 #include "cli/variant_flags.h"
 #include "emit/emit.h"
 #include "ir/text.h"
 #include "kernels/attention.h"
+#include "kernels/backward/sweep.h"
 #include "support/error.h"
 
 namespace warpkiln::cli {
@@ -26,6 +29,8 @@ class CompileCommand final : public Command {
               {.choices = {"tile", "async", "lane", "source", "binary"}});
     flags.add("-o,--output", output_, "A file to write, in place of the standard output");
     variant_.declare(flags);
+    flags.add("--gradient", gradient_, "Show the sweep of the backward pass that gives this",
+              {.choices = {"q", "k", "v", "kv", "bias"}});
     flags.add("--block-map", block_map_, "Show the kernel that maps the mask, which runs first");
     flags.add("--part", part_,
               "Of a matmul: which of a call's kernels to show, from 0; by default the first with a dot");
@@ -63,11 +68,28 @@ class CompileCommand final : public Command {
     const AttentionCall call = variant_.attention_call();
     require(!block_map_ || call.options.mask, "--block-map shows the kernel that maps a mask, and so needs --mask");
     const api::AttentionTask task = api::task_of(call.q, call.k, call.v, call.out, call.options);
+    if (!gradient_.empty()) return sweep_kernel(task.problem, target);
     const auto build = block_map_ ? kernels::block_map_kernel : kernels::attention_kernel;
     return build(task.problem, amended(api::schedule_for(task, target)));
   }
 
+  [[nodiscard]] ir::Kernel sweep_kernel(const kernels::AttentionProblem& problem, const target::Target& target) const {
+    using kernels::Gradient;
+    const std::map<std::string, Gradient> gradients{{"q", Gradient::q},
+                                                    {"k", Gradient::k},
+                                                    {"v", Gradient::v},
+                                                    {"kv", Gradient::k_and_v},
+                                                    {"bias", Gradient::bias}};
+    api::check_backward_dtype(problem.dtype);
+    require(!problem.v_column_major, "--gradient takes a column-major v as --unaligned");
+    require(gradient_ != "bias" || (problem.bias && !block_map_), "--gradient bias needs --bias, and has no --block-map");
+    kernels::Sweep sweep = kernels::sweep_for(gradients.at(gradient_), problem, problem.out_dtype);
+    sweep.schedule = amended(kernels::choose_schedule(sweep, target));
+    return block_map_ ? kernels::sweep_map_kernel(sweep) : kernels::sweep_kernel(sweep);
+  }
+
   [[nodiscard]] ir::Kernel matmul_kernel(const target::Target& target) const {
+    require(gradient_.empty(), "--gradient is for attention, not for the matmul");
     const bench::MatmulCall call = variant_.matmul_call();
     const auto [problem, operands, workspace] = api::task_of(call.x, call.weights, call.scales, call.out, call.options);
 
@@ -98,6 +120,7 @@ class CompileCommand final : public Command {
   std::string output_;
   VariantFlags variant_;
   std::string amendment_;
+  std::string gradient_;
   bool block_map_ = false;
   bool explain_ = false;
   std::optional<std::int64_t> part_;

@@ -57,7 +57,11 @@ class TuneCommand final : public Command {
     require(dry_run_ || !runtime::tuning_path().empty(),
             "there is no cache to keep a schedule in; set WARPKILN_CACHE_DIR, or give --dry-run");
     const std::vector<bench::Case> cases = cases_.chosen(false);
-    for (const bench::Case& shape : cases) bench::check_case(shape);
+    for (const bench::Case& shape : cases) {
+      require(!shape.is_backward(), "tune is for the forward pass; race the schedules of {} with bench --schedule",
+              shape.full_name());
+      bench::check_case(shape);
+    }
     bench::Workload workload(device_from_flag(device_), cases, layout_from_flag(layout_));
     int failures = 0;
     for (const bench::Case& shape : cases) failures += tune(workload, shape);

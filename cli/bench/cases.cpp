@@ -7,6 +7,7 @@
 
 #include "api/attention_checks.h"
 #include "api/attention_option_checks.h"
+#include "api/backward_call.h"
 #include "api/tensor_checks.h"
 #include "cli/files/array.h"
 #include "cli/words.h"
@@ -159,7 +160,7 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
 }
 
 void check_case(const Case& shape) {
-  require(shape.suite != "backward", "the backward pass is not supported in this version");
+  if (shape.is_backward()) api::check_backward_dtype(shape.dtype);
   const Features features = shape.features();
   api::check_attention_numbers({.softcap = features.softcap, .dropout = features.dropout.value_or(0)});
   api::check_attention_variant(shape.dtype, shape.dtype, shape.dim, shape.dim_v);

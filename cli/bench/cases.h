@@ -39,6 +39,7 @@ struct Case {
   std::string options;
 
   [[nodiscard]] std::string full_name() const { return suite + "/" + name; }
+  [[nodiscard]] bool is_backward() const { return suite == "backward"; }
   /// Throws `ArgumentError` on a word that it does not know.
   [[nodiscard]] Features features() const;
   /// Floating-point operations of the two products, over the pairs of a query and a key that it sees.

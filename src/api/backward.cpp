@@ -93,7 +93,8 @@ BackwardPlan::BackwardPlan(runtime::Device& device, const BackwardCall& call, st
   plan_row_terms(call);
   plan_sweeps(call);
   for (PlannedSweep& planned : sweeps_)
-    planned.sweep.schedule = kernels::amend(kernels::choose_schedule(planned.sweep, device.target()), amendment);
+    planned.sweep.schedule =
+        kernels::amend(kernels::choose_schedule(planned.sweep, device.target()).schedule, amendment);
   share_out_scratch();
   if (options.workspace) workspace_ = scratch_in(*options.workspace, scratch_bytes_, "backward_workspace_bytes");
 }

@@ -60,6 +60,25 @@ std::string describe(const Accuracy& accuracy) {
   return text + (accuracy.within_bounds ? ": within bounds" : ": OUT OF BOUNDS");
 }
 
+Accuracy judge(std::span<const double> actual, std::span<const double> exact, std::span<const double> plain,
+               const Allowance& allowance) {
+  Accuracy accuracy{.largest_error = largest_error(actual, exact), .relative_error = relative_error(actual, exact)};
+  double largest_output = 0;
+  for (std::size_t index = 0; index < exact.size(); ++index) {
+    if (std::isfinite(exact[index])) largest_output = std::max(largest_output, std::abs(exact[index]));
+    // Where the unfused computation overflows it excuses nothing; else any output would pass.
+    const double plain_error = error_of(plain[index], exact[index]);
+    if (std::isfinite(plain_error)) accuracy.plain_error = std::max(accuracy.plain_error, plain_error);
+  }
+  accuracy.error_bound = allowance.times_plain * accuracy.plain_error +
+                         std::max(numeric::unit_in_last_place(largest_output, allowance.inputs),
+                                  numeric::unit_in_last_place(largest_output, allowance.result));
+  // Large scores put f32's own bound beyond any f32 computation. The unfused one is the measure then, too.
+  const bool meets_f32_bound = allowance.inputs == DType::f32 && accuracy.relative_error <= f32_relative_bound;
+  accuracy.within_bounds = meets_f32_bound || accuracy.largest_error <= accuracy.error_bound;
+  return accuracy;
+}
+
 Expected::Expected(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
                    std::vector<Query> queries, const Functions& functions)
     : dtype_(q.dtype),
@@ -83,22 +102,12 @@ Accuracy Expected::compare(const Tensor& out, const AttentionOptions& options) c
     return accuracy;
   }
 
-  double largest_output = 0;
-  for (std::size_t index = 0; index < exact_.out.size(); ++index) {
-    const double exact = exact_.out[index];
-    if (std::isfinite(exact)) largest_output = std::max(largest_output, std::abs(exact));
-    // Where the unfused computation overflows it excuses nothing; else any output would pass.
-    const double plain_error = error_of(numeric::round_to(plain_.out[index], out.dtype), exact);
-    if (std::isfinite(plain_error)) accuracy.plain_error = std::max(accuracy.plain_error, plain_error);
-  }
-  accuracy.error_bound = 2 * accuracy.plain_error + std::max(numeric::unit_in_last_place(largest_output, dtype_),
-                                                             numeric::unit_in_last_place(largest_output, out.dtype));
-
-  // Large scores put f32's own bound beyond any f32 computation. The unfused one is the measure then, too.
-  const bool meets_f32_bound = dtype_ == DType::f32 && accuracy.relative_error <= f32_relative_bound;
-  accuracy.within_bounds =
-      (meets_f32_bound || accuracy.largest_error <= accuracy.error_bound) && accuracy.lse_error <= lse_bound;
-  return accuracy;
+  std::vector<double> plain = plain_.out;
+  for (double& value : plain) value = numeric::round_to(value, out.dtype);
+  Accuracy judged = judge(actual.out, exact_.out, plain, {dtype_, out.dtype});
+  judged.lse_error = accuracy.lse_error;
+  judged.within_bounds &= judged.lse_error <= lse_bound;
+  return judged;
 }
 
 Accuracy check_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,

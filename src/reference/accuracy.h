@@ -28,13 +28,24 @@ struct Accuracy {
   double largest_error = 0;
   double relative_error = 0;
   double plain_error = 0;  ///< The largest error of the unfused computation.
-  double error_bound = 0;  ///< Twice that, and one unit in the last place of the largest output.
-  double lse_error = 0;    ///< Measured as `lse_bound` is.
+  double error_bound =
+      0;  ///< Twice that, or thrice for a gradient, and one unit in the last place of the largest output.
+  double lse_error = 0;  ///< Measured as `lse_bound` is.
   bool within_bounds = true;
 };
 
 /// One line for people to read.
 std::string describe(const Accuracy& accuracy);
+
+/// What sets the bound of f32, f16 and bf16 results.
+struct Allowance {
+  DType inputs, result;
+  double times_plain = 2;
+};
+
+/// `plain` is the unfused computation's result, in the result's type.
+Accuracy judge(std::span<const double> actual, std::span<const double> exact, std::span<const double> plain,
+               const Allowance& allowance);
 
 /// The right results of some queries, kept so that many outputs can be held against them.
 class Expected {

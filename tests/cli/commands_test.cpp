@@ -209,7 +209,10 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln opt q.npy -o out", "q.npy: "},
       {"warpkiln opt q.npy --pass simplify", "--pass needs --target"},
       {"warpkiln bench nothing-such", "no suite or case matches"},
-      {"warpkiln bench backward", "backward pass is not supported"},
+      {"warpkiln bench backward prefill", "runs apart from the others"},
+      {"warpkiln tune backward", "tune is for the forward pass"},
+      {"warpkiln compile attention --target cpu --gradient bias", "needs --bias"},
+      {"warpkiln compile attention --target cpu --gradient q --dtype e4m3", "in the backward pass"},
       {"warpkiln bench --heads 0", "heads must be from 1"},
       {"warpkiln bench prefill --dim 64", "not both"},
       {"warpkiln bench --cases q.npy", "q.npy: line 1"},
@@ -251,6 +254,14 @@ TEST_F(Commands, CompileShowsItsWorkApartFromItsOutput) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.errors, ContainsRegex("schedule: .*keys=64.*because: .* ms  simplify.*after simplify.* in all"));
   EXPECT_THAT(outcome.out, Not(HasSubstr("simplify")));
+}
+
+TEST_F(Commands, CompileAndBenchTakeTheBackwardPass) {
+  EXPECT_THAT(output_of("warpkiln compile attention --target sm_90a --gradient kv --emit tile"),
+              HasSubstr("key_sweep"));
+  EXPECT_THAT(
+      output_of("warpkiln bench --backward --device sim:sm_80 --batch 1 --heads 1 --seq-q 20 --dim 16 --rounds 1"),
+      ContainsRegex("backward/.* bf16 .*FLOP/s"));
 }
 
 TEST_F(Commands, CacheListsWhatWasCompiledAndClearsIt) {

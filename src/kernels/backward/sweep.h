@@ -65,8 +65,14 @@ Sweep sweep_for(Gradient gives, const AttentionProblem& forward, DType gradient_
 int warps_beside_sweeps(const target::Target& target);
 /// Whether the sums of dK and dV fit in the target's registers together.
 bool has_room_for_both(const AttentionProblem& problem, const target::Target& target);
+
+struct SweepChoice {
+  SweepSchedule schedule;
+  std::string_view reason;
+};
+
 /// Ignores `sweep.schedule`.
-SweepSchedule choose_schedule(Sweep sweep, const target::Target& target);
+SweepChoice choose_schedule(Sweep sweep, const target::Target& target);
 /// As for `AttentionSchedule`.
 std::string describe(const SweepSchedule& schedule);
 SweepSchedule amend(SweepSchedule schedule, std::string_view text);

@@ -148,10 +148,13 @@ bool has_room_for_both(const AttentionProblem& problem, const target::Target& ta
   return !target.is_gpu() || columns <= family_of(problem, target).most_columns;
 }
 
-SweepSchedule choose_schedule(Sweep sweep, const target::Target& target) {
+SweepChoice choose_schedule(Sweep sweep, const target::Target& target) {
   sweep.schedule = {};
-  if (target.vulkan != nullptr) return vulkan_sweep_schedule(sweep, target);
-  return target.is_gpu() ? gpu_sweep_schedule(sweep, target) : SweepSchedule{.warps = 1};
+  if (target.vulkan != nullptr) return {vulkan_sweep_schedule(sweep, target), "the forward's tiles fit this device"};
+  if (!target.is_gpu()) return {{.warps = 1}, "square tiles stay in the cache"};
+  const SweepSchedule schedule = gpu_sweep_schedule(sweep, target);
+  return {schedule, schedule.slice > 0 ? "whole heads do not fit in shared memory"
+                                       : "the longest step that registers and shared memory have room for"};
 }
 
 std::string describe(const SweepSchedule& schedule) { return describe_fields(sweep_fields, schedule); }

@@ -1,0 +1,134 @@
+#include "cli/bench/backward_race.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <functional>
+
+#include "api/attention_shapes.h"
+#include "api/backward.h"
+#include "api/host_functions.h"
+#include "api/strided_copy.h"
+#include "cli/bench/timing.h"
+#include "cli/bench/workload.h"
+#include "numeric/dtype.h"
+#include "reference/gradients.h"
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace warpkiln::bench {
+namespace {
+
+/// Five products in place of the forward's two, as everyone counts them. Those that the sweeps repeat earn nothing.
+constexpr double backward_operations = 2.5;
+
+/// A case whose forward pass has run.
+class BackwardWorkload {
+ public:
+  BackwardWorkload(runtime::Device& device, const Case& shape, TensorLayout layout)
+      : device_(device), shape_(shape), inputs_(device, {shape}, layout), d_out_(device, {like_out()}, layout) {
+    const auto [q, k, v] = inputs_.inputs(shape).front();
+    call_ = {.d_out = d_out_.inputs(like_out()).front().q, .q = q, .k = k, .v = v, .out = inputs_.out(shape)};
+    call_.options = inputs_.options(shape);
+    call_.options.lse = call_.lse = allocate_like(api::lse_for(q, call_.options));
+    call_.gradients = {allocate_like(q), allocate_like(k), allocate_like(v)};
+    attention(q, k, v, call_.out, call_.options);
+  }
+
+  void run(const std::string& amendment) const { api::attention_backward(call_, amendment); }
+
+  [[nodiscard]] reference::Accuracy check(const std::string& amendment) const {
+    std::vector<files::Array> fetched;
+    const auto fetch = [&](const std::optional<Tensor>& gradient) {
+      const Tensor host = fetched
+                              .emplace_back(files::Array::zeros(
+                                  gradient->dtype, {gradient->shape.begin(), gradient->shape.begin() + gradient->rank}))
+                              .tensor();
+      api::download(device_, gradient->data, host, nullptr);
+      return host;
+    };
+    // What an earlier schedule wrote must not pass for this one's.
+    api::for_each_gradient(call_.gradients, [&](std::string_view /*name*/, const Tensor& gradient) {
+      const std::vector<char> nans(api::dense_bytes(gradient), '\xFF');
+      device_.copy_to_device(gradient.data, nans.data(), nans.size(), nullptr);
+    });
+    run(amendment);
+    const auto [q, k, v] = inputs_.host_inputs(shape_);
+    const AttentionOptions options = inputs_.host_options(shape_);
+    return reference::check_gradients(
+        {d_out_.host_inputs(like_out()).q, q, k, v, options, {}, api::host_functions(options)},
+        {fetch(call_.gradients.q), fetch(call_.gradients.k), fetch(call_.gradients.v)});
+  }
+
+ private:
+  /// A case whose q has the shape of this one's output.
+  [[nodiscard]] Case like_out() const {
+    Case like = shape_;
+    like.dim = like.dim_v;
+    like.seq_k = 1;
+    return like;
+  }
+
+  Tensor allocate_like(Tensor tensor) {
+    tensor.data = memory_.emplace_back(device_.allocate(api::dense_bytes(tensor))).get();
+    return tensor;
+  }
+
+  runtime::Device& device_;
+  Case shape_;
+  Workload inputs_, d_out_;
+  std::vector<runtime::Memory> memory_;
+  api::BackwardCall call_;
+};
+
+/// Each gradient of a key needs every query, so the reference cannot sample. The kernels are the same at any length.
+Case shortened(Case shape) {
+  constexpr std::int64_t longest = 400;
+  shape.batch = 1;
+  shape.heads /= shape.kv_heads;
+  shape.kv_heads = 1;
+  shape.seq_q = std::min(shape.seq_q, longest);
+  shape.seq_k = std::min(shape.seq_k, longest);
+  return shape;
+}
+
+bool report_backward_case(runtime::Device& device, const Case& shape, TensorLayout layout,
+                          const std::vector<std::string>& amendments, int rounds) {
+  const BackwardWorkload sample(device, shortened(shape), layout);
+  const BackwardWorkload whole(device, shape, layout);
+  std::vector<std::string> labels;
+  std::vector<std::function<void()>> calls;
+  for (int column = 0; column < length(amendments); ++column) {
+    const std::string label = fmt::format("{} {} [{}]", shape.full_name(), numeric::name(shape.dtype), column);
+    try {
+      const reference::Accuracy accuracy = sample.check(amendments[column]);
+      if (!accuracy.within_bounds) fail<Error>("error against fp64: {}", reference::describe(accuracy));
+      labels.push_back(label);
+      calls.emplace_back([&, column] { whole.run(amendments[column]); });
+    } catch (const Error& error) {
+      fmt::print("{:<44} failed: {:.300}\n", label, error.what());
+    }
+  }
+  const std::vector<double> seconds = race(device, calls, rounds);
+  for (int index = 0; index < length(seconds); ++index) {
+    fmt::print("{:<44}{:>10}{:>16}\n", labels[index], time_text(seconds[index]),
+               rate_text(backward_operations * shape.operations() / seconds[index]));
+  }
+  std::fflush(stdout);
+  return calls.size() == amendments.size();
+}
+
+}  // namespace
+
+bool report_backward(runtime::Device& device, const std::vector<Case>& cases, TensorLayout layout,
+                     const std::vector<std::string>& amendments, int rounds) {
+  fmt::print("{} ({}); the backward pass\n", device.name(), device.description());
+  for (int column = 0; column < length(amendments); ++column)
+    fmt::print("[{}] {}\n", column, amendments[column].empty() ? "default" : amendments[column]);
+  bool all_right = true;
+  for (const Case& shape : cases) all_right &= report_backward_case(device, shape, layout, amendments, rounds);
+  return all_right;
+}
+
+}  // namespace warpkiln::bench
