@@ -122,23 +122,26 @@ enum class Opcode : std::uint8_t {
   unpack,
   /// {depth} -> ring. Declared in the outermost block.
   ring,
-  /// (tensor, an i32 for each axis, optional ring) -> the tile that starts there and spans the last two axes. What lies
-  /// outside the tensor, on any axis, is 0. No kernel loads what it stores.
+  /// (tensor, an i32 for each axis, optional ring) [optional finder] -> the tile that starts there and spans the last
+  /// two axes. What lies outside the tensor, on any axis, is 0. No kernel loads what it stores.
+  ///
+  /// A finder takes a row's coordinates on every axis but the last, and yields those at which it really lies, as a page
+  /// table does. It holds only pure ops on scalars.
   load,
   /// (tensor, for each axis an i32 of the result's shape, which may be a scalar's) -> the elements there, or 0 outside
   /// the tensor. No kernel gathers what it stores.
   gather,
   /// (tile): the same tile, held in registers for the dots that use it.
   in_registers,
-  /// (tensor, an i32 for each axis, tile) {optional staged}. What lies outside the tensor is dropped. With staged = 1
-  /// it may go by way of shared memory, and no coordinate may be negative.
+  /// (tensor, an i32 for each axis, tile) {optional staged} [optional finder]. What lies outside the tensor is dropped.
+  /// With staged = 1 it may go by way of shared memory, and no coordinate may be negative.
   store,
 
   // Async IR.
 
   /// (tile)
   convert_layout,
-  /// (tile) -> shared, in a buffer that this op has to itself.
+  /// (tile) {optional buffer} -> shared. Ops that name the same buffer share it, and any other has its own.
   to_shared,
   /// (shared) -> tile
   from_shared,
@@ -146,7 +149,8 @@ enum class Opcode : std::uint8_t {
   start_dot,
   /// (pending...) {in_flight} -> tiles. Waits for all started dots but the newest `in_flight`.
   await,
-  /// (tensor, an i32 for each axis, ring): waits for the ring's next slot to be free, and starts a load into it.
+  /// (tensor, an i32 for each axis, ring) [optional finder]: waits for the ring's next slot to be free, and starts a load
+  /// into it. (ring, ring) {shape, order} is a relay, which moves the first ring's next tile to the second.
   fill,
   /// (ring): where a fill waits in registers, writes it to its slot.
   deposit,
@@ -240,9 +244,9 @@ enum class Opcode : std::uint8_t {
   mma,
   /// (vectors...) -> the same vectors, now fit to be a wgmma's `a` or accumulator.
   wgmma_fence,
-  /// (a, b, optional accumulator) {type, b_high, b_transposed, and for a shared `a`: a_high, a_transposed} -> N / 2
-  /// f32, in flight: m64nNk16. `b` is the low word of a descriptor and `b_high` the high one; `a` is the like, or 8
-  /// elements in registers.
+  /// (a, b, optional accumulator) {type, optional b_type, b_high, b_transposed, and for a shared `a`: a_high,
+  /// a_transposed} -> N / 2 f32, in flight: m64nNk16, or k32 in fp8. `b` is the low word of a descriptor and `b_high` the
+  /// high one; `a` is the like, or 16 bytes in registers.
   wgmma,
   wgmma_commit,
   /// (vectors in flight...) {in_flight} -> the same vectors, readable if the wait covers them.

@@ -254,19 +254,35 @@ void check_scaled_dot(const CheckedOp& checked) {
          "the accumulator must have the result's type");
 }
 
-/// Checks a tensor and an i32 for each of its axes, and returns how many operands those are.
+void check_finder(const Kernel& kernel, const Block& finder, int axes) {
+  const auto are_coordinates = [&](const Values& values) {
+    return length(values) == axes &&
+           std::ranges::all_of(values, [&](Value value) { return kernel.type(value) == scalar_type(DType::i32); });
+  };
+  expect(!finder.ops.empty() && are_coordinates(finder.arguments) && are_coordinates(finder.ops.back().operands),
+         "a finder must take and yield an i32 for each axis but the last");
+  for (const Op& op : std::span(finder.ops).first(finder.ops.size() - 1)) {
+    expect(is_pure(op.code) && op.results.size() == 1 && kernel.type(op.result()).is_scalar(),
+           "a finder may hold only pure ops on scalars");
+  }
+}
+
+int finders(const CheckedOp& checked) { return checked.op.regions.empty() ? 0 : 1; }
+
+/// Checks a tensor, an i32 for each of its axes and any finder. Returns how many operands those are.
 int check_position(const CheckedOp& checked) {
   checked.expect_kind(0, Kind::tensor);
   const int rank = length(checked.operand(0).shape);
   expect(rank >= 2, "the tensor must have at least 2 axes");
   for (int axis = 0; axis < rank; ++axis) checked.expect_scalar(1 + axis, DType::i32);
+  for (const Block& finder : checked.op.regions) check_finder(checked.kernel, finder, rank - 1);
   return 1 + rank;
 }
 
 void check_load(const CheckedOp& checked) {
   const int position = check_position(checked);
   const bool has_ring = checked.operand_count() > position;
-  checked.expect_counts(position + (has_ring ? 1 : 0), 1);
+  checked.expect_counts(position + (has_ring ? 1 : 0), 1, finders(checked));
   if (has_ring) checked.expect_kind(position, Kind::ring);
   const Type& result = checked.result();
   expect(result.is_tile() || (has_ring && result.kind == Kind::shared), "the result must be a tile, or a ring's slot");
@@ -298,7 +314,7 @@ bool check_scatter(const CheckedOp& checked) {
 
 void check_store(const CheckedOp& checked) {
   const int position = check_position(checked);
-  checked.expect_counts(position + 1, 0);
+  checked.expect_counts(position + 1, 0, finders(checked));
   expect(checked.operand(position).is_tile(), "the last operand must be a tile");
   expect(checked.operand(position).element == checked.operand(0).element,
          "the tile must have the tensor's element type");
@@ -447,7 +463,7 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::await: return check_await(checked);
     case Opcode::fill:
       if (op.attributes.has("order")) return check_relay(checked);
-      checked.expect_counts(check_position(checked) + 1, 0);
+      checked.expect_counts(check_position(checked) + 1, 0, finders(checked));
       return checked.expect_kind(checked.operand_count() - 1, Kind::ring);
     case Opcode::deposit: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::ring);
     case Opcode::preread: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::shared);

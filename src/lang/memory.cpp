@@ -18,6 +18,16 @@ ir::Values place(const Tensor& tensor, const std::vector<Value>& at) {
   return operands;
 }
 
+std::vector<ir::Block> finder_of(const Place& place) {
+  if (!place.find_row) return {};
+  const std::vector<ir::Type> arguments(place.start.size() - 1, ir::scalar_type(DType::i32));
+  return {builder().region(arguments, [&](const ir::Values& row) {
+    ir::Values found;
+    for (const Value& coordinate : place.find_row(Coordinates(row.begin(), row.end()))) found.push_back(coordinate.ir());
+    return found;
+  })};
+}
+
 }  // namespace
 
 Value Tensor::size(int axis) const {
@@ -35,10 +45,11 @@ Ring ring(int depth) {
   return {builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}})};
 }
 
-Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int columns, Ring through) {
-  ir::Values operands = place(tensor, at);
+Value load(const Tensor& tensor, const Place& at, int rows, int columns, Ring through) {
+  ir::Values operands = place(tensor, at.start);
   if (through.slots) operands.push_back(through.slots);
-  return Value(builder().value(Opcode::load, ir::tile_type(tensor.dtype(), rows, columns), operands));
+  const ir::Type tile = ir::tile_type(tensor.dtype(), rows, columns);
+  return Value(builder().values(Opcode::load, {tile}, operands, {}, finder_of(at))[0]);
 }
 
 Value gather(const Tensor& tensor, std::vector<Value> indices) {
@@ -55,10 +66,11 @@ Value gather(const Tensor& tensor, std::vector<Value> indices) {
   return Value(builder().value(Opcode::gather, result, place(tensor, indices)));
 }
 
-void store(const Tensor& tensor, const std::vector<Value>& at, const Value& tile, Route route) {
-  ir::Values operands = place(tensor, at);
+void store(const Tensor& tensor, const Place& at, const Value& tile, Route route) {
+  ir::Values operands = place(tensor, at.start);
   operands.push_back(convert(tile, tensor.dtype()).ir());
-  builder().effect(Opcode::store, operands, route == Route::staged ? ir::Attributes{{"staged", 1}} : ir::Attributes{});
+  const ir::Attributes attributes = route == Route::staged ? ir::Attributes{{"staged", 1}} : ir::Attributes{};
+  builder().values(Opcode::store, {}, operands, attributes, finder_of(at));
 }
 
 Buffer local(int count) { return {builder().value(Opcode::local, ir::buffer_type(DType::i32, count))}; }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <initializer_list>
+#include <utility>
 #include <vector>
 
 #include "lang/value.h"
@@ -26,8 +29,23 @@ struct Ring {
 
 Ring ring(int depth);
 
-/// The tile that starts at `at` and spans the tensor's last two axes. What lies outside the tensor is 0.
-Value load(const Tensor& tensor, const std::vector<Value>& at, int rows, int columns, Ring through = {});
+using Coordinates = std::vector<Value>;
+/// From a row's coordinates, on every axis but the last, to those at which it really lies. It may only compute with
+/// scalars, and gather them.
+using RowFinder = std::function<Coordinates(const Coordinates& row)>;
+
+/// Where a tile starts. It spans the tensor's last two axes, unless `find_row` sends its rows elsewhere.
+struct Place {
+  Place(std::initializer_list<Value> start) : start(start) {}
+  Place(Coordinates start, RowFinder find_row = {})  // NOLINT(google-explicit-constructor): most places are just that.
+      : start(std::move(start)), find_row(std::move(find_row)) {}
+
+  Coordinates start;
+  RowFinder find_row;
+};
+
+/// What lies outside the tensor is 0.
+Value load(const Tensor& tensor, const Place& at, int rows, int columns, Ring through = {});
 
 /// The elements at these i32 indices, one for each axis, which broadcast together. What lies outside the tensor is 0.
 Value gather(const Tensor& tensor, std::vector<Value> indices);
@@ -38,7 +56,7 @@ enum class Route : std::uint8_t {
 };
 
 /// Converts the tile to the tensor's type. What lies outside the tensor is dropped.
-void store(const Tensor& tensor, const std::vector<Value>& at, const Value& tile, Route route = Route::direct);
+void store(const Tensor& tensor, const Place& at, const Value& tile, Route route = Route::direct);
 
 /// `count` zeros of type i32 that belong to the block.
 Buffer local(int count);

@@ -31,7 +31,7 @@ class Liveness {
   bool sweep(Block& block) const {
     bool changed = std::erase_if(block.ops, [&](const Op& op) { return !is_needed(op); }) != 0;
     for (Op& op : block.ops) {
-      if (info(op.code).effect == Effect::regions) changed |= drop_dead_results(op);
+      if (is_control(op)) changed |= drop_dead_results(op);
       for (Block& region : op.regions) changed |= sweep(region);
     }
     return changed;
@@ -53,7 +53,7 @@ class Liveness {
   void mark_block(const Block& block) {
     for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
       if (op->code == Opcode::yield || !is_needed(*op)) continue;
-      if (info(op->code).effect == Effect::regions) {
+      if (is_control(*op)) {
         mark_control(*op);
       } else {
         for (const Value operand : op->operands) mark(operand);

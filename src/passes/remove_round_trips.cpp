@@ -66,6 +66,7 @@ std::vector<bool> find_round_trips(const Kernel& kernel) {
     if (widens(kernel, op)) widened.push_back(op.operands[0]);
     for (int index = 0; index < length(op.results); ++index) {
       const Value result = op.results[index];
+      if (op.code == Opcode::load) continue;
       for (const Block& region : op.regions) link(of_result(region.ops.back().operands, op, index), result);
       if (only_moves(op) || is_loop(op)) link(of_result(op.operands, op, index), result);
       // A loop's result stands for all that the loop carries in that place.

@@ -362,14 +362,14 @@ class Interpreter {
   /// The part of a tensor that a `load` or `store` names.
   struct Window {
     const ir::TensorArgument& tensor;
-    std::vector<std::int64_t> start;
+    std::vector<std::vector<std::int64_t>> starts;  ///< Of each row.
 
     /// Nothing if the element lies outside the tensor.
     [[nodiscard]] std::optional<std::int64_t> index(int row, int column) const {
-      const int rank = length(start);
+      const int rank = length(starts[row]);
       std::int64_t sum = 0;
       for (int axis = 0; axis < rank; ++axis) {
-        const std::int64_t position = start[axis] + (axis == rank - 2 ? row : 0) + (axis == rank - 1 ? column : 0);
+        const std::int64_t position = starts[row][axis] + (axis == rank - 1 ? column : 0);
         if (position < 0 || position >= tensor.sizes[axis]) return std::nullopt;
         sum += position * tensor.strides[axis];
       }
@@ -377,18 +377,29 @@ class Interpreter {
     }
   };
 
-  Window window(const Op& op) {
+  void find_row(const ir::Block& finder, std::vector<std::int64_t>& start) {
+    for (int axis = 0; axis < length(finder.arguments); ++axis) set_integer(finder.arguments[axis], start[axis]);
+    run_region(finder);
+    for (int axis = 0; axis < length(finder.arguments); ++axis) start[axis] = integer(finder.ops.back().operands[axis]);
+  }
+
+  Window window(const Op& op, Value tile) {
     const ir::Type& whole = type(op.operands[0]);
-    Window found{tensor(op), {}};
-    for (int axis = 0; axis < length(whole.shape); ++axis) found.start.push_back(integer(op.operands[1 + axis]));
-    require(whole.alignment == 0 || found.start.back() % whole.alignment == 0,
+    std::vector<std::int64_t> start;
+    for (int axis = 0; axis < length(whole.shape); ++axis) start.push_back(integer(op.operands[1 + axis]));
+    require(whole.alignment == 0 || start.back() % whole.alignment == 0,
             "`{}` in block {} of {} starts at column {}, which breaks the tensor's alignment of {} elements",
-            ir::info(op.code).name, block_, kernel_.name, found.start.back(), whole.alignment);
+            ir::info(op.code).name, block_, kernel_.name, start.back(), whole.alignment);
+    Window found{tensor(op), {}};
+    for (int row = 0; row < type(tile).shape[0]; ++row, ++start[start.size() - 2]) {
+      found.starts.push_back(start);
+      if (!op.regions.empty()) find_row(op.regions[0], found.starts.back());
+    }
     return found;
   }
 
   void load(const Op& op) {
-    const Window from = window(op);
+    const Window from = window(op, op.result());
     const DType element = type(op.result()).element;
     set_tile(op.result(), [&](int row, int column) {
       const std::optional<std::int64_t> index = from.index(row, column);
@@ -416,7 +427,7 @@ class Interpreter {
     for (std::size_t at = 1; op.attributes.count_or("staged", 0) != 0 && at + 1 < op.operands.size(); ++at) {
       require(integer(op.operands[at]) >= 0, "a staged store cannot start at coordinate {}", integer(op.operands[at]));
     }
-    const Window to = window(op);
+    const Window to = window(op, op.operands.back());
     const ir::Type& tile = type(op.operands.back());
     const Elements& source = at(op.operands.back());
     for (int row = 0; row < tile.shape[0]; ++row) {

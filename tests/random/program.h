@@ -115,7 +115,7 @@ class Generator {
         random_window(dice_, launch_, Use::output, dtype, {jobs_, slices, extents.rows, extents.columns});
     const bool may_stage = window.row >= 0 && window.column >= 0;
     const lang::Route route = may_stage && dice_.one_in(2) ? lang::Route::staged : lang::Route::direct;
-    store(window.tensor, {job_, slice, window.row, window.column}, as(dtype, tile, 0x1p24).value, route);
+    store(window.tensor, any_place({job_, slice, window.row, window.column}), as(dtype, tile, 0x1p24).value, route);
   }
 
   // Choices.
@@ -125,6 +125,15 @@ class Generator {
   int team_rows() { return team_.warps * (team_.warps == 4 && dice_.one_in(5) ? 32 : 16); }
   int any_extent() { return dice_.one_in(5) ? dice_.pick({1, 4, 8, 24, 40}) : any_depth(); }
   int any_depth() { return dice_.pick({16, 16, 32, 32, 48, 64, 80}); }
+
+  /// Now and then its rows are reordered, and some sent outside the tensor.
+  lang::Place any_place(const lang::Coordinates& start) {
+    if (!dice_.one_in(5)) return start;
+    return {start, [swap = dice_.between(1, 7), gap = dice_.between(3, 9), turn = position_](lang::Coordinates row) {
+              row.back() = where((row.back() + turn) % gap == 0, -1, row.back() ^ swap);
+              return row;
+            }};
+  }
 
   /// A ring that no tile in scope came through, if there is one and shared memory has room.
   lang::Ring any_ring(Extents extents, DType dtype) {
@@ -230,7 +239,7 @@ class Generator {
     return [=](const Value& position) {
       const std::vector<Value> at = slices > 0 ? std::vector<Value>{position, window.row, window.column}
                                                : std::vector<Value>{position + window.row, window.column};
-      const Value tile = load(window.tensor, at, extents.rows, extents.columns, ring);
+      const Value tile = load(window.tensor, any_place(at), extents.rows, extents.columns, ring);
       return transposed ? transpose(tile) : tile;
     };
   }

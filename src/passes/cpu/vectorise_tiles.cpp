@@ -131,21 +131,18 @@ class Vectoriser {
     });
   }
 
-  [[nodiscard]] Values starts(const Op& op) const {
-    return {op.operands.begin() + 1, op.operands.begin() + 1 + length(type(op.operands[0]).shape)};
-  }
-
   void load(const Op& op, Scope& scope) {
-    Window(loops_, op.operands[0], starts(op), type(op.result())).load(tiles_.place(op, op.result()));
+    const Values inputs = Window::inputs(loops_, op);
+    Window(loops_, op, inputs, type(op.result())).load(tiles_.place(op, op.result()));
     if (scope.loop == nullptr) return;
-    if (const std::optional<Values> next = on_next_trip(loops_, *scope.loop, starts(op))) {
-      scope.ahead.emplace_back(loops_, op.operands[0], *next, type(op.result()));
+    if (const std::optional<Values> next = on_next_trip(loops_, *scope.loop, inputs)) {
+      scope.ahead.emplace_back(loops_, op, *next, type(op.result()));
     }
   }
 
   void store(const Op& op) {
     const StoredTile tile = tiles_.row_major(op.operands.back());
-    Window(loops_, op.operands[0], starts(op), type(op.operands.back())).store(tile);
+    Window(loops_, op, Window::inputs(loops_, op), type(op.operands.back())).store(tile);
   }
 
   ScaledCodes scaled_codes(const Op& unpack) {

@@ -6,6 +6,7 @@
 
 #include "ir/builder.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/error.h"
 #include "target/fragments.h"
 #include "target/wave_fragments.h"
@@ -57,7 +58,7 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
   const int bytes = numeric::bytes(tile.element);
   const int alignment = builder.type(op.operands[0]).alignment;
   const bool staged = op.attributes.count_or("staged", 0) != 0 && target.copy_engine == target::CopyEngine::tensor &&
-                      bytes == 2 && alignment > 0 && alignment * bytes % 16 == 0 &&
+                      bytes == 2 && suits_copy_engines(builder.type(op.operands[0])) && !has_finder(op) &&
                       tile.shape[0] % (target::fragment_extent * warps) == 0 &&
                       tile.shape[1] % target::fragment_extent == 0;
   op.attributes = staged ? Attributes{{"staged", 1}} : Attributes{};

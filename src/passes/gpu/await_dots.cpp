@@ -67,7 +67,7 @@ class Awaiter {
     const auto is_busy = [](const Op& at) {
       return at.code == Opcode::dot || at.code == Opcode::load || at.code == Opcode::sync;
     };
-    if (!op.regions.empty() && any_within(op, is_busy)) return true;
+    if (is_control(op) && any_within(op, is_busy)) return true;
     if (const Value ring = ring_of(kernel_, op)) {
       const Values& loaded = state.loaded[ring];
       const int replaced = length(loaded) - slots_.depth(ring);

@@ -18,7 +18,7 @@ class Homes {
       if (is_loop(op)) join_trailing(op.operands, op.results);
       if (is_loop(op)) join_trailing(op.regions[0].arguments, op.results);
       for (const ir::Block& region : op.regions) {
-        if (info(op.code).effect == ir::Effect::regions) join_trailing(region.ops.back().operands, op.results);
+        if (is_control(op)) join_trailing(region.ops.back().operands, op.results);
       }
     });
   }

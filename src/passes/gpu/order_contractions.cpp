@@ -11,6 +11,7 @@
 #include "passes/gpu/homes.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "target/fp8_operands.h"
 #include "target/fragments.h"
 
@@ -122,7 +123,7 @@ class ContractionOrderer {
     }
 
     rewrite_ops(kernel_, kernel_.body, [&](Builder& builder, Op op) {
-      if (op.code == Opcode::yield || !op.regions.empty()) return builder.append(std::move(op));
+      if (op.code == Opcode::yield || is_control(op)) return builder.append(std::move(op));
       for (int index = 0; index < length(op.operands); ++index) {
         Value& operand = op.operands[index];
         if (!before.contains(operand)) continue;

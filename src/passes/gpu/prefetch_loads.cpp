@@ -51,8 +51,9 @@ class Rotation {
     std::set<Value> varying(body_.arguments.begin() + 1, body_.arguments.end());
     std::set<Value> rings;
     for (const Op& op : body_.ops) {
-      const bool known =
-          std::none_of(op.operands.begin(), op.operands.end(), [&](Value at) { return varying.contains(at); });
+      const bool known = !any_within(op, [&](const Op& at) {
+        return std::ranges::any_of(at.operands, [&](Value operand) { return varying.contains(operand); });
+      });
       if (known && is_scalar_arithmetic(kernel, op)) {
         arithmetic_.ops.push_back(op);
         continue;

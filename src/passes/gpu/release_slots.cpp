@@ -3,6 +3,7 @@
 
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -30,7 +31,7 @@ void require_room(const Kernel& kernel, const Block& block, int load, int releas
   for (int place = load + 1; place <= release; ++place) {
     const Op& op = block.ops[place];
     held += takes_a_slot(op) ? 1 : 0;
-    require(op.regions.empty() || !any_within(op, takes_a_slot),
+    require(!is_control(op) || !any_within(op, takes_a_slot),
             "a tile from a ring is held across a loop or branch that loads through the same ring; give it a ring of "
             "its own");
   }

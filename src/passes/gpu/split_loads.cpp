@@ -23,11 +23,11 @@ bool split_loads(Kernel& kernel, const target::Target& /*target*/) {
         Value& first_stop = first_stops[ring];
         if (!first_stop) first_stop = declare.value(Opcode::ring, {Kind::ring}, {}, {{"depth", slots.depth(ring)}});
         op.operands.back() = first_stop;
-        builder.effect(Opcode::fill, op.operands,
-                       {{"by_engine", op.attributes.count("by_engine")}, {"shape", Integers{shape[0], shape[1]}}});
+        const Attributes first{{"by_engine", op.attributes.count("by_engine")}, {"shape", Integers{shape[0], shape[1]}}};
+        builder.append({Opcode::fill, op.operands, {}, first, std::exchange(op.regions, {})});
         op.operands = {first_stop, ring};
       }
-      builder.effect(Opcode::fill, op.operands, op.attributes);
+      builder.append({Opcode::fill, op.operands, {}, op.attributes, std::move(op.regions)});
       builder.append({Opcode::receive, {ring}, op.results});
       changed = true;
     } else if (op.code == Opcode::once && !op.results.empty()) {

@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "target/fp8_operands.h"
 #include "target/fragments.h"
 #include "target/wave_fragments.h"
@@ -24,11 +25,7 @@ class Stager {
       if (op.code == Opcode::dot && target.matrix_unit == target::MatrixUnit::wave) note_directions(op, defined_by);
       const Value ring = ring_of(kernel, op);
       if (!ring) return;
-      const Type& tensor = kernel.type(op.operands[0]);
-      const bool aligned = tensor.alignment > 0 && tensor.alignment * numeric::bytes(tensor.element) % 16 == 0;
-      const Type& tile = kernel.type(op.result());
-      const bool shares_out = target.copy_engine != target::CopyEngine::mover || tile.shape[0] % warps() == 0;
-      if (!(aligned && shares_out) && target::fits_panels(tile)) unaligned_rings_.insert(ring);
+      if (!engine_can_load(op) && target::fits_panels(kernel.type(op.result()))) filled_by_threads_.insert(ring);
     });
   }
 
@@ -64,6 +61,13 @@ class Stager {
 
   [[nodiscard]] int warps() const { return kernel_.attributes.count("warps"); }
 
+  [[nodiscard]] bool engine_can_load(const Op& load) const {
+    const bool is_mover = target_.copy_engine == target::CopyEngine::mover;
+    const bool moves_boxes = is_mover || target_.copy_engine == target::CopyEngine::tensor;
+    if (is_mover && kernel_.type(load.result()).shape[0] % warps() != 0) return false;
+    return suits_copy_engines(kernel_.type(load.operands[0])) && !(moves_boxes && has_finder(load));
+  }
+
   void note_directions(const Op& dot, const std::vector<const Op*>& defined_by) {
     if (!target::fits_matrix_unit(target_, kernel_.type(dot.operands[0]), kernel_.type(dot.operands[1]), warps()))
       return;
@@ -94,7 +98,7 @@ class Stager {
       return builder.append(std::move(load));
     }
     // All loads of a ring go the same way, since its barriers count on it.
-    const bool by_engine = !unaligned_rings_.contains(load.operands.back());
+    const bool by_engine = !filled_by_threads_.contains(load.operands.back());
     Attributes attributes{{"by_engine", by_engine ? 1 : 0}};
     Type type = shared_type(kernel_.type(tile));
     if (by_engine) {
@@ -102,7 +106,7 @@ class Stager {
       if (read_down_.contains(tile)) attributes.set("read_down", 1);
       if (target_.copy_engine == target::CopyEngine::registers) attributes.set("through_registers", 1);
     }
-    const Value slot = builder.value(Opcode::load, type, load.operands, attributes);
+    const Value slot = builder.values(Opcode::load, {type}, load.operands, attributes, std::move(load.regions))[0];
     builder.append({Opcode::from_shared, {slot}, {tile}});  // Dead, if only dots use the tile.
     origins_[tile] = {slot};
   }
@@ -142,7 +146,7 @@ class Stager {
 
   Kernel& kernel_;
   const target::Target& target_;
-  std::set<Value> unaligned_rings_;
+  std::set<Value> filled_by_threads_;
   std::map<Value, Origin> origins_;
   std::set<Value> read_down_;  ///< Loaded tiles whose columns are a dot's contraction.
   std::map<Value, Value> replicas_;

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <vector>
+
+#include "passes/gather.h"
 
 namespace warpkiln::passes::cpu {
 
@@ -32,7 +35,10 @@ std::optional<ir::Values> on_next_trip(ir::Builder& builder, const Op& loop, con
   };
   std::reverse(slice.begin(), slice.end());
   for (const Op* op : slice) {
-    next[op->result()] = builder.value(op->code, builder.type(op->result()), advance(op->operands), op->attributes);
+    const ir::Values operands = advance(op->operands);
+    next[op->result()] = op->code == ir::Opcode::gather
+                             ? gather_by_lane(builder, operands[0], std::span(operands).subspan(1))
+                             : builder.value(op->code, builder.type(op->result()), operands, op->attributes);
   }
   return advance(scalars);
 }

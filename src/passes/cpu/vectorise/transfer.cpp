@@ -1,8 +1,11 @@
 #include "passes/cpu/vectorise/transfer.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "passes/finder.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::cpu {
@@ -29,36 +32,55 @@ Values transpose_square(Loops& loops, Values rows) {
 
 }  // namespace
 
-Window::Window(Loops& loops, Value tensor, const Values& starts, const ir::Type& tile)
-    : loops_(&loops), tensor_(tensor), extents_(tile.shape), run_(loops.lanes()) {
+Values Window::inputs(const Loops& loops, const ir::Op& op) {
+  Values found(op.operands.begin() + 1, op.operands.begin() + 1 + length(loops.type(op.operands[0]).shape));
+  if (has_finder(op)) std::ranges::copy(used_from_outside(op.regions[0]), std::back_inserter(found));
+  return found;
+}
+
+Window::Window(Loops& loops, const ir::Op& op, const Values& values, const ir::Type& tile)
+    : loops_(&loops),
+      tensor_(op.operands[0]),
+      starts_(values.begin(), values.begin() + length(loops.type(tensor_).shape)),
+      extents_(tile.shape),
+      run_(loops.lanes()) {
   // Bytes are held as they are, so they can fill a whole register.
   if (tile.element == DType::u8 && tile.shape[1] % loops.target().vector_bytes == 0) run_ = loops.target().vector_bytes;
-  const auto property = [&](Opcode code, DType element, int axis) {
-    return Index(loops, loops.value(code, ir::scalar_type(element), {tensor}, {{"axis", std::int64_t{axis}}}));
-  };
-  const auto inside = [&](int axis, int extent) {
-    const Index start(loops, starts[axis]);
-    const auto clamp = [&](const Index& at) { return apply(Opcode::maximum, apply(Opcode::minimum, at, extent), 0); };
-    return Range{clamp(Index(0) - start), clamp(property(Opcode::size, DType::i32, axis) - start)};
-  };
-  const int row_axis = length(starts) - 2;
-  rows_ = inside(row_axis, extents_[0]);
-  columns_ = inside(row_axis + 1, extents_[1]);
-  for (int axis = 0; axis < length(starts); ++axis) {
-    const Index stride = property(Opcode::stride, DType::i64, axis);
-    origin_ = origin_ + Index(loops, starts[axis]) * stride;
+  const int row_axis = length(starts_) - 2;
+  rows_ = inside(row_axis, starts_[row_axis], extents_[0]);
+  columns_ = inside(row_axis + 1, starts_.back(), extents_[1]);
+  for (int axis = 0; axis < length(starts_); ++axis) {
+    const Index stride = property(Opcode::stride, axis);
+    origin_ = origin_ + Index(loops, starts_[axis]) * stride;
     if (axis < row_axis) {
-      const Range one = inside(axis, 1);
+      const Range one = inside(axis, starts_[axis], 1);
       rows_.end = rows_.end * (one.end - one.begin);
     }
     row_stride_ = std::exchange(column_stride_, stride);
   }
+  if (has_finder(op)) {
+    finder_ = op.regions.data();
+    rows_ = {0, extents_[0]};
+    const Values originals = inputs(loops, op);
+    for (int at = length(starts_); at < length(values); ++at) stand_ins_[originals[at]] = values[at];
+  }
   vectors_ = or_zero(compare(Opcode::equal, columns_.begin, 0), apply(Opcode::divide, columns_.end, run_));
-  if (loops.type(tensor).alignment != 0) {
+  if (loops.type(tensor_).alignment != 0) {
     column_stride_ = 1;
   } else {
     vectors_ = or_zero(compare(Opcode::equal, column_stride_, 1), vectors_);
   }
+}
+
+Index Window::property(Opcode code, int axis) const {
+  const ir::Type type = ir::scalar_type(code == Opcode::size ? DType::i32 : DType::i64);
+  return {*loops_, loops_->value(code, type, {tensor_}, {{"axis", std::int64_t{axis}}})};
+}
+
+Window::Range Window::inside(int axis, Value start, int extent) const {
+  const Index first(*loops_, start);
+  const auto clamp = [&](const Index& at) { return apply(Opcode::maximum, apply(Opcode::minimum, at, extent), 0); };
+  return {clamp(Index(0) - first), clamp(property(Opcode::size, axis) - first)};
 }
 
 Value Window::compare(Opcode code, const Index& left, const Index& right) const {
@@ -79,11 +101,29 @@ Value Window::read(Value memory, const Index& index, bool vector) const {
                        {memory, index.value(*loops_)});
 }
 
+void Window::for_each_row(const Range& rows, const std::function<void(const Index&, const Index&)>& visit) const {
+  loops_->between(rows.begin, rows.end, [&](const Index& row) {
+    if (finder_ == nullptr) return visit(row, origin_ + row * row_stride_);
+    Values named(starts_.begin(), starts_.end() - 1);
+    named.back() = loops_->apply(Opcode::add, {named.back(), row.value(*loops_, DType::i32)});
+    const Values found =
+        find_row(*loops_, loops_->kernel(), *finder_, named, [&](Value old) { return stand_ins_.at(old); });
+    Index in_tensor = Index(*loops_, starts_.back()) * column_stride_;
+    Index count = 1;
+    for (int axis = 0; axis < length(found); ++axis) {
+      const Range one = inside(axis, found[axis], 1);
+      count = count * (one.end - one.begin);
+      // A coordinate outside the tensor could overflow.
+      in_tensor = in_tensor + count * Index(*loops_, found[axis]) * property(Opcode::stride, axis);
+    }
+    loops_->if_then(compare(Opcode::not_equal, count, 0), [&] { visit(row, in_tensor); });
+  });
+}
+
 void Window::for_each_piece(const StoredTile& tile,
                             const std::function<void(const Index&, const Index&, bool)>& move) const {
   const Index first_scalar = apply(Opcode::maximum, columns_.begin, vectors_ * run_);
-  loops_->between(rows_.begin, rows_.end, [&](const Index& row) {
-    const Index in_tensor = origin_ + row * row_stride_;
+  for_each_row(rows_, [&](const Index& row, const Index& in_tensor) {
     const Index in_tile = tile.at(row, 0);
     if (tile.columns >= run_) {
       loops_->between(0, vectors_, [&](const Index& step) {
@@ -100,7 +140,7 @@ void Window::for_each_piece(const StoredTile& tile,
 
 void Window::load(const StoredTile& tile) const {
   // Past the end of a row too: stale bits there could be subnormal numbers, which are slow to compute with.
-  const Index height = rows_.end - rows_.begin;
+  const Index height = finder_ == nullptr ? rows_.end - rows_.begin : 0;
   const Index loaded = height * (columns_.end - columns_.begin);
   loops_->if_then(compare(Opcode::not_equal, loaded, std::int64_t{tile.rows} * round_up(tile.columns, loops_->lanes())),
                   [&] { loops_->fill_with_zeros(tile); });
@@ -122,8 +162,7 @@ void Window::prefetch(const Index& step, int steps) const {
   const int line = cache_line_bits / numeric::bits(loops_->type(tensor_).element);
   const int share = divide_up(extents_[0], steps);
   const Index first = step * share;
-  loops_->between(first, apply(Opcode::minimum, first + share, rows_.end), [&](const Index& row) {
-    const Index start = origin_ + row * row_stride_;
+  for_each_row({first, apply(Opcode::minimum, first + share, rows_.end)}, [&](const Index&, const Index& start) {
     // The last element has a line of its own if the row starts partway through one.
     for (int column = 0; column < extents_[1] + line; column += line) {
       loops_->effect(Opcode::prefetch, {tensor_, (start + std::min(column, extents_[1] - 1)).value(*loops_)});

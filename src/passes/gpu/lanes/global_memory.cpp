@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/finder.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 #include "target/fragments.h"
 
@@ -12,11 +14,15 @@ namespace warpkiln::passes::lanes {
 using namespace ir;
 using layout::Layout;
 
-Window::Window(Lowering& lowering, const Op& op) : lowering_(lowering), tensor_(lowering[op.operands[0]]) {
+Window::Window(Lowering& lowering, const Op& op) : lowering_(lowering), tensor_(lowering[op.operands[0]]), finder_(has_finder(op) ? op.regions.data() : nullptr) {
   const int rank = length(lowering.type(tensor_).shape);
   for (int axis = 0; axis < rank; ++axis) start_.push_back(lowering.index(lowering[op.operands[1 + axis]]));
-  plane_ = {lowering.index(0).wide(), lowering.index(lowering.integer(1, DType::boolean))};
+  plane_ = first_element();
   for (int axis = 0; axis + 2 < rank; ++axis) plane_ = advance(plane_, axis, start_[axis]);
+}
+
+Window::Element Window::first_element() const {
+  return {lowering_.index(0).wide(), lowering_.index(lowering_.integer(1, DType::boolean))};
 }
 
 Window::Element Window::advance(const Element& from, int axis, Index coordinate) const {
@@ -30,7 +36,13 @@ Window::Element Window::advance(const Element& from, int axis, Index coordinate)
 
 Window::Element Window::row(Index row) const {
   const int axis = length(start_) - 2;
-  return advance(plane_, axis, start_[axis] + row);
+  if (finder_ == nullptr) return advance(plane_, axis, start_[axis] + row);
+  Values named(start_.begin(), start_.end() - 2);
+  named.push_back(start_[axis] + row);
+  const Values found = find_row(lowering_, lowering_.source, *finder_, named, [&](Value old) { return lowering_[old]; });
+  Element start = first_element();
+  for (int at = 0; at <= axis; ++at) start = advance(start, at, lowering_.index(found[at]));
+  return start;
 }
 
 Window::Element Window::element(const Element& row, Index column) const {

@@ -33,9 +33,11 @@ class Window {
 
  private:
   [[nodiscard]] Element advance(const Element& from, int axis, Index coordinate) const;
+  [[nodiscard]] Element first_element() const;
 
   Lowering& lowering_;
   ir::Value tensor_;
+  const ir::Block* finder_;
   std::vector<Index> start_;
   Element plane_;
 };

@@ -9,6 +9,7 @@
 #include "passes/gpu/lanes/transpose_bytes.h"
 #include "passes/gpu/lanes/wave_copies.h"
 #include "passes/gpu/relay.h"
+#include "passes/queries.h"
 #include "support/error.h"
 #include "support/integers.h"
 #include "target/fp8_operands.h"
@@ -171,8 +172,14 @@ void Rings::fill(const Op& op) {
     });
   }
   wait_until_free(ring, turn);
-  copy_by_threads(op, type, slot, ring.by_engine);
-  if (!has_barriers()) return;
+  if (!has_barriers()) return copy_by_threads(op, type, slot, ring.by_engine);
+  // Rows that TMA cannot find are still all under way at once.
+  const bool asynchronous = suits_copy_engines(lowering_.source.type(op.operands[0]));
+  copy_by_threads(op, type, slot, asynchronous);
+  if (asynchronous) {
+    lowering_.effect(Opcode::copy_commit);
+    lowering_.effect(Opcode::copy_wait, {}, {{"in_flight", 0}});
+  }
   lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
   lowering_.effect(Opcode::sync_warp);
   arrive_for_warp(ring.barriers, turn.stage);
@@ -205,7 +212,7 @@ void Rings::copy_by_boxes(const Op& op, const Type& type, const SharedTile& slot
 }
 
 /// Each thread moves 16 bytes at a time. Neighbours take neighbouring pieces of a row.
-void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& slot, bool by_engine) {
+void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& slot, bool asynchronous) {
   Lowering& lowering = lowering_;
   const int piece = 16 / numeric::bytes(type.element);
   const int threads = lowering.team.warps * lowering.target.lanes;
@@ -216,7 +223,7 @@ void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& sl
                           {bits_below(down), (across - 1) * piece}};
   const Window window(lowering, op);
 
-  if (by_engine) {
+  if (asynchronous) {
     const SharedCursor cursor(slot, point);
     for (int row = 0; row < type.shape[0]; row += down) {
       const Window::Element start = window.row(point.at[0] + row);
