@@ -108,11 +108,11 @@ TEST(Schedule, FitsEveryTargetAtEveryHeadDim) {
 }
 
 TEST(Schedule, IsAmendedInTheWordsThatDescribeIt) {
-  const AttentionSchedule amended = amend({}, "keys=80, ping_pong=1");
+  const AttentionSchedule amended = amend(AttentionSchedule{}, "keys=80, ping_pong=1");
   EXPECT_EQ(amended, (AttentionSchedule{.keys = 80, .ping_pong = true}));
-  EXPECT_EQ(amend({}, describe(amended)), amended);
+  EXPECT_EQ(amend(AttentionSchedule{}, describe(amended)), amended);
   for (const char* bad : {"keys", "keys=", "keys=0", "keys=8x", "skew=2", "nothing=1"}) {
-    EXPECT_THROW(amend({}, bad), ArgumentError) << bad;
+    EXPECT_THROW(amend(AttentionSchedule{}, bad), ArgumentError) << bad;
   }
 }
 
