@@ -19,12 +19,11 @@ using bench::Outcome;
 constexpr std::size_t finalists = 5;
 
 /// The table's own first.
-std::vector<std::string> candidates_for(const api::AttentionTask& task, const target::Target& target) {
-  std::vector<std::string> all{
-      kernels::describe(kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k).schedule)};
-  for (const kernels::AttentionSchedule& schedule : kernels::schedule_candidates(task.problem, target)) {
-    const std::string text = kernels::describe(schedule);
-    if (std::find(all.begin(), all.end(), text) == all.end()) all.push_back(text);
+std::vector<std::string> candidates_for(const api::AttentionTask& task, const runtime::Device& device) {
+  std::vector<std::string> all;
+  for (const kernels::AttentionSchedule& schedule :
+       kernels::schedule_candidates(task.problem, device.target(), api::schedule_in_table(task, device).schedule)) {
+    all.push_back(kernels::describe(schedule));
   }
   return all;
 }
@@ -74,7 +73,7 @@ class TuneCommand final : public Command {
     const bench::Inputs inputs = workload.inputs(shape).front();
     const api::AttentionTask task =
         api::task_of(inputs.q, inputs.k, inputs.v, workload.out(shape), workload.options(shape));
-    std::vector<std::string> candidates = candidates_for(task, workload.device().target());
+    std::vector<std::string> candidates = candidates_for(task, workload.device());
     if (most_ && *most_ < std::ssize(candidates)) candidates.resize(*most_);
     fmt::print("{} on {}: trying {} schedules\n", bench::describe(shape), workload.device().name(), candidates.size());
     std::fflush(stdout);

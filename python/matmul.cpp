@@ -23,7 +23,7 @@ std::int64_t call_matmul(const nb::tuple& x, const nb::tuple& weights, const nb:
                          const std::optional<nb::tuple>& out, const std::optional<nb::tuple>& workspace,
                          std::string device, std::uintptr_t stream) {
   MatmulOptions options{.device = std::move(device), .stream = reinterpret_cast<void*>(stream)};
-  options.x_scale = nb::isinstance<nb::tuple>(x_scale) ? RealOrTensor(tensor_of(x_scale)) : nb::cast<double>(x_scale);
+  options.x_scale = real_or_tensor(x_scale);
   if (bias) options.bias = tensor_of(*bias);
   if (group_offsets) options.group_offsets = tensor_of(*group_offsets);
   if (workspace) options.workspace = tensor_of(*workspace);

@@ -10,10 +10,12 @@
 #include <map>
 #include <utility>
 
+#include "api/attention.h"
 #include "api/attention_checks.h"
 #include "backward.h"
 #include "device_tensor.h"
 #include "matmul.h"
+#include "serving.h"
 #include "tracing.h"
 #include "view.h"
 #include "warpkiln/warpkiln.h"
@@ -22,10 +24,6 @@ namespace nb = nanobind;
 
 namespace warpkiln::python {
 namespace {
-
-IntegerOrTensor integer_or_tensor(nb::handle value) {
-  return nb::isinstance<nb::tuple>(value) ? IntegerOrTensor(tensor_of(value)) : nb::cast<std::int64_t>(value);
-}
 
 using Setter = void (*)(AttentionOptions&, nb::handle);
 
@@ -36,7 +34,7 @@ void set_tensor(AttentionOptions& options, nb::handle view) {
 
 template <auto field>
 void set_scale(AttentionOptions& options, nb::handle value) {
-  options.*field = nb::isinstance<nb::tuple>(value) ? RealOrTensor(tensor_of(value)) : nb::cast<double>(value);
+  options.*field = real_or_tensor(value);
 }
 
 template <auto field, typename Type>
@@ -62,13 +60,17 @@ const std::map<std::string_view, Setter> setters{
     {"mask_mod", set_value<&AttentionOptions::mask_mod, MaskMod>},
     {"cu_seqlens_q", set_tensor<&AttentionOptions::cu_seqlens_q>},
     {"cu_seqlens_k", set_tensor<&AttentionOptions::cu_seqlens_k>},
+    {"kv_lengths", set_tensor<&AttentionOptions::kv_lengths>},
+    {"page_table", set_tensor<&AttentionOptions::page_table>},
+    {"splits", set_value<&AttentionOptions::splits, std::int64_t>},
+    {"batch_invariant", set_value<&AttentionOptions::batch_invariant, bool>},
     {"q_scale", set_scale<&AttentionOptions::q_scale>},
     {"k_scale", set_scale<&AttentionOptions::k_scale>},
     {"v_scale", set_scale<&AttentionOptions::v_scale>},
     {"workspace", set_tensor<&AttentionOptions::workspace>},
 };
 
-/// `function` is `attention` or `workspace_bytes`.
+/// `function` is `attention_unless_lacking` or `workspace_bytes`.
 template <auto function>
 auto call(const nb::tuple& q, const nb::tuple& k, const nb::tuple& v, const nb::tuple& out,
           const std::optional<nb::tuple>& lse, bool heads_first, std::optional<double> scale, bool causal,
@@ -137,11 +139,12 @@ void define(nb::module_& module) {
   module.attr("dtypes") = dtypes;
   module.attr("first_hip_gpu") = first_hip_gpu;
   module.attr("version") = WARPKILN_PACKAGE_VERSION;
-  define_call<attention>(module, "attention");
+  define_call<api::attention_unless_lacking>(module, "attention");
   define_call<workspace_bytes>(module, "workspace_bytes");
   module.def("check_inputs", check_inputs, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   define_backward(module);
   define_matmul(module);
+  define_serving(module);
   define_tracing(module);
   define_device_tensor(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());

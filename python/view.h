@@ -49,4 +49,13 @@ inline Tensor tensor_of(nanobind::handle view) {
   return tensor;
 }
 
+inline IntegerOrTensor integer_or_tensor(nanobind::handle value) {
+  return nanobind::isinstance<nanobind::tuple>(value) ? IntegerOrTensor(tensor_of(value))
+                                                      : nanobind::cast<std::int64_t>(value);
+}
+
+inline RealOrTensor real_or_tensor(nanobind::handle value) {
+  return nanobind::isinstance<nanobind::tuple>(value) ? RealOrTensor(tensor_of(value)) : nanobind::cast<double>(value);
+}
+
 }  // namespace warpkiln::python

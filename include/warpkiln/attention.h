@@ -3,15 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 
 #include "warpkiln/formula.h"
 #include "warpkiln/tensor.h"
 
 namespace warpkiln {
-
-/// The order of a tensor's axes: batch, sequence, heads and dim.
-enum class TensorLayout : std::uint8_t { bshd, bhsd };
 
 /// Where the queries stand among the keys: the last query at the last key, or the first at the first.
 enum class Align : std::uint8_t { bottom_right, top_left };
@@ -21,12 +17,6 @@ struct Window {
   std::optional<std::int64_t> left{};
   std::optional<std::int64_t> right{};
 };
-
-/// A number, or an i32 or i64 tensor, which is read only when the work runs.
-using IntegerOrTensor = std::variant<std::int64_t, Tensor>;
-
-/// A number, or an f32, f16 or bf16 tensor, which is read only when the work runs.
-using RealOrTensor = std::variant<double, Tensor>;
 
 /// Set the fields by name, as in `{.causal = true}`. Later versions add fields, whose defaults change nothing.
 ///
@@ -58,16 +48,27 @@ struct AttentionOptions {
   ScoreMod score_mod{};
   MaskMod mask_mod{};
 
-  /// For a ragged batch, both: [batch + 1], i32 or i64, rising from 0. Sequence b has the tokens from element b up to
-  /// element b + 1, and q, k, v and out are [tokens, heads, dim].
+  /// For a ragged batch: [batch + 1], i32 or i64, rising from 0. Sequence b has the tokens from element b up to element
+  /// b + 1. With the first, q and out are [tokens, heads, dim], and with the second, k and v are.
   std::optional<Tensor> cu_seqlens_q{};
   std::optional<Tensor> cu_seqlens_k{};
+
+  /// [batch], i32 or i64: how many of its keys each sequence has. It takes the place of `cu_seqlens_k`, like the next.
+  std::optional<Tensor> kv_lengths{};
+  /// [batch, pages], i32 or i64: the pages of each sequence, in order. The first axis of k and v then counts pages, and
+  /// their length is that of a page.
+  std::optional<Tensor> page_table{};
 
   /// For fp8 inputs, whose true values are their codes times these. A tensor is [], [n] or [batch, n], where n is 1,
   /// `heads` or `kv_heads`.
   std::optional<RealOrTensor> q_scale{};
   std::optional<RealOrTensor> k_scale{};
   std::optional<RealOrTensor> v_scale{};
+
+  /// The most jobs, from 1 to 128, that share the keys of one tile. By default, enough to keep the device busy.
+  std::optional<std::int64_t> splits{};
+  /// A sequence's bits do not depend on the rest of the batch.
+  bool batch_invariant = false;
 
   /// Receives the natural log of each query's softmax denominator: f32, [batch, heads, queries], or [heads, tokens] if
   /// the batch is ragged.
@@ -89,8 +90,8 @@ struct AttentionOptions {
 ///     v    [batch, keys,    kv_heads, dim_v]
 ///     out  [batch, queries, heads,    dim_v]
 ///
-/// q, k and v share one type: f32, f16, bf16, e4m3 or e5m2. `out` may have any of the first three, and beside fp8
-/// inputs any of the five. `heads` is a multiple of `kv_heads`.
+/// q, k and v share one type: f32, f16, bf16, e4m3 or e5m2. Or q is f16 or bf16, and k and v are one kind of fp8. `out`
+/// may have any of the first three, and beside an fp8 q any of the five. `heads` is a multiple of `kv_heads`.
 ///
 /// With tensors on a GPU the call returns once the work is queued; otherwise once it is done. The first call of each
 /// variant compiles it. Threads may call at the same time. Throws the errors of "warpkiln/error.h".
@@ -100,5 +101,22 @@ void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& 
 /// The size of `workspace` that `attention` needs with these arguments, which is often 0. Nothing is written.
 std::int64_t workspace_bytes(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                              const AttentionOptions& options = {});
+
+/// An output of attention, and its LSE.
+struct AttentionResult {
+  Tensor out, lse;
+};
+
+struct MergeOptions {
+  TensorLayout layout = TensorLayout::bshd;  ///< Of outputs with 4 axes. Those with 3 are ragged.
+  std::string device{};
+  void* stream = nullptr;
+};
+
+/// From the same queries' results over two sets of keys, their result over both. The three outputs have one shape, and
+/// each is f32, f16 or bf16. A row whose LSE is -inf counts for nothing. Only one of the two should have had sink
+/// logits.
+void merge_attention(const AttentionResult& first, const AttentionResult& second, const AttentionResult& merged,
+                     const MergeOptions& options = {});
 
 }  // namespace warpkiln

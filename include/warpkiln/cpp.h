@@ -7,6 +7,7 @@
 
 #include "warpkiln/attention.h"           // IWYU pragma: export
 #include "warpkiln/attention_backward.h"  // IWYU pragma: export
+#include "warpkiln/cache.h"               // IWYU pragma: export
 #include "warpkiln/device_tensor.h"       // IWYU pragma: export
 #include "warpkiln/dtype.h"               // IWYU pragma: export
 #include "warpkiln/error.h"               // IWYU pragma: export

@@ -4,14 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 
 #include "warpkiln/tensor.h"
 
 namespace warpkiln {
-
-/// A number, or a tensor of f32, f16 or bf16, which is read only when the work runs.
-using RealOrTensor = std::variant<double, Tensor>;
 
 /// Set the fields by name, as in `{.x_scale = 0.5}`. The tensors are where x is, or on the host.
 struct MatmulOptions {

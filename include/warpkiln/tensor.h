@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <variant>
 
 #include "warpkiln/dtype.h"
 
@@ -34,5 +35,14 @@ struct Tensor {
   static Tensor dense(const void* data, DType dtype, std::span<const std::int64_t> shape, Location location = {});
   static Tensor dense(const void* data, DType dtype, std::initializer_list<std::int64_t> shape, Location location = {});
 };
+
+/// The order of a tensor's axes: batch, sequence, heads and dim.
+enum class TensorLayout : std::uint8_t { bshd, bhsd };
+
+/// A number, or an i32 or i64 tensor, which is read only when the work runs.
+using IntegerOrTensor = std::variant<std::int64_t, Tensor>;
+
+/// A number, or an f32, f16 or bf16 tensor, which is read only when the work runs.
+using RealOrTensor = std::variant<double, Tensor>;
 
 }  // namespace warpkiln

@@ -23,12 +23,14 @@ from ._functions import (
     where,
 )
 from ._matmul import dequantize_mxfp4, quantize_mxfp4, scaled_matmul
+from ._serving import append_to_cache, merge_attention, rotate
 from ._traced import lookup
 from ._warm_up import warm_up
 
 __all__ = [
     "DeviceArray",
     "abs",
+    "append_to_cache",
     "attention",
     "attention_backward",
     "backward_workspace_bytes",
@@ -44,8 +46,10 @@ __all__ = [
     "log2",
     "lookup",
     "maximum",
+    "merge_attention",
     "minimum",
     "quantize_mxfp4",
+    "rotate",
     "scaled_matmul",
     "sigmoid",
     "sin",

@@ -16,7 +16,7 @@ _ONLY_MEASURE = object()  # As the workspace, it makes `attention` return the si
 
 
 class _Options(TypedDict, total=False):
-    """The options that are built and do not change the type of the result."""
+    """The options that do not change the type of the result."""
 
     layout: Literal["bshd", "bhsd"]
     scale: float | None
@@ -36,9 +36,13 @@ class _Options(TypedDict, total=False):
     mask_mod: Callable[..., Any] | None
     cu_seqlens_q: Any
     cu_seqlens_k: Any
+    kv_lengths: Any
+    page_table: Any
     q_scale: Any
     k_scale: Any
     v_scale: Any
+    splits: int | None
+    batch_invariant: bool
     deterministic: bool
     out: Any
     out_dtype: Any
@@ -119,8 +123,12 @@ def attention(
         mask_mod: A function of (batch, head, query, key) that gives true where the query sees the key.
         cu_seqlens_q, cu_seqlens_k: [batch + 1], where each sequence starts. Then q, k, v and the result are
             [tokens, heads, dim], and the LSE is [heads, tokens].
+        kv_lengths: [batch]: how many of its keys each sequence has. It takes the place of `cu_seqlens_k`.
+        page_table: [batch, pages]: each sequence's pages. Then k and v are [pages, page_size, kv_heads, dim].
         q_scale, k_scale, v_scale: For fp8 inputs, whose true values are their codes times these: a number, or an
             array [n] or [batch, n], where n is `heads` or `kv_heads`.
+        splits: The most jobs, from 1 to 128, that share one tile's keys. By default enough to keep the device busy.
+        batch_invariant: A sequence's bits do not depend on the rest of the batch.
         deterministic: Changes nothing here: the forward pass always repeats bit for bit.
         return_lse: Also return the log of each softmax's denominator, as float32 [batch, heads, queries].
         out: Receives the result, and is returned.
@@ -128,15 +136,11 @@ def attention(
         workspace: Scratch memory where q is: one axis of at least `workspace_bytes`.
         device: One of `devices()`. By default where the data is; host arrays are copied to any other and back.
 
-    The other options are not built yet, and are refused unless they are off.
-
     Raises:
         ValueError, TypeError: The caller's mistake. Nothing was written.
         RuntimeError: The device, its driver or its compiler is missing or has failed.
     """
     # A warm call has a few microseconds, so the usual values are recognised in line.
-    if not (kv_lengths is page_table is splits is None and batch_invariant is False):
-        _options.refuse_unbuilt(locals())
     heads_first = layout != "bshd" and _options.is_second("layout", layout, "bshd", "bhsd")
     top_left = align != "bottom_right" and _options.is_second("align", align, "bottom_right", "top_left")
     if type(causal) is not bool:
@@ -164,6 +168,8 @@ def attention(
     if not (
         q_offset is sink_logits is softcap is bias is mask is alibi_slopes is score_mod is mask_mod is None
         and cu_seqlens_q is cu_seqlens_k is q_scale is k_scale is v_scale is workspace is None
+        and kv_lengths is page_table is splits is None
+        and batch_invariant is False
         and window is _NO_WINDOW
         and type(sink_tokens) is int
         and type(dropout) is float
@@ -171,6 +177,7 @@ def attention(
     ):
         variant = Variant(q)
         variant.add_positions(q_offset, window, sink_tokens, cu_seqlens_q, cu_seqlens_k)
+        variant.add_cache(kv_lengths, page_table, splits, batch_invariant)
         variant.add_scores(softcap, bias, mask, alibi_slopes, sink_logits)
         variant.add_scales(q_scale, k_scale, v_scale)
         variant.add_dropout(dropout, seed)
@@ -187,7 +194,7 @@ def attention(
             shape = batch, second, third, v_view[2][3]
         else:
             tokens, heads, _ = q_view[2]
-            shape = tokens, heads, v_view[2][2]
+            shape = tokens, heads, v_view[2][-1]
         if out is None:
             out_view, result = library.allocate(q, shape, out_dtype)
         if return_lse:
@@ -198,14 +205,13 @@ def attention(
 
     gpu = q_view[4]
     stream = library.stream(gpu) if gpu >= 0 else 0
-    call = q_view, k_view, v_view, out_view, lse_view, heads_first, scale, causal, top_left, options, device, stream
-    if variant is not None:
-        if workspace is _ONLY_MEASURE:
-            return _core.workspace_bytes(*call)
-        # Only a mask needs scratch. The library's own allocator knows about streams and captured graphs.
-        if gpu >= 0 and workspace is None and (mask is not None or mask_mod is not None):
-            variant.add_workspace(library.allocate(q, (-(-_core.workspace_bytes(*call) // 4),), library.float32)[1])
-    _core.attention(*call)
+    call = q_view, k_view, v_view, out_view, lse_view, heads_first, scale, causal, top_left
+    if workspace is _ONLY_MEASURE:
+        return _core.workspace_bytes(*call, options, device, stream)
+    if lacking := _core.attention(*call, options, device, stream):
+        # The library's own allocator knows about streams and captured graphs.
+        workspace_view, workspace = library.allocate(q, (-(-lacking // 4),), library.float32)
+        _core.attention(*call, {**(options or {}), "workspace": workspace_view}, device, stream)
     if out is not None:
         library.written(out, result)
         result = out

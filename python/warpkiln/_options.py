@@ -2,25 +2,9 @@
 
 import numbers
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from ._arrays import type_name
-
-# Each option that is not built yet, with the value that leaves it off.
-_UNBUILT: dict[str, object] = {
-    "kv_lengths": None,
-    "page_table": None,
-    "splits": None,
-    "batch_invariant": False,
-}
-
-
-def refuse_unbuilt(arguments: Mapping[str, Any]) -> None:
-    for name, off in _UNBUILT.items():
-        value = arguments[name]
-        if value is not off and not (isinstance(value, numbers.Real) and value == off):
-            raise ValueError(f"the option {name} is not built yet")
 
 
 def is_second(name: str, value: object, first: str, second: str) -> bool:

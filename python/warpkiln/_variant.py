@@ -23,10 +23,8 @@ class Variant:
         self._owners: list[object] = []
 
     def add_positions(self, q_offset: Any, window: Any, sink_tokens: Any, starts_q: Any, starts_k: Any) -> None:
-        if _is_array(q_offset):
-            self._add_array("q_offset", q_offset)
-        elif q_offset is not None:
-            self.options["q_offset"] = _options.integer("q_offset", q_offset)
+        if q_offset is not None:
+            self.add_integers("q_offset", q_offset)
         if window is not None:
             if not isinstance(window, _PAIRS) or len(window) != 2:
                 raise TypeError(f"window must be a pair (left, right), such as (1023, 0), but is {window!r}")
@@ -37,24 +35,32 @@ class Variant:
         if type(sink_tokens) is not int or sink_tokens:
             self.options["sink_tokens"] = _options.integer("sink_tokens", sink_tokens)
         if starts_q is not None or starts_k is not None:
-            self._add_array("cu_seqlens_q", starts_q)
-            self._add_array("cu_seqlens_k", starts_k)
+            self.add_array("cu_seqlens_q", starts_q)
+            self.add_array("cu_seqlens_k", starts_k)
+
+    def add_cache(self, kv_lengths: Any, page_table: Any, splits: Any, batch_invariant: Any) -> None:
+        self.add_array("kv_lengths", kv_lengths)
+        self.add_array("page_table", page_table)
+        if splits is not None:
+            self.options["splits"] = _options.integer("splits", splits)
+        if batch_invariant is not False:
+            self.options["batch_invariant"] = _options.flag("batch_invariant", batch_invariant)
 
     def add_scores(self, softcap: Any, bias: Any, mask: Any, alibi_slopes: Any, sink_logits: Any) -> None:
         if softcap is not None:
             self.options["softcap"] = _options.real("softcap", softcap)
         if bias is not None or mask is not None:
-            self._add_array("bias", bias)
-            self._add_array("mask", mask)
+            self.add_array("bias", bias)
+            self.add_array("mask", mask)
         if alibi_slopes is not None:
-            self._add_small_floats("alibi_slopes", alibi_slopes)
+            self.add_small_floats("alibi_slopes", alibi_slopes)
         if sink_logits is not None:
-            self._add_small_floats("sink_logits", sink_logits)
+            self.add_small_floats("sink_logits", sink_logits)
 
     def add_scales(self, q_scale: Any, k_scale: Any, v_scale: Any) -> None:
         for name, scale in ("q_scale", q_scale), ("k_scale", k_scale), ("v_scale", v_scale):
             if _is_array(scale):
-                self._add_small_floats(name, scale)
+                self.add_small_floats(name, scale)
             elif scale is not None:
                 self.options[name] = _options.real(name, scale)
 
@@ -63,7 +69,7 @@ class Variant:
             return
         self.options["dropout"] = _options.real("dropout", dropout)
         if _is_array(seed):
-            self._add_array("seed", seed)
+            self.add_array("seed", seed)
         elif not isinstance(seed, numbers.Integral):
             raise TypeError(f"seed must be an integer or an array of one, but is a {type_name(seed)}")
         elif not -(2**63) <= int(seed) < 2**64:
@@ -78,18 +84,24 @@ class Variant:
                 self._owners.append(captured)
 
     def add_workspace(self, workspace: Any) -> None:
-        self._add_array("workspace", workspace)
+        self.add_array("workspace", workspace)
         if hasattr(workspace, "flags") and not workspace.flags.writeable:
             raise ValueError("workspace must be writable, but is read-only")
 
-    def _add_small_floats(self, name: str, array: Any) -> None:
+    def add_integers(self, name: str, value: Any) -> None:
+        if _is_array(value):
+            self.add_array(name, value)
+        else:
+            self.options[name] = _options.integer(name, value)
+
+    def add_small_floats(self, name: str, array: Any) -> None:
         """float64 is what NumPy makes unasked, and here a copy costs little."""
-        self._add_array(name, array)
+        self.add_array(name, array)
         if self.options[name][1] == _core.dtypes["float64"]:
             library = library_of(name, array)
-            self._add_array(name, library.converted(array, library.float32))
+            self.add_array(name, library.converted(array, library.float32))
 
-    def _add_array(self, name: str, array: Any) -> None:
+    def add_array(self, name: str, array: Any) -> None:
         if array is not None:
             self.options[name], owner = library_of(name, array).read_any(name, array)
             self._owners.append(owner)

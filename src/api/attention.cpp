@@ -46,6 +46,22 @@ void attend_through_copies(runtime::Device& device, const Tensor& q, const Tenso
   stage.finish();
 }
 
+/// If it `asks` and needs a workspace, it only returns the size.
+std::int64_t attend_or_ask(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                           const AttentionOptions& options, std::string_view amendment, bool asks) {
+  check_attention_arguments(q, k, v, out, options);
+  runtime::Device& device = device_for(q.location, options.device);
+  if (is_empty(out)) return 0;
+  if (!all_within_reach(device, q, k, v, out, options)) {
+    attend_through_copies(device, q, k, v, out, options, amendment);
+    return 0;
+  }
+  const AttentionPlan plan(device, q, k, v, out, options, amendment);
+  const std::int64_t lacking = asks ? plan.workspace_bytes() : 0;
+  if (lacking == 0) plan.launch(options.stream);
+  return lacking;
+}
+
 }  // namespace
 
 AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
@@ -53,6 +69,14 @@ AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Ten
                              std::span<const Tensor> captured)
     : device_(&device), task_(task_of(q, k, v, out, options)), schedule_(schedule_for(task_, device).schedule) {
   if (!amendment.empty()) schedule_ = kernels::amend(schedule_, amendment);
+  require(
+      task_.grid.group % schedule_.packed_heads == 0 && schedule_.packed_heads <= schedule_.queries,
+      "schedule's packed_heads must divide the {} query heads of a KV head and be at most its queries, {}, but is {}",
+      task_.grid.group, schedule_.queries, schedule_.packed_heads);
+  if (schedule_.split_keys) {
+    task_.operands.split =
+        kernels::split_for(problem(), schedule_, device.target(), task_.seq_q, grid_on(task_, device));
+  }
   for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
     captured_.push_back(argument_of(captured.empty() ? array : captured[captured_.size()]));
   });
@@ -77,9 +101,15 @@ const runtime::Executable& AttentionPlan::map_kernel() const {
                              [&] { return kernels::block_map_kernel(problem(), schedule_); });
 }
 
+const runtime::Executable& AttentionPlan::merge_kernel() const {
+  return device_->executable(key_of("merge_parts", problem(), schedule_),
+                             [&] { return kernels::merge_parts_kernel(problem(), schedule_); });
+}
+
 void AttentionPlan::load() const {
   static_cast<void>(main_kernel());
   if (problem().needs_block_map()) static_cast<void>(map_kernel());
+  if (task_.operands.split.parts > 1) static_cast<void>(merge_kernel());
 }
 
 void AttentionPlan::launch(runtime::Stream stream) const {
@@ -100,18 +130,18 @@ void AttentionPlan::launch_with(void* scratch, runtime::Stream stream) const {
   const kernels::AttentionLaunch launch = kernels::attention_launch(problem(), schedule_, operands, device_->cores());
   if (problem().needs_block_map()) map_kernel().launch(launch.map_blocks, launch.arguments, stream);
   executable.launch(launch.blocks, launch.arguments, stream);
+  if (launch.merge_blocks > 0) merge_kernel().launch(launch.merge_blocks, launch.arguments, stream);
 }
 
 void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out, const AttentionOptions& options,
                std::string_view amendment) {
-  check_attention_arguments(q, k, v, out, options);
-  runtime::Device& device = device_for(q.location, options.device);
-  if (is_empty(out)) return;
-  if (all_within_reach(device, q, k, v, out, options)) {
-    AttentionPlan(device, q, k, v, out, options, amendment).launch(options.stream);
-  } else {
-    attend_through_copies(device, q, k, v, out, options, amendment);
-  }
+  attend_or_ask(q, k, v, out, options, amendment, false);
+}
+
+std::int64_t attention_unless_lacking(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                                      const AttentionOptions& options) {
+  const bool has_streams = q.location.memory == Memory::cuda || q.location.memory == Memory::hip;
+  return attend_or_ask(q, k, v, out, options, {}, has_streams && !options.workspace);
 }
 
 }  // namespace warpkiln::api

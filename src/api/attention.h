@@ -34,6 +34,7 @@ class AttentionPlan {
  private:
   [[nodiscard]] const runtime::Executable& main_kernel() const;
   [[nodiscard]] const runtime::Executable& map_kernel() const;
+  [[nodiscard]] const runtime::Executable& merge_kernel() const;
   [[nodiscard]] std::int64_t scratch_bytes() const;
   void launch_with(void* scratch, runtime::Stream stream) const;
 
@@ -48,5 +49,10 @@ class AttentionPlan {
 /// `warpkiln::attention` with an amended schedule.
 void attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out, const AttentionOptions& options,
                std::string_view amendment);
+
+/// `warpkiln::attention` for a caller that has an allocator. If the work needs a workspace on a GPU with streams and
+/// has none, this does nothing and returns its size. Otherwise it returns 0.
+std::int64_t attention_unless_lacking(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
+                                      const AttentionOptions& options);
 
 }  // namespace warpkiln::api

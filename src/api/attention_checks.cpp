@@ -1,6 +1,5 @@
 #include "api/attention_checks.h"
 
-#include <algorithm>
 #include <array>
 
 #include "api/attention_option_checks.h"
@@ -15,54 +14,54 @@ namespace {
 constexpr int dim_limit = 576;
 constexpr int dim_v_limit = 512;
 
-std::string_view axes_of(const AttentionOptions& options) {
-  if (is_ragged(options)) return "[tokens, heads, dim]";
-  return options.layout == TensorLayout::bshd ? "[batch, length, heads, dim]" : "[batch, heads, length, dim]";
-}
+std::string_view axes_of(const AttentionOptions& options) { return axes_text(is_ragged(options), options.layout); }
 
-void check_same_type(const Operand& operand, const Operand& first) {
-  if (operand.tensor().dtype == first.tensor().dtype) return;
-  fail<TypeError>("{} must have the type of {}, {}, but is {}", operand.name(), first.name(),
-                  numeric::name(first.tensor().dtype), numeric::name(operand.tensor().dtype));
-}
-
-void check_same_length(const Operand& operand, const Operand& first, int axis, std::string_view what) {
-  if (operand.tensor().shape[axis] == first.tensor().shape[axis]) return;
+/// `axis` is one of `heads_first`.
+void check_same_length(const Operand& operand, const Operand& first, const AttentionOptions& options, int axis,
+                       std::string_view what) {
+  const std::int64_t own = heads_first(operand.tensor(), options).shape[axis];
+  const std::int64_t wanted = heads_first(first.tensor(), options).shape[axis];
+  if (own == wanted) return;
   fail<ArgumentError>("{} must have the {} of {}, {}, but has {}: their shapes are {} and {}", operand.name(), what,
-                      first.name(), first.tensor().shape[axis], operand.tensor().shape[axis],
-                      shape_text(operand.tensor()), shape_text(first.tensor()));
+                      first.name(), wanted, own, shape_text(operand.tensor()), shape_text(first.tensor()));
 }
 
-void check_shape(const Operand& operand, const Tensor& wanted) {
-  if (std::equal(wanted.shape.begin(), wanted.shape.begin() + wanted.rank, operand.tensor().shape.begin())) return;
-  fail<ArgumentError>("{} must have the shape {}, but has {}", operand.name(), shape_text(wanted),
-                      shape_text(operand.tensor()));
+void check_kinds_of_batch(const AttentionOptions& options) {
+  if (has_cache(options)) {
+    return require(!options.cu_seqlens_k,
+                   "cu_seqlens_k cannot go with kv_lengths or page_table; give the lengths as kv_lengths");
+  }
+  require(is_ragged(options) == options.cu_seqlens_k.has_value(),
+          "cu_seqlens_q and cu_seqlens_k come together, but only cu_seqlens_{} is given; they may be one array",
+          is_ragged(options) ? "q" : "k");
 }
 
 std::array<Operand, 3> checked_inputs(const Tensor& q, const Tensor& k, const Tensor& v,
                                       const AttentionOptions& options) {
-  const bool ragged = is_ragged(options);
-  require(ragged == options.cu_seqlens_k.has_value(),
-          "cu_seqlens_q and cu_seqlens_k come together, but only cu_seqlens_{} is given; they may be one array",
-          ragged ? "q" : "k");
-  const std::string_view axes = axes_of(options);
-  const int rank = ragged ? 3 : 4;
-  const int sequence = ragged ? 0 : sequence_axis(options.layout);
-  const int head = ragged ? 1 : head_axis(options.layout);
-  const std::array<Operand, 3> inputs{{{"q", q, rank, axes}, {"k", k, rank, axes}, {"v", v, rank, axes}}};
+  check_kinds_of_batch(options);
+  const auto operand = [&](std::string_view name, const Tensor& tensor, bool ragged) {
+    return Operand(name, tensor, ragged ? 3 : 4, axes_text(ragged, options.layout));
+  };
+  const bool ragged_keys = options.cu_seqlens_k.has_value();
+  const std::array inputs{operand("q", q, is_ragged(options)), operand("k", k, ragged_keys),
+                          operand("v", v, ragged_keys)};
   const auto& [queries, keys, values] = inputs;
-  check_attention_variant(q.dtype, q.dtype, q.shape[rank - 1], v.shape[rank - 1]);
+  check_attention_variant(q.dtype, q.dtype, q.shape[q.rank - 1], v.shape[v.rank - 1]);
+  if (!numeric::is_fp8(k.dtype) || numeric::bits(q.dtype) != 16) check_same_type(keys, queries);
+  check_same_type(values, k.dtype == q.dtype ? queries : keys);
   for (const Operand& input : {keys, values}) {
-    check_same_type(input, queries);
     check_same_location(input, queries);
-    if (!ragged) check_same_length(input, queries, 0, "batch size");
+    if (!is_ragged(options) && !options.page_table) check_same_length(input, queries, options, 0, "batch size");
   }
-  check_same_length(keys, queries, rank - 1, "dim");
-  check_same_length(values, keys, sequence, "length");
-  check_same_length(values, keys, head, "number of heads");
-  require(k.shape[head] == 0 ? q.shape[head] == 0 : q.shape[head] % k.shape[head] == 0,
-          "the heads of q must be a multiple of the heads of k, but are {} and {} (the layout is {})", q.shape[head],
-          k.shape[head], axes);
+  check_same_length(values, keys, options, 0, options.page_table ? "number of pages" : "batch size");
+  check_same_length(keys, queries, options, 3, "dim");
+  check_same_length(values, keys, options, 2, "length");
+  check_same_length(values, keys, options, 1, "number of heads");
+  const std::int64_t heads = heads_first(q, options).shape[1];
+  const std::int64_t kv_heads = heads_first(k, options).shape[1];
+  require(kv_heads == 0 ? heads == 0 : heads % kv_heads == 0,
+          "the heads of q must be a multiple of the heads of k, but are {} and {} (the layout is {})", heads, kv_heads,
+          axes_of(options));
   check_attention_numbers(options);
   check_attention_arrays(q, k, options);
   return inputs;
@@ -79,17 +78,6 @@ void check_out_dtype(DType out_dtype, DType inputs) {
   if (!numeric::is_fp8(inputs) || !numeric::is_fp8(out_dtype)) check_float("out", out_dtype);
 }
 
-Operand checked_lse(const Tensor& q, const AttentionOptions& options) {
-  const Tensor wanted = lse_for(q, options);
-  const Operand lse("lse", *options.lse, wanted.rank,
-                    is_ragged(options) ? "[heads, tokens]" : "[batch, heads, length]");
-  if (options.lse->dtype != DType::f32) {
-    fail<TypeError>("lse must be f32, but is {}", numeric::name(options.lse->dtype));
-  }
-  check_shape(lse, wanted);
-  return lse;
-}
-
 }  // namespace
 
 void check_attention_variant(DType dtype, DType out_dtype, std::int64_t dim, std::int64_t dim_v) {
@@ -99,6 +87,14 @@ void check_attention_variant(DType dtype, DType out_dtype, std::int64_t dim, std
   check_out_dtype(out_dtype, dtype);
   require(dim >= 1 && dim <= dim_limit, "the dim of q must be from 1 to {}, but is {}", dim_limit, dim);
   require(dim_v >= 1 && dim_v <= dim_v_limit, "the dim of v must be from 1 to {}, but is {}", dim_v_limit, dim_v);
+}
+
+Operand checked_lse(std::string_view name, const Tensor& lse, const Tensor& q, TensorLayout layout) {
+  const Tensor wanted = lse_for(q, layout);
+  const Operand checked(name, lse, wanted.rank, q.rank == 3 ? "[heads, tokens]" : "[batch, heads, length]");
+  if (lse.dtype != DType::f32) fail<TypeError>("{} must be f32, but is {}", name, numeric::name(lse.dtype));
+  check_shape(checked, wanted);
+  return checked;
 }
 
 void check_attention_inputs(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
@@ -115,7 +111,7 @@ void check_attention_arguments(const Tensor& q, const Tensor& k, const Tensor& v
   check_output(output, inputs, options);
 
   if (options.lse) {
-    const Operand lse = checked_lse(q, options);
+    const Operand lse = checked_lse("lse", *options.lse, q, options.layout);
     check_output(lse, inputs, options);
     check_apart(lse, output);
   }

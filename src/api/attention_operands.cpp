@@ -49,14 +49,24 @@ void set_positions(AttentionTask& task, const AttentionOptions& options) {
   operands.sink_tokens = within_range(options.sink_tokens);
 }
 
-void set_sequences(AttentionTask& task, const Tensor& q_starts, const Tensor& k_starts) {
-  task.problem.q_starts = q_starts.dtype;
-  task.problem.k_starts = k_starts.dtype;
-  task.operands.q_starts = argument_of(q_starts);
-  task.operands.k_starts = argument_of(k_starts);
-  const std::int64_t sequences = std::max<std::int64_t>(q_starts.shape[0] - 1, 1);
-  task.seq_q = divide_up(task.seq_q, sequences);
-  task.seq_k = divide_up(task.seq_k, sequences);
+void set_sequences(AttentionTask& task, const AttentionOptions& options) {
+  kernels::AttentionProblem& problem = task.problem;
+  kernels::AttentionOperands& operands = task.operands;
+  problem.q_starts = set_array(options.cu_seqlens_q, operands.q_starts);
+  problem.k_starts = set_array(options.cu_seqlens_k, operands.k_starts);
+  problem.kv_lengths = set_array(options.kv_lengths, operands.kv_lengths);
+  problem.page_table = set_array(options.page_table, operands.page_table);
+
+  const std::int64_t sequences =
+      problem.ragged() ? std::max<std::int64_t>(operands.q_starts.sizes[0] - 1, 1) : operands.q.sizes[0];
+  task.grid = {.heads = sequences * operands.q.sizes[1],
+               .sequences = sequences,
+               .group = operands.q.sizes[1] / std::max<std::int64_t>(operands.k.sizes[1], 1),
+               .most_keys = most_keys(problem, operands),
+               .splits = static_cast<int>(options.splits.value_or(0)),
+               .batch_invariant = options.batch_invariant};
+  task.seq_q = divide_up(operands.q.sizes[2], problem.q_starts ? sequences : 1);
+  task.seq_k = divide_up(task.grid.most_keys, problem.k_starts ? sequences : 1);
 }
 
 /// A bias or a mask. Kernels spread every axis but that of the keys.
@@ -86,8 +96,8 @@ void set_scores(AttentionTask& task, const AttentionOptions& options) {
     problem.sink_logits = options.sink_logits->dtype;
     operands.sink_logits = argument_of(*options.sink_logits);
   }
-  if (options.bias) problem.bias = set_score_tensor(operands.bias, *options.bias, operands.k.sizes[2]);
-  if (options.mask) problem.mask = set_score_tensor(operands.mask, *options.mask, operands.k.sizes[2]);
+  if (options.bias) problem.bias = set_score_tensor(operands.bias, *options.bias, task.grid.most_keys);
+  if (options.mask) problem.mask = set_score_tensor(operands.mask, *options.mask, task.grid.most_keys);
   problem.score_mod = formula_of(options.score_mod);
   problem.mask_mod = formula_of(options.mask_mod);
 }
@@ -103,7 +113,14 @@ void set_dropout(AttentionTask& task, const AttentionOptions& options) {
   }
 }
 
-/// A number joins `factor`, and so needs no other kernel. Returns the type of an array.
+}  // namespace
+
+std::optional<DType> set_array(const std::optional<Tensor>& array, ir::TensorArgument& argument) {
+  if (!array) return std::nullopt;
+  argument = argument_of(*array);
+  return array->dtype;
+}
+
 std::optional<DType> set_scale(const std::optional<RealOrTensor>& scale, double& factor, ir::TensorArgument& array) {
   if (!scale) return std::nullopt;
   if (const double* number = std::get_if<double>(&*scale)) {
@@ -122,8 +139,6 @@ ir::TensorArgument lse_argument_of(const std::optional<Tensor>& lse) {
   return argument;
 }
 
-}  // namespace
-
 AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                       const AttentionOptions& options) {
   const Tensor queries = heads_first(q, options);
@@ -131,7 +146,7 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   Tensor keys = heads_first(k, options);
   Tensor values = heads_first(v, options);
   if (keys.strides[1] == 0 && values.strides[1] == 0) keys.shape[1] = values.shape[1] = 1;
-  const bool shared_kv = keys.shape[0] > 1 && keys.strides[0] == 0 && values.strides[0] == 0;
+  const bool shared_kv = !has_cache(options) && keys.shape[0] > 1 && keys.strides[0] == 0 && values.strides[0] == 0;
   if (shared_kv) keys.shape[0] = values.shape[0] = 1;
 
   AttentionTask task{.problem = {.dtype = q.dtype,
@@ -143,11 +158,9 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
                                   .v = argument_of(values),
                                   .out = argument_of(output),
                                   .lse = lse_argument_of(options.lse),
-                                  .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(keys.shape[3])))},
-                     .seq_q = queries.shape[2],
-                     .seq_k = keys.shape[2]};
+                                  .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(keys.shape[3])))}};
   set_positions(task, options);
-  if (is_ragged(options)) set_sequences(task, *options.cu_seqlens_q, *options.cu_seqlens_k);
+  set_sequences(task, options);
   set_scores(task, options);
   if (options.dropout > 0) set_dropout(task, options);
 
@@ -157,9 +170,11 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   problem.k_scales = set_scale(options.k_scale, operands.scale, operands.k_scales);
   problem.v_scales = set_scale(options.v_scale, operands.gain, operands.v_scales);
   problem.shared_kv = shared_kv;
+  if (k.dtype != q.dtype) problem.fp8_cache = k.dtype;
   problem.aligned = has_aligned_rows(queries) && has_aligned_rows(keys) && has_aligned_rows(output);
   if (problem.aligned && !has_aligned_rows(values)) {
-    problem.v_column_major = problem.blocks_are_aligned() && has_aligned_rows(transposed(values));
+    problem.v_column_major =
+        problem.blocks_are_aligned() && !problem.page_table && has_aligned_rows(transposed(values));
     problem.aligned = problem.v_column_major;
   }
   return task;

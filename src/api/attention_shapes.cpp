@@ -5,9 +5,14 @@
 
 namespace warpkiln::api {
 
-Tensor heads_first(const Tensor& tensor, const AttentionOptions& options) {
-  Tensor view = is_ragged(options) ? with_rank(tensor, 4) : tensor;
-  if (is_ragged(options) || options.layout == TensorLayout::bshd) {
+std::string_view axes_text(bool ragged, TensorLayout layout) {
+  if (ragged) return "[tokens, heads, dim]";
+  return layout == TensorLayout::bshd ? "[batch, length, heads, dim]" : "[batch, heads, length, dim]";
+}
+
+Tensor heads_first(const Tensor& tensor, TensorLayout layout) {
+  Tensor view = tensor.rank == 3 ? with_rank(tensor, 4) : tensor;
+  if (tensor.rank == 3 || layout == TensorLayout::bshd) {
     std::swap(view.shape[1], view.shape[2]);
     std::swap(view.strides[1], view.strides[2]);
   }
@@ -29,10 +34,9 @@ Tensor out_for(const Tensor& q, const Tensor& v, DType dtype) {
   return Tensor::dense(nullptr, dtype, std::span(shape).first(q.rank), q.location);
 }
 
-Tensor lse_for(const Tensor& q, const AttentionOptions& options) {
-  const Tensor view = heads_first(q, options);
-  return Tensor::dense(nullptr, DType::f32, std::span(view.shape).first(3).subspan(is_ragged(options) ? 1 : 0),
-                       q.location);
+Tensor lse_for(const Tensor& q, TensorLayout layout) {
+  const Tensor view = heads_first(q, layout);
+  return Tensor::dense(nullptr, DType::f32, std::span(view.shape).first(3).subspan(q.rank == 3 ? 1 : 0), q.location);
 }
 
 }  // namespace warpkiln::api

@@ -16,16 +16,24 @@ inline int sequence_axis(TensorLayout layout) { return layout == TensorLayout::b
 inline int head_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 2 : 1; }
 
 inline bool is_ragged(const AttentionOptions& options) { return options.cu_seqlens_q.has_value(); }
+inline bool has_cache(const AttentionOptions& options) { return options.kv_lengths || options.page_table; }
 
-/// q, k, v or out as [batch, heads, length, dim], or if ragged as [1, heads, tokens, dim].
-Tensor heads_first(const Tensor& tensor, const AttentionOptions& options);
+/// The axes of a tensor of heads, for a message.
+std::string_view axes_text(bool ragged, TensorLayout layout);
+
+/// q, k, v or out as [batch, heads, length, dim], or if it has 3 axes as [1, heads, tokens, dim].
+Tensor heads_first(const Tensor& tensor, TensorLayout layout);
+inline Tensor heads_first(const Tensor& tensor, const AttentionOptions& options) {
+  return heads_first(tensor, options.layout);
+}
 
 /// With leading axes of one element, as NumPy adds them.
 Tensor with_rank(const Tensor& tensor, int rank);
 
 /// Dense outputs for inputs that have been checked. They have no data.
 Tensor out_for(const Tensor& q, const Tensor& v, DType dtype);
-Tensor lse_for(const Tensor& q, const AttentionOptions& options);
+Tensor lse_for(const Tensor& q, TensorLayout layout);
+inline Tensor lse_for(const Tensor& q, const AttentionOptions& options) { return lse_for(q, options.layout); }
 
 /// The type of the output where the caller names none.
 inline DType usual_out_dtype(DType inputs) { return numeric::is_fp8(inputs) ? DType::bf16 : inputs; }
@@ -49,6 +57,8 @@ void for_each_input(Options& options, const Visit& visit) {
   if (auto* seed = std::get_if<Tensor>(&options.seed)) visit("seed", *seed);
   if (options.cu_seqlens_q) visit("cu_seqlens_q", *options.cu_seqlens_q);
   if (options.cu_seqlens_k) visit("cu_seqlens_k", *options.cu_seqlens_k);
+  if (options.kv_lengths) visit("kv_lengths", *options.kv_lengths);
+  if (options.page_table) visit("page_table", *options.page_table);
   for_each_scale(options, [&](std::string_view name, auto& scale) {
     if (auto* scales = std::get_if<Tensor>(&scale)) visit(name, *scales);
   });

@@ -75,29 +75,42 @@ const Tuned* find(const AttentionTask& task, const target::Target& target, std::
   return nullptr;
 }
 
-kernels::ScheduleChoice or_the_table(const Tuned* tuned, const AttentionTask& task, const target::Target& target,
-                                     kernels::Grid grid) {
-  if (tuned != nullptr) return {tuned->schedule, tuned->reason};
-  return kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k, grid);
+/// The lengths alone name a tuned schedule, so the table says how heads and keys are shared out.
+kernels::ScheduleChoice tuned_or(const Tuned* tuned, const kernels::ScheduleChoice& table, const AttentionTask& task) {
+  const bool serves = tuned != nullptr && !task.grid.batch_invariant &&
+                      tuned->schedule.packed_heads == table.schedule.packed_heads &&
+                      tuned->schedule.split_keys == table.schedule.split_keys;
+  return serves ? kernels::ScheduleChoice{tuned->schedule, tuned->reason} : table;
 }
 
 }  // namespace
 
+kernels::Grid grid_on(const AttentionTask& task, const runtime::Device& device) {
+  kernels::Grid grid = task.grid;
+  grid.cores = device.cores();
+  return grid;
+}
+
+kernels::ScheduleChoice schedule_in_table(const AttentionTask& task, const runtime::Device& device) {
+  return kernels::choose_schedule(task.problem, device.target(), task.seq_q, task.seq_k, grid_on(task, device));
+}
+
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::Device& device) {
-  const auto& sizes = task.operands.q.sizes;
-  const std::int64_t sequences = task.problem.ragged() ? task.operands.q_starts.sizes[0] - 1 : sizes[0];
-  const kernels::Grid grid{sequences * sizes[1], device.cores()};
-  if (memory().is_empty) return or_the_table(nullptr, task, device.target(), grid);
+  const kernels::ScheduleChoice table = schedule_in_table(task, device);
+  if (memory().is_empty) return table;
   const auto [shape, features, integers, scores] = words_of(task.problem);
   const runtime::Key key("tuned", reinterpret_cast<std::uintptr_t>(&device), shape, features, integers, scores,
                          bucket_of(task.seq_q), bucket_of(task.seq_k));
   const Tuned* tuned = memory().answers.get(
       key, [&] { return std::make_unique<const Tuned*>(find(task, device.target(), device.description())); });
-  return or_the_table(tuned, task, device.target(), grid);
+  return tuned_or(tuned, table, task);
 }
 
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const target::Target& target) {
-  return or_the_table(find(task, target, {}), task, target, {});
+  kernels::Grid plenty = task.grid;
+  plenty.heads = kernels::Grid().heads;
+  return tuned_or(find(task, target, {}),
+                  kernels::choose_schedule(task.problem, target, task.seq_q, task.seq_k, plenty), task);
 }
 
 void store_schedule(const AttentionTask& task, const runtime::Device& device,

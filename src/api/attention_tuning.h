@@ -9,6 +9,9 @@
 
 namespace warpkiln::api {
 
+kernels::Grid grid_on(const AttentionTask& task, const runtime::Device& device);
+kernels::ScheduleChoice schedule_in_table(const AttentionTask& task, const runtime::Device& device);
+
 /// The tuned schedule, else the table's. Once warm it allocates nothing.
 kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::Device& device);
 /// The same with no device at hand, and so for the last one of this target that was tuned.

@@ -134,7 +134,15 @@ Tensor Stage::output(const Tensor& tensor) {
   return outputs_.emplace_back(*device_, tensor, stream_).tensor();
 }
 
+Tensor Stage::updated(const Tensor& tensor) {
+  if (is_within_reach(*device_, "an output", tensor)) return tensor;
+  const StagedTensor& staged = outputs_.emplace_back(*device_, tensor, stream_);
+  staged.copy_in();
+  return staged.tensor();
+}
+
 void Stage::finish() const {
+  if (inputs_.empty() && outputs_.empty()) return;
   device_->synchronize(stream_);
   for (const StagedTensor& staged : outputs_) staged.copy_out();
 }

@@ -62,7 +62,9 @@ class Stage {
   /// Always a copy of the host tensor, with no gaps or repeats.
   Tensor dense_input(const Tensor& tensor);
   Tensor output(const Tensor& tensor);
-  /// Waits for the work on the stream, and brings the outputs back.
+  /// An output that keeps what is not written.
+  Tensor updated(const Tensor& tensor);
+  /// Waits for the work on the stream, and brings the outputs back. With no copies it does nothing.
   void finish() const;
 
  private:

@@ -165,6 +165,28 @@ void check_integers(std::string_view name, const Tensor& tensor) {
   fail<TypeError>("{} must be i32 or i64, but is {}; convert it first", name, numeric::name(tensor.dtype));
 }
 
+void check_integer_or_tensor(std::string_view name, const IntegerOrTensor& value, std::int64_t count) {
+  const Tensor* tensor = std::get_if<Tensor>(&value);
+  if (tensor == nullptr) return;
+  check_integers(name, *tensor);
+  if (tensor->rank == 0 || (tensor->rank == 1 && (tensor->shape[0] == count || tensor->shape[0] == 1))) return;
+  fail<ArgumentError>("{} must be a number or have the shape [{}], but has {}", name, count, shape_text(*tensor));
+}
+
+bool is_on_host(const IntegerOrTensor& value) {
+  const Tensor* tensor = std::get_if<Tensor>(&value);
+  return tensor == nullptr || tensor->location.memory == Memory::host;
+}
+
+std::int64_t integer_on_host(const IntegerOrTensor& value, std::int64_t row, std::int64_t column) {
+  const Tensor* tensor = std::get_if<Tensor>(&value);
+  if (tensor == nullptr) return std::get<std::int64_t>(value);
+  const auto step = [&](int axis) {
+    return axis < tensor->rank && tensor->shape[axis] > 1 ? tensor->strides[axis] : 0;
+  };
+  return numeric::load_integer(tensor->data, row * step(0) + column * step(1), tensor->dtype);
+}
+
 std::int64_t check_offsets(std::string_view name, const Tensor& starts, std::int64_t tokens) {
   check_integers(name, starts);
   if (starts.rank != 1 || starts.shape[0] == 0) {
@@ -172,9 +194,7 @@ std::int64_t check_offsets(std::string_view name, const Tensor& starts, std::int
                         shape_text(starts));
   }
   if (starts.location.memory != Memory::host) return 0;
-  const auto at = [&](std::int64_t index) {
-    return numeric::load_integer(starts.data, index * starts.strides[0], starts.dtype);
-  };
+  const auto at = [&](std::int64_t index) { return integer_on_host(starts, index); };
   require(at(0) == 0, "{} must start at 0, but starts at {}; for lengths 3 and 5, write [0, 3, 8]", name, at(0));
   std::int64_t longest = 0;
   for (std::int64_t index = 1; index < starts.shape[0]; ++index) {
@@ -218,6 +238,25 @@ Operand::Operand(std::string_view name, const Tensor& tensor) : name_(name), ten
     }
     (reach < 0 ? extent_.begin : extent_.end) += reach;
   }
+}
+
+void check_on_host_or_with(const Operand& array, const Operand& first) {
+  const Location location = array.tensor().location;
+  if (location.memory == Memory::host || location == first.tensor().location) return;
+  fail<ArgumentError>("{} must be on the host or with {}, which is in {}, but is in {}", array.name(), first.name(),
+                      location_text(first.tensor().location), location_text(location));
+}
+
+void check_same_type(const Operand& operand, const Operand& first) {
+  if (operand.tensor().dtype == first.tensor().dtype) return;
+  fail<TypeError>("{} must have the type of {}, {}, but is {}", operand.name(), first.name(),
+                  numeric::name(first.tensor().dtype), numeric::name(operand.tensor().dtype));
+}
+
+void check_shape(const Operand& operand, const Tensor& wanted) {
+  if (same_shape(operand.tensor(), wanted)) return;
+  fail<ArgumentError>("{} must have the shape {}, but has {}", operand.name(), shape_text(wanted),
+                      shape_text(operand.tensor()));
 }
 
 void check_same_location(const Operand& operand, const Operand& first) {

@@ -33,6 +33,11 @@ void check_float(std::string_view name, DType dtype);
 
 /// i32 or i64.
 void check_integers(std::string_view name, const Tensor& tensor);
+/// A tensor has one element, or `count`.
+void check_integer_or_tensor(std::string_view name, const IntegerOrTensor& value, std::int64_t count);
+bool is_on_host(const IntegerOrTensor& value);
+/// A number, or an axis with one element or none, serves every index.
+std::int64_t integer_on_host(const IntegerOrTensor& value, std::int64_t row, std::int64_t column = 0);
 /// Where runs of `tokens` start, and where the last ends. Returns the longest's length, or 0 if the host cannot read
 /// it.
 std::int64_t check_offsets(std::string_view name, const Tensor& starts, std::int64_t tokens);
@@ -66,6 +71,11 @@ class Operand {
 };
 
 void check_same_location(const Operand& operand, const Operand& first);
+/// For a small array, which is copied if it is on the host.
+void check_on_host_or_with(const Operand& array, const Operand& first);
+void check_same_type(const Operand& operand, const Operand& first);
+/// The ranks are known to agree.
+void check_shape(const Operand& operand, const Tensor& wanted);
 
 /// No two elements of an output may share a byte.
 void check_writable(const Operand& output);

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "ir/argument.h"
+#include "support/error.h"
 
 namespace warpkiln::kernels {
 
@@ -17,8 +19,18 @@ class ArgumentList {
   }  // NOLINT(google-explicit-constructor)
 
  private:
-  std::array<ir::Argument, 56> items_;
+  std::array<ir::Argument, 64> items_;
   std::size_t count_ = 0;
+};
+
+/// Of a kernel that has a block for each tile.
+struct Launch {
+  explicit Launch(std::int64_t tiles) : blocks(static_cast<int>(tiles)) {
+    require(tiles < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", tiles);
+  }
+
+  int blocks;
+  ArgumentList arguments;
 };
 
 }  // namespace warpkiln::kernels

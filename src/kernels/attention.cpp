@@ -33,10 +33,12 @@ class Attention : AttentionArguments {
     Job job;
     Progress progress = idle(pace);
     const auto work = [&] {
-      if (!problem.ragged()) return attend(job, progress, joined);
-      if_then(job.row < job.seq_q, [&] { attend(job, progress, joined); });
+      if (!problem.ragged() && !schedule.split_keys) return attend(job, progress, joined);
+      Value needed = job.row < jobs_.seq_q(job);
+      if (schedule.split_keys) needed = needed & (job.part < job.parts);
+      if_then(needed, [&] { attend(job, progress, joined); });
     };
-    tickets_.first_round([&](const Tickets::Ticket& ticket) { job = jobs_.locate(ticket); }, work);
+    tickets_.first_round([&](const Tickets::Ticket& ticket) { job = locate(ticket); }, work);
     if (joined) {
       add_values(progress);
       write_out(progress);
@@ -44,11 +46,17 @@ class Attention : AttentionArguments {
     if (pace == Pace::careful) return;
     tickets_.second_round([&](const Tickets::Ticket& ticket) {
       Progress again = idle(Pace::careful);
-      attend(jobs_.locate(ticket), again, false);
+      attend(locate(ticket), again, false);
     });
   }
 
  private:
+  [[nodiscard]] Job locate(const Tickets::Ticket& ticket) const {
+    Job job = jobs_.locate(ticket);
+    if (schedule.split_keys) job.parts = AttentionMask(*this, jobs_, job).parts();
+    return job;
+  }
+
   /// If `joined`, this finishes the job that `progress` held before, and leaves its own last step to the next.
   void attend(const Job& job, Progress& progress, bool joined) const {
     const int dim = key_columns(problem, schedule);
@@ -74,7 +82,7 @@ class Attention : AttentionArguments {
     const Value opening_scores = scores_of(opening);
     if (joined) skew.after_front();
     Softmax softmax = progress.softmax;
-    if (scales_by_job()) softmax.set_scale(score_scale(*this, job));
+    if (scales_by_job()) softmax.set_scale(score_scale(*this, jobs_.frame(job)));
     const Value weights = softmax.start(adjust(opening_scores, opening.key), hide_in(opening), prepare_in(opening));
     if (joined) write_out(progress);
     progress = {job, softmax, no_values(), weights, opening};
@@ -97,24 +105,42 @@ class Attention : AttentionArguments {
   }
 
   void add_values(Progress& progress) const {
-    const Jobs::Place place = jobs_.in_v(progress.job, progress.block);
+    const lang::Place place = jobs_.in_v(progress.job, progress.block);
     const Value values = problem.v_column_major ? transpose(load(v, place, columns_, schedule.keys, v_ring_))
                                                 : load(v, place, schedule.keys, columns_, v_ring_);
     progress.weighted.add(progress.weights, values);
   }
 
   void write_out(const Progress& progress) const {
+    if (!schedule.split_keys) return write_whole(progress);
+    if_then(
+        progress.job.parts > 1, [&] { write_part(progress); }, [&] { write_whole(progress); });
+  }
+
+  void write_whole(const Progress& progress) const {
     const Job& job = progress.job;
-    const Value sink = problem.sink_logits ? convert(element_of(sink_logits, {job.head}), DType::f32) : Value();
-    const Softmax::Result result = progress.softmax.finish(progress.weighted.total(), sink, output_gain(*this, job));
+    const ScoreFrame frame = jobs_.frame(job);
+    const Softmax::Result result =
+        progress.softmax.finish(progress.weighted.total(), sink_logit(*this, frame), output_gain(*this, frame));
     if (result.doubtful.defined()) {
-      const Value real = lang::row_numbers(schedule.queries) < jobs_.seq_q(job) - job.row;
+      const Value real = lang::row_numbers(schedule.queries) < jobs_.real_rows(job);
       if_any(result.doubtful & real, [&] { tickets_.put_aside(job.ticket); });
     }
     const lang::Route route = schedule.staged_output ? lang::Route::staged : lang::Route::direct;
     store(out, jobs_.in_out(job), result.out, route);
     // The LSE has one column, so of the tiles that share a row only the first writes it.
     store(lse, jobs_.in_out(job), result.log_sum_exp);
+  }
+
+  /// The merge adds the sink.
+  void write_part(const Progress& progress) const {
+    const Job& job = progress.job;
+    const Softmax::Result result =
+        progress.softmax.finish(progress.weighted.total(), Value(), output_gain(*this, jobs_.frame(job)));
+    const Value slot = jobs_.slot_of(job);
+    store(part_outs, {slot, job.part, 0, jobs_.column(job)}, result.out);
+    store(part_weights, {slot, job.part, 0, jobs_.column(job)}, result.top);
+    store(part_weights, {slot, job.part, 0, jobs_.column(job) + 1}, result.mass);
   }
 
   [[nodiscard]] bool scales_by_job() const {
@@ -126,9 +152,10 @@ class Attention : AttentionArguments {
 
   /// What the first job joins.
   [[nodiscard]] Progress idle(Pace pace) const {
+    Value factor = problem.changes_scores() ? 1.0 : scale;
+    if (scales_by_job() && schedule.packed_heads > 1) factor = broadcast(factor, schedule.queries, 1);
     return {.job = jobs_.idle(),
-            .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns},
-                               problem.changes_scores() ? 1.0 : scale, schedule.queries),
+            .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns}, factor, schedule.queries),
             .weighted = no_values(),
             .weights = lang::full(schedule.queries, schedule.keys, 0, weight_dtype(problem, schedule)),
             .block = {0, 0, 0}};
@@ -148,6 +175,11 @@ class Attention : AttentionArguments {
 ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   require(schedule.keys % schedule.sum_columns == 0,
           "schedule's keys must be a multiple of its sum_columns, {}, but is {}", schedule.sum_columns, schedule.keys);
+  require(schedule.packed_heads <= schedule.queries,
+          "schedule's packed_heads must be at most its queries, {}, but is {}", schedule.queries,
+          schedule.packed_heads);
+  require(!schedule.split_keys || !(schedule.fast_loop || schedule.join_tiles),
+          "a schedule with split_keys must have fast_loop=0 and join_tiles=0");
   const lang::Overlap overlap{schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
                               schedule.preread};
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks, overlap};
@@ -168,7 +200,7 @@ ir::Kernel block_map_kernel(const AttentionProblem& problem, const AttentionSche
       rest = rest / size;
     }
     const Jobs jobs(arguments);
-    const Job job = jobs.at(place[0], place[1], place[2]);
+    const Job job = jobs.at(place[0], place[1] * schedule.packed_heads, place[2]);
     const AttentionMask mask(arguments, jobs, job);
     const Value words = where(job.row < jobs.seq_q(job), mask.map_words(), 0);
     for_range(0, (words - place[3] + width - 1) / width, [&](const Value& step) {

@@ -33,6 +33,7 @@ class AmdBudget {
   [[nodiscard]] int most_in_thread() const { return has_mover() ? 972 : (target_.lanes == 64 ? 448 : 256); }
   [[nodiscard]] bool single() const { return problem_.dtype == DType::f32; }
   [[nodiscard]] int element_bytes() const { return numeric::bytes(problem_.dtype); }
+  [[nodiscard]] bool widens() const { return numeric::bytes(problem_.kv_dtype()) == 1; }
   [[nodiscard]] int threads(const AttentionSchedule& schedule) const { return schedule.warps * target_.lanes; }
 
   /// A tile that waits in registers is shared among as many threads as divide its pieces. Each piece has an address.
@@ -57,12 +58,13 @@ class AmdBudget {
     const int slices = (schedule.read_slices ? 2 : 0) + (schedule.preread ? 1 : 0);
     const int fragments = std::max(schedule.read_ahead + 1, slices * std::max(columns, schedule.keys) / 16);
     const int a_fragments = schedule.q_in_registers ? 0 : 2;
-    const int widened = element_bytes() == 1 ? schedule.keys * std::max(dim, columns) / 2 / target_.lanes /
-                                                   std::gcd(schedule.keys / 16, schedule.warps)
-                                             : 0;
+    const int widened = widens() ? schedule.keys * std::max(dim, columns) / 2 / target_.lanes /
+                                       std::gcd(schedule.keys / 16, schedule.warps)
+                                 : 0;
     const int in_loop = tiles + carried + widened + (fragments + a_fragments) * fragment;
     const int at_start = carried + schedule.q_depth * carried_words(schedule, schedule.queries * dim);
-    return std::max(in_loop, at_start) + (has_mover() ? 4 : 56) + (problem_.aligned ? 0 : 32);
+    return std::max(in_loop, at_start) + (has_mover() ? 4 : 56) +
+           (problem_.aligned && !problem_.finds_values() ? 0 : 32);
   }
 
   [[nodiscard]] int slot_bytes(int rows, int columns) const {
@@ -78,7 +80,7 @@ class AmdBudget {
     const int q = schedule.q_depth * slot_bytes(schedule.queries, dim);
     const int v = problem_.v_column_major ? slot_bytes(schedule.value_columns, schedule.keys)
                                           : slot_bytes(schedule.keys, schedule.value_columns);
-    const int widened = element_bytes() == 1 ? 2 * schedule.keys * (dim + schedule.value_columns) : 0;
+    const int widened = widens() ? 2 * schedule.keys * (dim + schedule.value_columns) : 0;
     return widened + (schedule.share_slots ? std::max(q - v, 0) : q) +
            schedule.k_depth * slot_bytes(schedule.keys, dim) + schedule.v_depth * v +
            (single() ? 4 * schedule.queries * schedule.keys : 0) + lists;

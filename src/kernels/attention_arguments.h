@@ -29,8 +29,8 @@ struct ScoreArguments {
 
 void add_score_arguments(ArgumentList& list, const AttentionProblem& problem, const AttentionOperands& operands);
 
-/// The forward kernels' side of `AttentionOperands`. Constructing it declares the arguments. In a ragged batch, v is
-/// `views_from_each_row`, and out and the LSE are `views_up_to_each_row`.
+/// The forward kernels' side of `AttentionOperands`. Constructing it declares the arguments. With `k_starts`, v is
+/// `views_from_each_row`. With `q_starts`, out and the LSE are `views_up_to_each_row`.
 struct AttentionArguments : ScoreArguments {
   AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
@@ -39,7 +39,12 @@ struct AttentionArguments : ScoreArguments {
   lang::Tensor counters;
   lang::Value scale, last_heads, gain;
   lang::Tensor q_scales, k_scales, v_scales;
+  lang::Tensor kv_lengths, page_table;
   lang::Tensor block_map;  ///< [batch*, heads*, tiles, words]
+  /// Where split jobs leave their parts: [tiles, parts, rows, dim_v], and with 2 columns a `Merge::Part`'s top and
+  /// mass.
+  lang::Tensor part_outs, part_weights;
+  lang::Value least_part_blocks;
 };
 
 /// Declares a [batch, heads, length, dim] argument. `aligned` is as in `AttentionProblem`.
@@ -55,9 +60,12 @@ int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedu
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
+/// The rows and columns of the output that one block of `merge_parts_kernel` covers.
+std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule);
+
 /// An index on an axis whose one element, if it has no more, serves every index.
 lang::Value spread(const lang::Tensor& tensor, int axis, const lang::Value& index);
-/// One element of a small array. Each index is spread.
+/// One element of a small array, or a tile of them if an index is a tile. Each index is spread.
 lang::Value element_of(const lang::Tensor& tensor, const std::vector<lang::Value>& indices);
 
 }  // namespace warpkiln::kernels

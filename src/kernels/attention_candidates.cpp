@@ -28,6 +28,11 @@ Schedules around(const AttentionSchedule& chosen, const target::Target& target) 
     tiles[3].queries = std::max(chosen.queries / 2, 1);
     return crossed(tiles, {"keys=32", "keys=64", "keys=128"});
   }
+  if (chosen.packed_heads > 1 || chosen.split_keys) {
+    return crossed(crossed(crossed({chosen}, {"keys=32", "keys=64", "keys=128"}),
+                           {"k_depth=2 v_depth=2", "k_depth=3 v_depth=3", "k_depth=4 v_depth=4"}),
+                   {"", "resident_blocks=1"});
+  }
   if (chosen.producer_warps == 0) {
     const Schedules tiles = crossed({chosen}, {"queries=64 warps=4", "queries=128 warps=4", "queries=128 warps=8"});
     return crossed(crossed(tiles, {"keys=32", "keys=64", "keys=128"}), {"k_depth=1 v_depth=1", "k_depth=2 v_depth=2"});
@@ -50,10 +55,10 @@ bool has_registers(const AttentionProblem& problem, const AttentionSchedule& sch
 
 }  // namespace
 
-std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target) {
-  constexpr std::int64_t long_sequence = 4096;
-  Schedules found{choose_schedule(problem, target, long_sequence, long_sequence).schedule};
-  for (const AttentionSchedule& schedule : around(found[0], target)) {
+std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target,
+                                                   const AttentionSchedule& chosen) {
+  Schedules found{chosen};
+  for (const AttentionSchedule& schedule : around(chosen, target)) {
     if (has_registers(problem, schedule, target) && std::find(found.begin(), found.end(), schedule) == found.end()) {
       found.push_back(schedule);
     }

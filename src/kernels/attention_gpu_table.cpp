@@ -1,4 +1,4 @@
-// Tuned on an H100.
+// Tuned on an H100, but for the schedules of short tiles, which have not been timed.
 #include <algorithm>
 
 #include "kernels/attention_arguments.h"
@@ -17,10 +17,25 @@ int columns_of(const AttentionProblem& problem) { return tile_width(std::min(pro
 
 /// Whether the softmax has work beside it that takes registers.
 bool is_busy(const AttentionProblem& problem) {
-  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned;
+  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned ||
+         problem.finds_values() || problem.fp8_cache;
+}
+
+constexpr int warpgroup_rows = 64;
+
+/// Time goes to memory, so a fast loop would only be more to compile.
+ScheduleChoice hopper_short_schedule(const AttentionProblem& problem) {
+  AttentionSchedule schedule{.queries = warpgroup_rows, .keys = 64, .warps = 4, .producer_warps = 4, .skew = true};
+  schedule.fast_loop = false;
+  if (std::max(problem.dim, problem.dim_v) > 128 || problem.fp8_cache)
+    return {schedule, "one warpgroup has all the rows"};
+  schedule.resident_blocks = 2;
+  if (std::max(problem.dim, problem.dim_v) <= 64 && !is_busy(problem)) schedule.keys = 128;
+  return {schedule, "one warpgroup has all the rows, and a second block reads while the first waits"};
 }
 
 ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
+  if (seq_q <= warpgroup_rows) return hopper_short_schedule(problem);
   const int columns = columns_of(problem);
   const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
@@ -93,7 +108,11 @@ ScheduleChoice hopper_fp8_schedule(const AttentionProblem& problem, std::int64_t
   return {schedule, reason};
 }
 
-ScheduleChoice ampere_schedule(const AttentionProblem& problem) {
+ScheduleChoice ampere_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
+  if (seq_q <= 16 && std::max(problem.dim, problem.dim_v) <= 128 && !numeric::is_fp8(problem.kv_dtype())) {
+    return {{.queries = 16, .keys = 32, .warps = 1, .resident_blocks = 4, .fast_loop = false},
+            "one warp has all the rows, so many small blocks share a multiprocessor"};
+  }
   AttentionSchedule schedule{.keys = 64, .warps = 4, .resident_blocks = 2, .k_depth = 1, .v_depth = 1};
   if (columns_of(problem) <= 128 && !is_busy(problem) && !numeric::is_fp8(problem.dtype))
     return {schedule, "32 rows a warp halve the reads of shared memory"};
@@ -106,14 +125,20 @@ ScheduleChoice single_precision_schedule() {
           "f32 has no matrix instruction, so small tiles go through plain multiply-adds"};
 }
 
+/// Of fp8 keys and values, widened. Dots that run in the background share no buffers, and the step is built three times
+/// for each pace, with one more second dot at the end.
+int widened_bytes(const AttentionSchedule& schedule, int dim, int columns) {
+  const int paces = schedule.fast_loop ? 2 : 1;
+  if (schedule.producer_warps == 0) return 2 * schedule.keys * (dim + columns);
+  return paces * 2 * schedule.keys * (3 * dim + (schedule.skew ? 4 : 3) * columns);
+}
+
 int fp8_shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule, int columns) {
   const int dim = key_columns(problem, schedule);
   const int values = schedule.v_depth * schedule.keys * columns;
   const int rings = (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * dim + values;
   const int transposed = problem.v_column_major ? 0 : values;
-  // Dots that run in the background share no buffers, and the step is built six times.
-  const int widened = (schedule.producer_warps > 0 ? 6 : 1) * 2 * schedule.keys * (dim + columns);
-  return rings + (schedule.fp8_dots ? transposed : widened) +
+  return rings + (schedule.fp8_dots ? transposed : widened_bytes(schedule, dim, columns)) +
          (schedule.staged_output ? 2 * schedule.queries * columns : 0);
 }
 
@@ -122,12 +147,15 @@ int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& sched
   const int columns = schedule.value_columns > 0 ? schedule.value_columns : columns_of(problem);
   const int scores = schedule.queries * schedule.keys;
   if (numeric::is_fp8(problem.dtype)) return fp8_shared_bytes(problem, schedule, columns) + barriers_and_lists;
-  const int elements =
-      (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * tile_width(problem.dim) +
-      schedule.v_depth * schedule.keys * columns + (schedule.staged_output ? schedule.queries * columns : 0) +
-      (problem.dtype == DType::f32 ? scores : 0);
+  const int dim = tile_width(problem.dim);
+  const int elements = schedule.q_depth * schedule.queries * dim +
+                       (schedule.staged_output ? schedule.queries * columns : 0) +
+                       (problem.dtype == DType::f32 ? scores : 0);
+  const int cache =
+      (schedule.k_depth * dim + schedule.v_depth * columns) * schedule.keys * numeric::bytes(problem.kv_dtype()) +
+      (problem.fp8_cache ? widened_bytes(schedule, dim, columns) : 0);
   const int bias = problem.bias ? schedule.bias_depth * scores * numeric::bytes(problem.bias->dtype) : 0;
-  return elements * numeric::bytes(problem.dtype) + bias + barriers_and_lists;
+  return elements * numeric::bytes(problem.dtype) + cache + bias + barriers_and_lists;
 }
 
 /// Gives up what matters least until the schedule fits in shared memory.
@@ -157,7 +185,7 @@ ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Targe
   const bool hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
   ScheduleChoice choice = [&] {
     if (problem.dtype == DType::f32) return single_precision_schedule();
-    if (!hopper) return ampere_schedule(problem);
+    if (!hopper) return ampere_schedule(problem, seq_q);
     return numeric::is_fp8(problem.dtype) ? hopper_fp8_schedule(problem, seq_q, seq_k)
                                           : hopper_schedule(problem, seq_q);
   }();
@@ -165,6 +193,7 @@ ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Targe
     choice.schedule.value_columns = most_value_columns;
   // These may hide whole blocks with -inf, and then most tiles would run twice.
   if (problem.bias || problem.score_mod != nullptr) choice.schedule.fast_loop = false;
+  if (problem.fp8_cache) choice.schedule.fast_loop = false;  // It would double the buffers for widening.
   shrink_to_fit(problem, target, choice.schedule);
   return choice;
 }

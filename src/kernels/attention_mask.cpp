@@ -18,6 +18,7 @@ Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i
 
 AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job)
     : with_(arguments),
+      jobs_(jobs),
       job_(job),
       queries_(arguments.schedule.queries),
       keys_(arguments.schedule.keys),
@@ -28,14 +29,22 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
   const AttentionProblem& problem = arguments.problem;
   const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
 
-  const Value row_end = job.row + minimum(queries_, seq_q_ - job.row);
+  const Value row_end = job.row + minimum(arguments.schedule.tile_queries(), seq_q_ - job.row);
   sinks_ = problem.sink_tokens ? clamp(band_.reach(row_end), 0, band_.near(arguments.sink_tokens)) : 0;
   sink_blocks_ = problem.sink_tokens ? blocks_for(sinks_) : 0;
   window_start_ = problem.sink_tokens ? maximum(band_.start(job.row), sinks_) : band_.start(job.row);
   blocks_ = sink_blocks_ + (maximum(band_.reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
-  opening_ = blocks_ - 1;
-  clear_begin_ =
-      problem.left_window ? minimum(sink_blocks_ + blocks_for(band_.start(row_end - 1) - window_start_), opening_) : 0;
+  begin_ = 0;
+  end_ = blocks_;
+  if (arguments.schedule.split_keys) {
+    part_blocks_ = maximum((blocks_ - 1) / jobs.most_parts(job) + 1, arguments.least_part_blocks);
+    begin_ = job.part * part_blocks_;
+    end_ = minimum(begin_ + part_blocks_, blocks_);
+  }
+  opening_ = end_ - 1;
+  clear_begin_ = problem.left_window
+                     ? clamp(sink_blocks_ + blocks_for(band_.start(row_end - 1) - window_start_), begin_, opening_)
+                     : begin_;
   // Each row must see a key in a masked block, or the fast softmax has no reference for it. If the first row has none
   // on its left, its last key counts as cut.
   const Value clear_keys = band_.reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);
@@ -45,7 +54,7 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
 KeyBlock AttentionMask::open() {
   if (!with_.problem.needs_block_map()) return block(opening_);
   last_clear_ = -1;
-  for_range(0, map_words(), [&](const Value& word) {
+  for_range(begin_ / blocks_in_word, opening_ / blocks_in_word + 1, [&](const Value& word) {
     const auto last_of = [&](const Value& bits, const Value& otherwise) {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
     };
@@ -59,7 +68,7 @@ KeyBlock AttentionMask::open() {
 
 KeyBlock AttentionMask::block(const Value& number) const {
   const Value in_window = window_start_ + (number - sink_blocks_) * keys_;
-  const Value key = with_.problem.ragged() ? minimum(in_window, seq_k_ - keys_) : in_window;
+  const Value key = with_.problem.ends_on_a_block() ? minimum(in_window, seq_k_ - keys_) : in_window;
   if (!with_.problem.sink_tokens) return {key, in_window, seq_k_};
   const Value sink = number < sink_blocks_;
   return {where(sink, minimum(number * keys_, sinks_ - keys_), key), where(sink, number * keys_, in_window),
@@ -69,9 +78,9 @@ KeyBlock AttentionMask::block(const Value& number) const {
 void AttentionMask::for_each_masked(const Visit& visit) const {
   if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
   const Value on_the_right = with_.problem.causal ? opening_ - clear_end_ : 0;
-  for_range(0, on_the_right + clear_begin_, [&](const Value& step) {
+  for_range(0, on_the_right + (clear_begin_ - begin_), [&](const Value& step) {
     const Value number = opening_ - 1 - step;
-    visit(block(with_.problem.left_window ? where(step < on_the_right, number, step - on_the_right) : number));
+    visit(block(with_.problem.left_window ? where(step < on_the_right, number, step - on_the_right + begin_) : number));
   });
 }
 
@@ -80,13 +89,20 @@ void AttentionMask::for_each_clear(const Visit& visit) const {
   for_range(0, clear_end_ - clear_begin_, [&](const Value& step) { visit(block(clear_end_ - 1 - step)); });
 }
 
+/// Without the bits of other jobs' blocks.
 Value AttentionMask::read_map(const Value& word) const {
-  return element_of(with_.block_map, {job_.batch, job_.head, job_.tile, word});
+  const Value both = element_of(with_.block_map, {job_.batch, job_.head / frame_.packed_heads, job_.tile, word});
+  if (!with_.schedule.split_keys) return both;
+  const auto below = [&](const Value& end) {
+    return (Value(1) << clamp(end - word * blocks_in_word, 0, blocks_in_word)) - 1;
+  };
+  const Value own = below(end_) ^ below(begin_);
+  return both & (own | own << blocks_in_word);
 }
 
 void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
   const Value last = opening_ / blocks_in_word;
-  for_range(0, last + 1, [&](const Value& word) {
+  for_range(begin_ / blocks_in_word, last + 1, [&](const Value& word) {
     // The last clear block counts as masked, so that every row has seen a key before the others come.
     const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
                               Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);
@@ -103,7 +119,7 @@ void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
 
 AttentionMask::Columns AttentionMask::columns_seen(const KeyBlock& block) const {
   const AttentionProblem& problem = with_.problem;
-  const Value rows = job_.row + lang::row_numbers(queries_);
+  const Value rows = job_.row + frame_.query_steps();
   const auto column_of = [&](const Value& key) { return minimum(key, block.end) - block.key; };
   const Value end = column_of(band_.reach(rows + 1));
   if (problem.blocks_are_aligned()) return {Value(), end};
@@ -132,7 +148,7 @@ Value AttentionMask::hide(const Value& scores, const KeyBlock& block) const {
 
 Value AttentionMask::map_word(const Value& word) const {
   const Value first = word * blocks_in_word;
-  const Value rows = clamp(seq_q_ - job_.row, 0, queries_);
+  const Value rows = jobs_.real_rows(job_);
   Value bits = lang::full(1, 1, 0, DType::i32);
   for_range(0, minimum(blocks_ - first, blocks_in_word), [&](const Value& bit) {
     const KeyBlock at = block(first + bit);

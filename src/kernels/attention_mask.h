@@ -10,14 +10,18 @@ namespace warpkiln::kernels {
 /// Which keys the queries of one job see, and so which blocks it visits.
 ///
 /// The blocks are numbered: first those of the sink tokens, then from the first other key in the window of the job's
-/// first query on. A block that would run past the sinks, or past its sequence in a ragged batch, starts early instead,
-/// so that no value beyond them is loaded. The band's two rules give both the mask within a block and the
-/// blocks that need none. A user's mask narrows these by way of the block map.
+/// first query on. A block that would run past the sinks, or past its sequence into what is not its own, starts early
+/// instead, so that no value beyond them is loaded. The band's two rules give both the mask within a block and the
+/// blocks that need none. A user's mask narrows these by way of the block map. If the keys are split, a job has one run
+/// of the blocks.
 class AttentionMask {
  public:
   using Visit = std::function<void(const KeyBlock&)>;
 
   AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job);
+
+  /// How many jobs share the blocks, if the keys are split.
+  [[nodiscard]] lang::Value parts() const { return (blocks_ - 1) / part_blocks_ + 1; }
 
   /// Finds the last block with something to see, or any if there is none. It is visited first, and masked.
   KeyBlock open();
@@ -46,6 +50,7 @@ class AttentionMask {
   void for_each_mapped(int shift, const Visit& visit) const;
 
   const AttentionArguments& with_;
+  const Jobs& jobs_;
   const Job& job_;
   int queries_, keys_;  ///< The extents of a block of scores.
   lang::Value seq_q_, seq_k_;
@@ -53,6 +58,7 @@ class AttentionMask {
   Band band_;
   lang::Value sinks_;  ///< The sink tokens in reach.
   lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_, last_clear_;
+  lang::Value part_blocks_, begin_, end_;  ///< The length of a run, and the job's own.
 };
 
 }  // namespace warpkiln::kernels

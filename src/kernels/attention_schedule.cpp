@@ -1,7 +1,10 @@
 #include "kernels/attention_schedule.h"
 
+#include <algorithm>
 #include <array>
+#include <limits>
 
+#include "kernels/attention_sharing.h"
 #include "kernels/attention_tables.h"
 #include "kernels/schedule_text.h"
 
@@ -35,16 +38,40 @@ constexpr std::array fields{
     Field{"preread", &AttentionSchedule::preread},
     Field{"fp8_dots", &AttentionSchedule::fp8_dots},
     Field{"settle_keys", &AttentionSchedule::settle_keys, 0, 1 << 20},
+    Field{"packed_heads", &AttentionSchedule::packed_heads, 1, 1024},
+    Field{"split_keys", &AttentionSchedule::split_keys},
 };
+
+/// A GPU's tile of packed heads is its shortest, which leaves its loaders registers to find the rows with.
+constexpr int most_packed_rows = 64;
+
+ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Target& target, std::int64_t rows,
+                              std::int64_t seq_k, const Grid& grid) {
+  if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
+  if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
+  if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
+  return gpu_schedule(problem, target, rows, seq_k);
+}
 
 }  // namespace
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
-  if (target.vulkan != nullptr) return vulkan_schedule(problem, target, seq_q);
-  if (!target.is_gpu()) return cpu_schedule(problem, target, seq_q, seq_k);
-  if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, seq_q, grid);
-  return gpu_schedule(problem, target, seq_q, seq_k);
+  if (grid.batch_invariant) {
+    // Whatever the other sequences have a say in gives way to a constant.
+    grid.heads = Grid().heads;
+    seq_k = std::numeric_limits<int>::max();
+    if (problem.ragged()) seq_q = problem.k_starts ? 1024 : 8;
+  }
+  const int packed = heads_to_pack(seq_q, grid, most_packed_rows);
+  const std::int64_t rows =
+      packed > 1 && target.is_gpu() ? std::min<std::int64_t>(seq_q * packed, most_packed_rows) : seq_q * packed;
+  ScheduleChoice choice = from_the_table(problem, target, rows, seq_k, grid);
+  AttentionSchedule& schedule = choice.schedule;
+  if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
+  schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
+  if (schedule.split_keys) schedule.fast_loop = schedule.join_tiles = false;
+  return choice;
 }
 
 std::string describe(const AttentionSchedule& schedule) { return describe_fields(fields, schedule); }

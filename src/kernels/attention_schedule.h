@@ -15,7 +15,7 @@ constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
 
 /// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
 struct AttentionSchedule {
-  int queries = 128;  ///< In a tile.
+  int queries = 128;  ///< The rows of a tile.
   int keys = 128;     ///< In a block.
   int warps = 8;
   int producer_warps = 0;
@@ -44,6 +44,12 @@ struct AttentionSchedule {
   bool fp8_dots = false;  ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
   int settle_keys = 0;    ///< After about this many keys the second dot's sums move to a true f32 sum. 0 is never.
 
+  int packed_heads = 1;     ///< That share a tile: each query has a row for each. It divides a KV head's query heads.
+  bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
+
+  /// How many of a head's queries a tile holds. Any rows left over are idle.
+  [[nodiscard]] int tile_queries() const { return queries / packed_heads; }
+
   bool operator==(const AttentionSchedule&) const = default;
 };
 
@@ -56,14 +62,21 @@ struct ScheduleChoice {
 struct Grid {
   std::int64_t heads = 1 << 20;  ///< Of the whole batch.
   int cores = 1;
+  std::int64_t sequences = 1;
+  std::int64_t group = 1;      ///< The query heads of one KV head.
+  std::int64_t most_keys = 0;  ///< That any sequence could have.
+  int splits = 0;              ///< As the caller asks, or 0.
+  bool batch_invariant = false;
 };
 
 /// Quick, and free of allocation: every call asks. Throws `ArgumentError` if the target cannot run the problem.
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid = {});
 
-/// The schedules that are worth trying in a search. Some may not fit the target, which compiling them will say.
-std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target);
+/// The schedules that are worth trying in a search, from `chosen` on. Some may not fit the target, which compiling them
+/// will say.
+std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target,
+                                                   const AttentionSchedule& chosen);
 
 /// Every field, as "queries=128 keys=128 ...".
 std::string describe(const AttentionSchedule& schedule);

@@ -17,8 +17,8 @@ BlockFunction in_turn(std::vector<BlockFunction> steps) {
   };
 }
 
-Value scale_in(const lang::Tensor& scales, const AttentionArguments& with, const Job& job) {
-  return convert(element_of(scales, {job.batch, job.head / (with.q.size(1) / scales.size(1))}), DType::f32);
+Value scale_in(const lang::Tensor& scales, const AttentionArguments& with, const ScoreFrame& frame) {
+  return convert(element_of(scales, {frame.batch, frame.heads() / (with.q.size(1) / scales.size(1))}), DType::f32);
 }
 
 BlockFunction add_bias(const ScoreArguments& with, const ScoreFrame& frame, lang::Ring ring) {
@@ -28,7 +28,7 @@ BlockFunction add_bias(const ScoreArguments& with, const ScoreFrame& frame, lang
 }
 
 BlockFunction add_alibi(const ScoreArguments& with, const ScoreFrame& frame) {
-  const Value slope = convert(element_of(with.alibi_slopes, {frame.batch, frame.head}), DType::f32);
+  const Value slope = convert(element_of(with.alibi_slopes, {frame.batch, frame.heads()}), DType::f32);
   return [frame, slope, position = frame.position + frame.query](const Value& scores, const Value& key) {
     const Value past_key = convert(position - key, DType::f32) + frame.query_steps();
     return multiply_add(absolute(past_key - frame.key_steps()), -slope, scores);
@@ -58,19 +58,24 @@ Value absorb(const Value& state, const Value& bits) {
 
 }  // namespace
 
-Value score_scale(const AttentionArguments& arguments, const Job& job) {
+Value score_scale(const AttentionArguments& arguments, const ScoreFrame& frame) {
   Value factor = arguments.scale;
-  if (arguments.problem.q_scales) factor *= scale_in(arguments.q_scales, arguments, job);
-  if (arguments.problem.k_scales) factor *= scale_in(arguments.k_scales, arguments, job);
+  if (arguments.problem.q_scales) factor *= scale_in(arguments.q_scales, arguments, frame);
+  if (arguments.problem.k_scales) factor *= scale_in(arguments.k_scales, arguments, frame);
   return factor;
 }
 
-Value output_gain(const AttentionArguments& arguments, const Job& job) {
+Value output_gain(const AttentionArguments& arguments, const ScoreFrame& frame) {
   if (!arguments.gain.defined()) return arguments.dropout_gain;
   Value factor = arguments.gain;
   if (arguments.problem.dropout) factor *= arguments.dropout_gain;
-  if (arguments.problem.v_scales) factor *= scale_in(arguments.v_scales, arguments, job);
+  if (arguments.problem.v_scales) factor *= scale_in(arguments.v_scales, arguments, frame);
   return factor;
+}
+
+Value sink_logit(const ScoreArguments& arguments, const ScoreFrame& frame) {
+  return arguments.problem.sink_logits ? convert(element_of(arguments.sink_logits, {frame.heads()}), DType::f32)
+                                       : Value();
 }
 
 DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& schedule) {
@@ -81,7 +86,7 @@ DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& sch
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring) {
   const AttentionProblem& problem = arguments.problem;
   std::vector<BlockFunction> steps;
-  if (problem.changes_scores()) steps.push_back(scale_and_cap(arguments, score_scale(arguments, job)));
+  if (problem.changes_scores()) steps.push_back(scale_and_cap(arguments, score_scale(arguments, jobs.frame(job))));
   steps.push_back(add_biases(arguments, jobs.frame(job), bias_ring));
   if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, jobs.frame(job)));
   return in_turn(std::move(steps));
@@ -117,7 +122,7 @@ BlockFunction drop(const ScoreArguments& arguments, const ScoreFrame& frame) {
       arguments.problem.seed ? convert(element_of(arguments.seed_array, {0}), DType::i64) : arguments.seed;
   const auto hash_rows = [&](int start) {
     Value state = start;
-    for (const Value& bits : {convert(seed, DType::i32), convert(seed >> 32, DType::i32), frame.batch, frame.head})
+    for (const Value& bits : {convert(seed, DType::i32), convert(seed >> 32, DType::i32), frame.batch, frame.heads()})
       state = absorb(state, bits);
     return absorb(state, frame.query + frame.query_steps());
   };

@@ -12,9 +12,11 @@ namespace warpkiln::kernels {
 using BlockFunction = std::function<lang::Value(const lang::Value& block, const lang::Value& key)>;
 
 /// The factor of a job's scores, with the scales of q and k.
-lang::Value score_scale(const AttentionArguments& arguments, const Job& job);
+lang::Value score_scale(const AttentionArguments& arguments, const ScoreFrame& frame);
 /// The factor of its output, from dropout and the scale of v. Undefined if it has neither.
-lang::Value output_gain(const AttentionArguments& arguments, const Job& job);
+lang::Value output_gain(const AttentionArguments& arguments, const ScoreFrame& frame);
+/// The logit of each row's sink, in f32. Undefined if the problem has none.
+lang::Value sink_logit(const ScoreArguments& arguments, const ScoreFrame& frame);
 /// What the second dot takes the weights as. Never e5m2, whose 2 bits of fraction are too few.
 DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& schedule);
 

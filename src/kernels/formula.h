@@ -27,8 +27,9 @@ class Formula {
     std::vector<Lookup> of_lookups;
   };
 
-  /// The score is an f32 [M,N], undefined for a mask. The batch and head are i32 scalars, and of the query and the
-  /// key one is [M,1] and the other [1,N]. Both may lie past the sequence's end or below 0, which must do no harm.
+  /// The score is an f32 [M,N], undefined for a mask. The batch is an i32 scalar, and the head that or [M,1]. Of the
+  /// query and the key one is [M,1] and the other [1,N]. Both may lie past the sequence's end or below 0, which must do
+  /// no harm.
   struct Inputs {
     lang::Value score, batch, head, query, key;
     Slopes* slopes = nullptr;  ///< Receives them, if they are wanted.

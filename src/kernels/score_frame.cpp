@@ -4,7 +4,10 @@ namespace warpkiln::kernels {
 
 using lang::Value;
 
+Value ScoreFrame::heads() const { return packed_heads > 1 ? head + lang::row_numbers(queries) % packed_heads : head; }
+
 Value ScoreFrame::query_steps() const {
+  if (packed_heads > 1) return lang::row_numbers(queries) / packed_heads;
   return transposed ? lang::column_numbers(queries) : lang::row_numbers(queries);
 }
 
@@ -22,6 +25,13 @@ Value first_position(const ScoreArguments& arguments, const Value& batch, const 
 Value load_scores(const lang::Tensor& tensor, const ScoreTensor& kind, const ScoreFrame& frame, const Value& key,
                   lang::Ring through) {
   const Value batch = spread(tensor, 0, frame.batch);
+  if (frame.packed_heads > 1) {
+    const auto find_row = [&](const lang::Coordinates& row) -> lang::Coordinates {
+      return {batch, spread(tensor, 1, frame.head + row[2] % frame.packed_heads),
+              kind.per_query ? frame.query + row[2] / frame.packed_heads : 0};
+    };
+    return load(tensor, lang::Place({0, 0, 0, key}, find_row), frame.queries, frame.keys, through);
+  }
   const Value head = spread(tensor, 1, frame.head);
   const Value query = kind.per_query ? frame.query : 0;
   const int queries = kind.per_query ? frame.queries : 1;
@@ -31,7 +41,7 @@ Value load_scores(const lang::Tensor& tensor, const ScoreTensor& kind, const Sco
 
 Formula::Inputs formula_inputs(const ScoreFrame& frame, const Value& key) {
   return {.batch = frame.batch,
-          .head = frame.head,
+          .head = frame.heads(),
           .query = frame.query + frame.query_steps(),
           .key = key + frame.key_steps()};
 }

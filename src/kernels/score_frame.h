@@ -5,7 +5,7 @@
 
 namespace warpkiln::kernels {
 
-/// A run of one head's queries, which meets one block of keys after another.
+/// A run of one head's queries, or of several packed heads', which meets one block of keys after another.
 struct ScoreFrame {
   lang::Value batch, head;
   lang::Value query;     ///< The first, within its sequence.
@@ -13,8 +13,12 @@ struct ScoreFrame {
   int queries = 0, keys = 0;
   /// The keys run down the rows of a block, and the last two axes of a bias or a mask have been swapped to match.
   bool transposed = false;
+  /// Each query has this many rows, one for each head from `head` on. Not with `transposed`.
+  int packed_heads = 1;
 
-  /// 0, 1, 2 and so on, along the axis of the queries or that of the keys.
+  /// The head of each row: a scalar, unless heads are packed.
+  [[nodiscard]] lang::Value heads() const;
+  /// How far each query, or each key, lies from the first.
   [[nodiscard]] lang::Value query_steps() const;
   [[nodiscard]] lang::Value key_steps() const;
 };

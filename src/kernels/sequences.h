@@ -20,12 +20,20 @@ struct SequenceTile {
   lang::Value row;          ///< The tile's first, within its sequence.
   lang::Value end, length;  ///< Of the sequence, among the tokens that are tiled.
   lang::Value other_start, other_length;
+  lang::Value is_spare;  ///< Whether the tokens are of no sequence.
 };
 
 /// Sequence b has the tiles from `start(b) / rows + b + 1` on. That leaves room for all of them without a running sum,
 /// and some tiles have no rows. The tokens before the first sequence and those past the last count as two more
 /// sequences, with none of the `other` tokens.
+SequenceTile find_sequence(const Tokens& tiled, const lang::Value& tile, int rows);
 SequenceTile find_sequence(const Tokens& tiled, const Tokens& other, const lang::Value& tile, int rows);
+/// The `batch`, the `row` and `is_spare` of one token.
+SequenceTile sequence_of_token(const Tokens& tokens, const lang::Value& token);
+/// The tile with which a sequence starts.
+inline lang::Value first_tile(const Tokens& tiled, const lang::Value& sequence, int rows) {
+  return tiled.start(sequence) / rows + sequence + 1;
+}
 
 // Loads and stores stop only at a tensor's own edges, yet the rows around a sequence are others'. So where they would
 // do harm, the batch axis of a [1, heads, tokens, dim] tensor picks a view that has an edge at the sequence. The views

@@ -1,5 +1,6 @@
 #include "kernels/softmax.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -20,10 +21,9 @@ constexpr double lift = 8;
 /// partial sum comes near 2^6, which leaves room for larger ones. So a flat row gives up range that it does not need.
 Value excess(const Value& top, const Value& largest_sum) { return top + round(log2(largest_sum) - top) - 6.0; }
 
-/// A row that has seen nothing subtracts 0, since -inf minus -inf is NaN.
-Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
-
 }  // namespace
+
+Value finite(const Value& reference) { return where(reference == -infinity, 0.0, reference); }
 
 Softmax::Softmax(const Options& options, const Value& scale, int rows) : options_(options) {
   set_scale(scale);
@@ -143,7 +143,7 @@ Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score,
     log_sum_exp = multiply_add(log2(total), ln2, top);
   }
   const Value out = weighted * (gain.defined() ? factor * gain : factor);
-  if (!fast) return {out, log_sum_exp};
+  if (!fast) return {out, log_sum_exp, Value(), reference_, is_narrow() ? sum * std::exp2(-lift) : sum};
 
   // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^6 times that in e4m3. Each test
   // is false of a NaN.

@@ -7,6 +7,9 @@
 
 namespace warpkiln::kernels {
 
+/// What to subtract from scores: 0 in a row that has seen nothing, since -inf minus -inf is NaN.
+lang::Value finite(const lang::Value& reference);
+
 /// A softmax over each row of a tile, taken a block of columns at a time. It gives weights relative to a reference
 /// score for each row, and keeps their sum to divide by at the end.
 ///
@@ -46,7 +49,8 @@ class Softmax {
 
   struct Result {
     lang::Value out, log_sum_exp;
-    lang::Value doubtful;  ///< True somewhere in each row that the fast pace may have got wrong.
+    lang::Value doubtful;   ///< True somewhere in each row that the fast pace may have got wrong.
+    lang::Value top, mass;  ///< At the careful pace, as in `Merge::Part`. They leave out the extra score.
   };
   /// `extra_score`, if defined, is one more scaled score for each row, which has no value. The output is multiplied by
   /// `gain`, if that is defined.

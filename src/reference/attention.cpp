@@ -25,17 +25,31 @@ class Heads {
         row_axis_(starts ? 0 : (layout == TensorLayout::bshd ? 1 : 2)),
         head_axis_(starts ? 1 : 3 - row_axis_) {}
 
+  /// k or v, which may be a cache.
+  Heads(const Tensor& tensor, const AttentionOptions& options) : Heads(tensor, options.layout, options.cu_seqlens_k) {
+    lengths_ = options.kv_lengths;
+    pages_ = options.page_table;
+  }
+
   [[nodiscard]] std::int64_t sequences() const { return starts_ ? starts_->shape[0] : tensor_.shape[0]; }
   [[nodiscard]] std::int64_t heads() const { return tensor_.shape[head_axis_]; }
   [[nodiscard]] std::int64_t dim() const { return tensor_.shape[tensor_.rank - 1]; }
   [[nodiscard]] bool is_left_over(std::int64_t batch) const { return starts_ && batch == sequences() - 1; }
   [[nodiscard]] std::int64_t start(std::int64_t batch) const { return starts_ ? integer_at(*starts_, batch) : 0; }
   [[nodiscard]] std::int64_t length(std::int64_t batch) const {
+    if (lengths_) return integer_at(*lengths_, batch);
+    if (pages_) return pages_->shape[1] * tensor_.shape[row_axis_];
     return (starts_ && !is_left_over(batch) ? start(batch + 1) : tensor_.shape[row_axis_]) - start(batch);
   }
 
   template <typename Real>
   void append_row(std::int64_t batch, std::int64_t head, std::int64_t index, std::vector<Real>& values) const {
+    if (pages_) {
+      batch = static_cast<std::int64_t>(real_at(*pages_, {batch, index / tensor_.shape[row_axis_]}));
+      index %= tensor_.shape[row_axis_];
+      // A page that no query sees need not exist.
+      if (batch < 0 || batch >= tensor_.shape[0]) return values.resize(values.size() + dim());
+    }
     const auto& strides = tensor_.strides;
     const std::int64_t first =
         (starts_ ? start(batch) : batch) * strides[0] + head * strides[head_axis_] + index * strides[row_axis_];
@@ -54,13 +68,15 @@ class Heads {
 
  private:
   Tensor tensor_;
-  std::optional<Tensor> starts_;
+  std::optional<Tensor> starts_, lengths_, pages_;
   int row_axis_;
   int head_axis_;
 };
 
 /// No query sees the tokens past the last offset.
-std::int64_t key_count(const Heads& k, std::int64_t batch) { return k.is_left_over(batch) ? 0 : k.length(batch); }
+std::int64_t key_count(const Heads& q, const Heads& k, std::int64_t batch) {
+  return q.is_left_over(batch) ? 0 : k.length(batch);
+}
 
 double scale_of(const std::optional<RealOrTensor>& scale, const Query& query, const Heads& q) {
   if (!scale) return 1;
@@ -90,8 +106,8 @@ Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tens
   ensure((!options.score_mod || functions.score_mod) && (!options.mask_mod || functions.mask_mod),
          "the reference needs the options' functions on the host, from api::host_functions");
   const Heads q(q_tensor, options.layout, options.cu_seqlens_q);
-  const Heads k(k_tensor, options.layout, options.cu_seqlens_k);
-  const Heads v(v_tensor, options.layout, options.cu_seqlens_k);
+  const Heads k(k_tensor, options);
+  const Heads v(v_tensor, options);
   const auto scale = static_cast<Real>(options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim()))));
   Rows rows;
   std::vector<Real> keys;
@@ -99,7 +115,7 @@ Rows attend(const Tensor& q_tensor, const Tensor& k_tensor, const Tensor& v_tens
   std::pair<std::int64_t, std::int64_t> loaded{-1, -1};
   for (const Query& query : queries) {
     const std::int64_t kv_head = query.head / (q.heads() / k.heads());
-    const std::int64_t seq_k = key_count(k, query.batch);
+    const std::int64_t seq_k = key_count(q, k, query.batch);
     if (loaded != std::pair(query.batch, kv_head)) {
       loaded = {query.batch, kv_head};
       k.read_head(query.batch, kv_head, seq_k, keys);
@@ -201,12 +217,13 @@ Rows plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const At
 
 double visible_pairs(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   const Heads queries(q, options.layout, options.cu_seqlens_q);
-  const Heads keys(k, options.layout, options.cu_seqlens_k);
+  const Heads keys(k, options);
   const Functions none;
   std::int64_t pairs = 0;
   for (std::int64_t batch = 0; batch < queries.sequences(); ++batch) {
     for (std::int64_t index = 0; index < queries.length(batch); ++index) {
-      pairs += RowRules(options, none, {batch, 0, index}, queries.length(batch), key_count(keys, batch)).in_window();
+      pairs += RowRules(options, none, {batch, 0, index}, queries.length(batch), key_count(queries, keys, batch))
+                   .in_window();
     }
   }
   return static_cast<double>(pairs) * static_cast<double>(queries.heads());

@@ -150,7 +150,7 @@ Problem::Problem(const Shape& shape, AttentionOptions chosen)
 
 Tensor Problem::view_of(const Buffer& buffer) const {
   Tensor view = buffer.view();
-  if (!options.cu_seqlens_q) return view;
+  if (!(&buffer == &k || &buffer == &v ? options.cu_seqlens_k : options.cu_seqlens_q)) return view;
   std::shift_left(view.shape.begin(), view.shape.end(), 1);
   std::shift_left(view.strides.begin(), view.strides.end(), 1);
   --view.rank;

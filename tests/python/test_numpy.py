@@ -155,13 +155,6 @@ def test_a_mistake_is_named_and_writes_nothing(arrays, change, error, message):
     assert_array_equal(out, 7)
 
 
-@pytest.mark.parametrize("name", ["kv_lengths", "page_table", "splits", "batch_invariant"])
-def test_an_unbuilt_option_is_refused_by_name(arrays, name):
-    for value in (1, 0.5, np.zeros(2), (3, None)):
-        with pytest.raises(ValueError, match=f"the option {name} is not built yet"):
-            warpkiln.attention(*arrays(), **{name: value})
-
-
 def test_lengths_compile_few_kernels(arrays):
     q, k, v = (x[:1, :, :1] for x in arrays(seq_q=500, seq_k=500))
     before = warpkiln.stats()["compiles"]

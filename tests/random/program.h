@@ -236,7 +236,7 @@ class Generator {
     if (slices > 0) sizes.insert(sizes.begin(), slices + 1);
     const Window window = random_window(dice_, launch_, Use::input, dtype, sizes);
     const lang::Ring ring = any_ring(extents, dtype);
-    return [=](const Value& position) {
+    return [=, this](const Value& position) {
       const std::vector<Value> at = slices > 0 ? std::vector<Value>{position, window.row, window.column}
                                                : std::vector<Value>{position + window.row, window.column};
       const Value tile = load(window.tensor, any_place(at), extents.rows, extents.columns, ring);
