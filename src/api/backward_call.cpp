@@ -72,7 +72,9 @@ void check_backward_dtype(DType dtype) {
 void check_backward_call(const BackwardCall& call) {
   const AttentionOptions& options = call.options;
   check_backward_dtype(call.q.dtype);
+  require(!has_cache(options), "the backward pass takes no kv_lengths or page_table; give the keys with cu_seqlens_k");
   check_attention_inputs(call.q, call.k, call.v, options);
+  check_same_type({"k", call.k}, {"q", call.q});
   check_results(call);
   check_gradient_shapes(call);
 
