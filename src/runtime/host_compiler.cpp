@@ -93,10 +93,17 @@ std::unique_ptr<Compiler> find_host_compiler() {
 
 SharedLibrary load_host_binary(const std::string& binary) {
   std::optional<SharedLibrary> library;
-  in_scratch_folder([&](const std::string& folder) {
-    // The loader hands back an earlier library of the same path, so the path tells the contents.
-    library.emplace(put_file(fmt::format("{}/{}.so", folder, digest(binary)), binary));
-  });
+  try {
+    in_scratch_folder([&](const std::string& folder) {
+      // The loader hands back an earlier library of the same path, so the path tells the contents.
+      library.emplace(put_file(fmt::format("{}/{}.so", folder, digest(binary)), binary));
+    });
+  } catch (const DeviceError&) {
+    // No folder can be written, as in a read-only container. This comes last since it holds a descriptor for good.
+    const std::optional<std::string> path = file_in_memory(binary);
+    if (!path) throw;
+    library.emplace(*path);
+  }
   return *library;
 }
 

@@ -17,8 +17,6 @@ class IdleExecutable final : public Executable {
   void launch(int /*blocks*/, std::span<const ir::Argument> /*arguments*/, Stream /*stream*/) const override {}
 };
 
-constexpr IdleExecutable idle_executable;
-
 struct WantedKernel {
   Device* device;
   Key key;
@@ -52,7 +50,8 @@ const Executable* Device::rehearsed(const Key& key, const std::function<ir::Kern
   std::vector<WantedKernel>& wanted = Rehearsal::current->wanted;
   const auto is_this = [&](const WantedKernel& other) { return other.device == this && other.key == key; };
   if (std::none_of(wanted.begin(), wanted.end(), is_this)) wanted.push_back({this, key, build()});
-  return &idle_executable;
+  static const IdleExecutable idle;
+  return &idle;
 }
 
 int rehearse(const std::function<void()>& calls, Device* understudy, int threads) {

@@ -1,6 +1,7 @@
 #include "support/files.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -66,6 +67,14 @@ bool publish_file(const std::string& path, std::string_view bytes) {
   if (close(descriptor) == 0 && written && std::rename(draft.c_str(), path.c_str()) == 0) return true;
   unlink(draft.c_str());
   return false;
+}
+
+std::optional<std::string> file_in_memory(std::string_view bytes) {
+  const int descriptor = memfd_create("warpkiln", MFD_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  if (transfer_all(write, descriptor, bytes.data(), bytes.size())) return fmt::format("/proc/self/fd/{}", descriptor);
+  close(descriptor);
+  return std::nullopt;
 }
 
 bool make_folder(const std::string& path) {

@@ -28,6 +28,9 @@ std::optional<std::string> read_file(const std::string& path, Owner owner = Owne
 /// Others see the old file or the whole new one. Meanwhile it is written as PATH.XXXXXX.
 bool publish_file(const std::string& path, std::string_view bytes);
 
+/// The path of a new file that lies in no folder and lasts as long as the process.
+std::optional<std::string> file_in_memory(std::string_view bytes);
+
 /// With its parents. True if it is there afterwards.
 bool make_folder(const std::string& path);
 

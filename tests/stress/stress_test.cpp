@@ -134,6 +134,16 @@ TEST_F(Stress, AFullTemporaryFolderIsDoneWithoutUnlessTheCacheIsFullToo) {
   EXPECT_EQ(cached_files().size(), 2U);
 }
 
+TEST_F(Stress, CachedKernelsRunWhereNothingCanBeWritten) {
+  set("TMPDIR", path(""));
+  in_processes(1, [] { mark_in_threads(2); });
+  in_processes(1, [&] {
+    full_folder = std::filesystem::canonical(path(""));
+    mark_in_threads(2);
+    EXPECT_EQ(disk_hits(), 2);
+  });
+}
+
 TEST_F(Stress, AReadOnlyCacheServesManyWhoHaveNoCompiler) {
   in_processes(1, [] { mark_in_threads(2); });
   const std::vector<std::string> before = cached_files();
