@@ -49,6 +49,8 @@ CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragg
 def why_skipped(case: Case) -> str | None:
     if case.suite == "backward" or case.dtype not in DTYPES:
         return "not built yet"
+    if case.suite == "serving":
+        return "no peer takes these caches; run `warpkiln bench serving`"
     if case.causal and case.seq_q != case.seq_k:
         return "PyTorch aligns this mask differently"
     return None

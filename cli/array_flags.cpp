@@ -65,6 +65,8 @@ void ArrayFlags::declare(Flags& flags) {
   add(flags, "seed", DType::i64, "Of the dropout");
   add(flags, "cu_seqlens_q", DType::i64, "An array [batch + 1]: where the queries of each packed sequence start");
   add(flags, "cu_seqlens_k", DType::i64, "The same for its keys");
+  add(flags, "kv_lengths", DType::i64, "An array [batch]: how many of its keys each sequence has");
+  add(flags, "page_table", DType::i64, "An array [batch, pages]; the first axis of k and v then counts pages");
 }
 
 void ArrayFlags::read_from(const files::Safetensors& input) {
@@ -95,6 +97,8 @@ void ArrayFlags::add_to(AttentionOptions& options, DType dtype, const std::strin
   options.sink_logits = tensor("sink_logits");
   options.cu_seqlens_q = tensor("cu_seqlens_q");
   options.cu_seqlens_k = tensor("cu_seqlens_k");
+  options.kv_lengths = tensor("kv_lengths");
+  options.page_table = tensor("page_table");
   options.q_scale = tensor("q_scale");
   options.k_scale = tensor("k_scale");
   options.v_scale = tensor("v_scale");

@@ -35,7 +35,6 @@ class BenchCommand final : public Command {
     flags.add("--rounds", rounds_, "The bursts to take the median of");
     flags.add("--latency", latency_,
               "Time the first call, the first from the disk cache, and the host's part of a warm one");
-    refuse_unsupported_attention_options(flags);
   }
 
   Status run() override {

@@ -23,7 +23,8 @@ void CaseFlags::declare(Flags& flags) {
   flags.add("--causal", causal_, "Each query sees the keys up to its own position");
   flags.add("--dtype", dtype_, "Replaces each case's type");
   flags.add("--options", options_,
-            "Added to each case's: \"window=W sink_tokens=N softcap=C dropout=P alibi bias prefix=P document=L\"");
+            "Added to each case's: \"window=W sink_tokens=N softcap=C dropout=P alibi bias prefix=P document=L "
+            "splits=N page=N longest=N cache=e4m3 lengths invariant latent\"");
   flags.add("--ragged", ragged_, "Give each case's batch as packed sequences");
 }
 

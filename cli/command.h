@@ -32,9 +32,6 @@ class Flags {
   template <typename Value>
   void add(const std::string& names, Value& value, const std::string& help, const Rules& rules = {});
 
-  /// A flag that is known, but that this version cannot honor.
-  void refuse(const std::string& name);
-
  private:
   CLI::App* app_;
 };

@@ -80,12 +80,6 @@ TensorLayout layout_from_flag(std::string_view name) {
   return name == "bhsd" ? TensorLayout::bhsd : TensorLayout::bshd;
 }
 
-void refuse_unsupported_attention_options(Flags& flags) {
-  for (const char* name : {"--kv-lengths", "--page-table", "--splits", "--batch-invariant"}) {
-    flags.refuse(name);
-  }
-}
-
 void AttentionFlags::declare(Flags& flags) {
   flags.add("--scale", options_.scale, "Of the scores; by default 1 / sqrt(dim)");
   flags.add("--causal", options_.causal, "Each query sees the keys up to its own position");
@@ -95,7 +89,9 @@ void AttentionFlags::declare(Flags& flags) {
   flags.add("--sink-tokens", options_.sink_tokens, "The first keys, which the window's left bound does not hide");
   flags.add("--softcap", options_.softcap, "Each score becomes softcap tanh(score / softcap)");
   flags.add("--dropout", dropout_, "The chance that a weight is dropped");
-  refuse_unsupported_attention_options(flags);
+  flags.add("--splits", options_.splits,
+            "The most jobs that share one tile's keys; by default enough to fill the device");
+  flags.add("--batch-invariant", options_.batch_invariant, "A sequence's bits do not depend on the rest of the batch");
 }
 
 AttentionOptions AttentionFlags::options() const {

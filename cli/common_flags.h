@@ -23,8 +23,6 @@ runtime::Device& device_from_flag(std::string_view name);
 void add_layout_flag(Flags& flags, std::string& name);
 TensorLayout layout_from_flag(std::string_view name);
 
-void refuse_unsupported_attention_options(Flags& flags);
-
 /// The options of attention that are not arrays.
 class AttentionFlags {
  public:

@@ -32,6 +32,7 @@ class CompileCommand final : public Command {
     flags.add("--gradient", gradient_, "Show the sweep of the backward pass that gives this",
               {.choices = {"q", "k", "v", "kv", "bias"}});
     flags.add("--block-map", block_map_, "Show the kernel that maps the mask, which runs first");
+    flags.add("--merge", merge_, "Show the kernel that merges split keys, which runs last");
     flags.add("--part", part_,
               "Of a matmul: which of a call's kernels to show, from 0; by default the first with a dot");
     flags.add("--schedule", amendment_, "Fields that replace those of the chosen schedule, as \"keys=80 ping_pong=0\"");
@@ -69,8 +70,10 @@ class CompileCommand final : public Command {
     require(!block_map_ || call.options.mask, "--block-map shows the kernel that maps a mask, and so needs --mask");
     const api::AttentionTask task = api::task_of(call.q, call.k, call.v, call.out, call.options);
     if (!gradient_.empty()) return sweep_kernel(task.problem, target);
-    const auto build = block_map_ ? kernels::block_map_kernel : kernels::attention_kernel;
-    return build(task.problem, amended(api::schedule_for(task, target)));
+    const kernels::AttentionSchedule schedule = amended(api::schedule_for(task, target));
+    require(!merge_ || schedule.split_keys, "--merge shows the kernel that merges split keys, and so needs --splits");
+    if (merge_) return kernels::merge_parts_kernel(task.problem, schedule);
+    return (block_map_ ? kernels::block_map_kernel : kernels::attention_kernel)(task.problem, schedule);
   }
 
   [[nodiscard]] ir::Kernel sweep_kernel(const kernels::AttentionProblem& problem, const target::Target& target) const {
@@ -80,9 +83,11 @@ class CompileCommand final : public Command {
                                                     {"v", Gradient::v},
                                                     {"kv", Gradient::k_and_v},
                                                     {"bias", Gradient::bias}};
-    api::check_backward_dtype(problem.dtype);
+    api::check_backward_dtype(problem.kv_dtype());
+    require(!problem.kv_lengths && !problem.page_table, "--gradient takes no --kv-lengths or --page-size");
     require(!problem.v_column_major, "--gradient takes a column-major v as --unaligned");
-    require(gradient_ != "bias" || (problem.bias && !block_map_), "--gradient bias needs --bias, and has no --block-map");
+    require(gradient_ != "bias" || (problem.bias && !block_map_),
+            "--gradient bias needs --bias, and has no --block-map");
     kernels::Sweep sweep = kernels::sweep_for(gradients.at(gradient_), problem, problem.out_dtype);
     sweep.schedule = amended(kernels::choose_schedule(sweep, target));
     return block_map_ ? kernels::sweep_map_kernel(sweep) : kernels::sweep_kernel(sweep);
@@ -122,6 +127,7 @@ class CompileCommand final : public Command {
   std::string amendment_;
   std::string gradient_;
   bool block_map_ = false;
+  bool merge_ = false;
   bool explain_ = false;
   std::optional<std::int64_t> part_;
   PassFlags pass_flags_;

@@ -124,13 +124,6 @@ template void Flags::add(const std::string&, std::optional<std::int64_t>&, const
 template void Flags::add(const std::string&, std::optional<double>&, const std::string&, const Rules&);
 template void Flags::add(const std::string&, std::vector<std::string>&, const std::string&, const Rules&);
 
-void Flags::refuse(const std::string& name) {
-  const auto complain = [name](const CLI::results_t&) -> bool {
-    fail<ArgumentError>("{} is not supported in this version", name);
-  };
-  app_->add_option(name, CLI::callback_t(complain))->expected(0, 2)->group("");
-}
-
 }  // namespace warpkiln::cli
 
 int main(int argc, char** argv) { return static_cast<int>(warpkiln::cli::run(argc, argv)); }

@@ -4,6 +4,7 @@
 #include "api/tensor_checks.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::cli {
 
@@ -21,6 +22,9 @@ void VariantFlags::declare(Flags& flags) {
   flags.add("--scales,--q-scale,--k-scale,--v-scale", scales_, "With arrays for the scales of fp8 inputs");
   flags.add("--q-offsets", q_offsets_, "With an array for q_offset");
   flags.add("--ragged,--cu-seqlens-q,--cu-seqlens-k", ragged_, "For a ragged batch");
+  flags.add("--kv-lengths", kv_lengths_, "With an array of each sequence's keys");
+  flags.add("--page-size", page_size_, "With a page table, whose pages have this many keys");
+  flags.add("--cache-dtype", cache_dtype_, "e4m3 or e5m2: the type of k and v under a 16-bit q");
   flags.add("--v-column-major", v_column_major_, "With the keys as v's innermost axis");
   flags.add("--unaligned", unaligned_, "For any strides and addresses");
   flags.add("--seq-q", seq_q_, "Lengths are not compiled in, but help to choose the schedule");
@@ -48,13 +52,22 @@ AttentionCall VariantFlags::attention_call() const {
   api::check_length("--kv-heads", kv_heads);
   require(heads_ % kv_heads == 0, "--heads must be a multiple of --kv-heads, but they are {} and {}", heads_, kv_heads);
 
+  const DType cache_dtype = cache_dtype_ ? dtype_from_flag("--cache-dtype", *cache_dtype_) : dtype;
+  require(cache_dtype == dtype || (numeric::is_fp8(cache_dtype) && numeric::bits(dtype) == 16),
+          "--cache-dtype must be e4m3 or e5m2 under a --dtype of f16 or bf16, but they are {} and {}",
+          numeric::name(cache_dtype), numeric::name(dtype));
+  if (page_size_) api::check_length("--page-size", *page_size_);
+
   const auto rows = [&](DType type, std::int64_t length, std::int64_t heads, std::int64_t dim) {
     return ragged_ ? Tensor::dense(nullptr, type, {batch_ * length, heads, dim})
                    : Tensor::dense(nullptr, type, {batch_, length, heads, dim});
   };
-  AttentionCall call{rows(dtype, seq_q_, heads_, dim_), rows(dtype, seq_k, kv_heads, dim_),
-                     rows(dtype, seq_k, kv_heads, dim_v), rows(out_dtype, seq_q_, heads_, dim_v),
-                     attention_options(dtype, seq_k)};
+  const auto keys_or_values = [&](std::int64_t dim) {
+    return has_cache() ? Tensor::dense(nullptr, cache_dtype, {batch_, page_size_.value_or(seq_k), kv_heads, dim})
+                       : rows(cache_dtype, seq_k, kv_heads, dim);
+  };
+  AttentionCall call{rows(dtype, seq_q_, heads_, dim_), keys_or_values(dim_), keys_or_values(dim_v),
+                     rows(out_dtype, seq_q_, heads_, dim_v), attention_options(dtype, cache_dtype, seq_k)};
   if (Tensor& v = call.v; v_column_major_) {
     const int keys = v.rank - 3;
     v.strides[keys] = 1;
@@ -65,17 +78,22 @@ AttentionCall VariantFlags::attention_call() const {
   return call;
 }
 
-AttentionOptions VariantFlags::attention_options(DType dtype, std::int64_t seq_k) const {
+AttentionOptions VariantFlags::attention_options(DType dtype, DType cache_dtype, std::int64_t seq_k) const {
   AttentionOptions options = option_flags_.options();
   const auto array = [](DType type, std::int64_t size) { return Tensor::dense(nullptr, type, {size}); };
   if (bias_) options.bias = Tensor::dense(nullptr, api::usual_out_dtype(dtype), {seq_q_, seq_k});
   if (mask_) options.mask = Tensor::dense(nullptr, DType::boolean, {seq_q_, seq_k});
   if (alibi_slopes_) options.alibi_slopes = array(DType::f32, heads_);
   if (sink_logits_) options.sink_logits = array(DType::f32, heads_);
-  require(!scales_ || numeric::is_fp8(dtype), "--scales is for e4m3 and e5m2, but --dtype is {}", numeric::name(dtype));
-  if (scales_) options.q_scale = options.k_scale = options.v_scale = array(DType::f32, 1);
+  require(!scales_ || numeric::is_fp8(cache_dtype), "--scales is for e4m3 and e5m2, but --dtype is {}",
+          numeric::name(dtype));
+  if (scales_) options.k_scale = options.v_scale = array(DType::f32, 1);
+  if (numeric::is_fp8(dtype)) options.q_scale = options.k_scale;
   if (q_offsets_) options.q_offset = array(DType::i32, batch_);
-  if (ragged_) options.cu_seqlens_q = options.cu_seqlens_k = array(DType::i32, batch_ + 1);
+  if (ragged_) options.cu_seqlens_q = array(DType::i32, batch_ + 1);
+  if (!has_cache()) options.cu_seqlens_k = options.cu_seqlens_q;
+  if (kv_lengths_) options.kv_lengths = array(DType::i32, batch_);
+  if (page_size_) options.page_table = Tensor::dense(nullptr, DType::i32, {batch_, divide_up(seq_k, *page_size_)});
   return options;
 }
 

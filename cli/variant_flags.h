@@ -24,15 +24,16 @@ class VariantFlags {
   [[nodiscard]] bench::MatmulCall matmul_call() const;
 
  private:
-  [[nodiscard]] AttentionOptions attention_options(DType dtype, std::int64_t seq_k) const;
+  [[nodiscard]] AttentionOptions attention_options(DType dtype, DType cache_dtype, std::int64_t seq_k) const;
+  [[nodiscard]] bool has_cache() const { return kv_lengths_ || page_size_; }
 
   std::string kernel_;
-  std::optional<std::string> dtype_, out_dtype_;
+  std::optional<std::string> dtype_, out_dtype_, cache_dtype_;
   std::int64_t dim_ = 128;
   std::int64_t seq_q_ = 4096;
   std::int64_t batch_ = 1;
   std::int64_t heads_ = 1;
-  std::optional<std::int64_t> dim_v_, seq_k_, kv_heads_;
+  std::optional<std::int64_t> dim_v_, seq_k_, kv_heads_, page_size_;
   AttentionFlags option_flags_;
   bool bias_ = false;
   bool mask_ = false;
@@ -41,6 +42,7 @@ class VariantFlags {
   bool scales_ = false;
   bool q_offsets_ = false;
   bool ragged_ = false;
+  bool kv_lengths_ = false;
   bool v_column_major_ = false;
   bool unaligned_ = false;
   bench::MatmulShapeFlags matmul_shape_;

@@ -9,6 +9,7 @@
 #include "api/attention_option_checks.h"
 #include "api/backward_call.h"
 #include "api/tensor_checks.h"
+#include "cli/common_flags.h"
 #include "cli/files/array.h"
 #include "cli/words.h"
 #include "numeric/dtype.h"
@@ -49,9 +50,24 @@ void add_feature(Features& features, std::string_view word) {
     features.bias = cli::integer_from(name, value) != 0;
   else if (name == "ragged")
     features.ragged = cli::integer_from(name, value) != 0;
+  else if (name == "splits")
+    features.splits = length();
+  else if (name == "page")
+    features.page = length();
+  else if (name == "longest")
+    features.longest = length();
+  else if (name == "cache")
+    features.cache = cli::dtype_from_flag(name, value);
+  else if (name == "lengths")
+    features.lengths = cli::integer_from(name, value) != 0;
+  else if (name == "invariant")
+    features.invariant = cli::integer_from(name, value) != 0;
+  else if (name == "latent")
+    features.latent = cli::integer_from(name, value) != 0;
   else {
     fail<ArgumentError>(
-        "an option must be window, sink_tokens, prefix, document, softcap, dropout, alibi, bias or ragged, but is {}",
+        "an option must be window, sink_tokens, prefix, document, softcap, dropout, alibi, bias, ragged, splits, page, "
+        "longest, cache, lengths, invariant or latent, but is {}",
         files::printable(word));
   }
 }
@@ -118,6 +134,18 @@ double Case::operations() const {
   return 2 * static_cast<double>(pairs) * static_cast<double>(batch * heads) * static_cast<double>(dim + dim_v);
 }
 
+double Case::cache_bytes() const {
+  const Features with = features();
+  return static_cast<double>(batch * seq_k) *
+         static_cast<double>(kv_heads * (with.latent ? dim : dim + dim_v) * numeric::bytes(with.cache.value_or(dtype)));
+}
+
+std::int64_t Case::keys_of(std::int64_t sequence) const {
+  const std::optional<std::int64_t> longest = features().longest;
+  if (!longest) return seq_k;
+  return sequence == 0 ? *longest : (batch * seq_k - *longest + sequence - 1) / (batch - 1);
+}
+
 std::string describe(const Case& shape) {
   return fmt::format("{} batch {}, {} x {}, heads {}/{}, dim {}/{}{}{}{}", numeric::name(shape.dtype), shape.batch,
                      shape.seq_q, shape.seq_k, shape.heads, shape.kv_heads, shape.dim, shape.dim_v,
@@ -162,7 +190,8 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
 void check_case(const Case& shape) {
   if (shape.is_backward()) api::check_backward_dtype(shape.dtype);
   const Features features = shape.features();
-  api::check_attention_numbers({.softcap = features.softcap, .dropout = features.dropout.value_or(0)});
+  api::check_attention_numbers(
+      {.softcap = features.softcap, .dropout = features.dropout.value_or(0), .splits = features.splits});
   api::check_attention_variant(shape.dtype, shape.dtype, shape.dim, shape.dim_v);
   api::check_length("batch", shape.batch);
   api::check_length("seq_q", shape.seq_q);
@@ -172,6 +201,14 @@ void check_case(const Case& shape) {
   api::check_length("kv_heads", shape.kv_heads);
   require(shape.heads % shape.kv_heads == 0, "heads must be a multiple of kv_heads, but they are {} and {}",
           shape.heads, shape.kv_heads);
+  require(!features.cache || (numeric::is_fp8(*features.cache) && numeric::bits(shape.dtype) == 16),
+          "cache must be e4m3 or e5m2, under f16 or bf16");
+  require(!features.latent || shape.dim_v <= shape.dim, "latent needs a dim_v of at most the dim");
+  require(!features.longest ||
+              (features.page && !features.bias && shape.batch > 1 && *features.longest <= shape.batch * shape.seq_k),
+          "longest needs page, no bias, and a batch of 2 or more that has so many keys");
+  require(!shape.is_backward() || !(features.cache || features.page || features.lengths || features.latent),
+          "the backward pass takes no cache");
 }
 
 }  // namespace warpkiln::bench

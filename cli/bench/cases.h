@@ -21,6 +21,14 @@ struct Features {
   bool alibi = false;
   bool bias = false;    ///< [heads, queries, keys], of the output's type.
   bool ragged = false;  ///< The batch is given as packed sequences.
+
+  std::optional<std::int64_t> splits;
+  std::optional<std::int64_t> page;     ///< The keys lie in shuffled pages of this size.
+  std::optional<std::int64_t> longest;  ///< The first sequence has this many of the batch's keys. Only with `page`.
+  std::optional<DType> cache;           ///< The type of k and v.
+  bool lengths = false;                 ///< The lengths are on the device, as they always are with `page`.
+  bool invariant = false;
+  bool latent = false;  ///< v is a view of k.
 };
 
 /// A row of bench/attention.csv.
@@ -44,6 +52,11 @@ struct Case {
   [[nodiscard]] Features features() const;
   /// Floating-point operations of the two products, over the pairs of a query and a key that it sees.
   [[nodiscard]] double operations() const;
+  /// Of all the keys and values, which set the speed where queries are few.
+  [[nodiscard]] double cache_bytes() const;
+  [[nodiscard]] bool is_decoding() const { return suite == "decode" || suite == "serving"; }
+  /// How many keys a sequence has.
+  [[nodiscard]] std::int64_t keys_of(std::int64_t sequence) const;
 };
 
 /// As "bf16 batch 4, 4096 x 4096, heads 16/16, dim 128/128, causal".

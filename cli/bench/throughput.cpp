@@ -182,7 +182,10 @@ class Table {
       }
     }
     ++rows_;
-    fmt::print("{} {}\n{}", line, best == nullptr ? "" : time_text(best->seconds), notes);
+    if (best != nullptr) line += " " + time_text(best->seconds);
+    if (best != nullptr && contest.shape->is_decoding())
+      line += fmt::format(", {:.1f} GB/s", contest.shape->cache_bytes() / best->seconds / 1e9);
+    fmt::print("{}\n{}", line, notes);
     std::fflush(stdout);
   }
 

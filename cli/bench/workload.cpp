@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <random>
 #include <utility>
 
@@ -74,6 +75,18 @@ Tensor bias_view(const Case& shape) {
 std::string slopes_name(const Case& shape) { return fmt::format("slopes {}", shape.heads); }
 std::string starts_name(const Case& shape, std::int64_t length) { return fmt::format("{} of {}", shape.batch, length); }
 
+std::string lengths_name(const Case& shape) { return "lengths of " + describe(shape); }
+std::string table_name(const Case& shape) { return "pages of " + describe(shape); }
+
+bool has_lengths(const Features& with) { return with.lengths || with.page; }
+
+std::int64_t pages_of(const Case& shape) {
+  const std::int64_t page = shape.features().page.value_or(1);
+  std::int64_t pages = 0;
+  for (std::int64_t sequence = 0; sequence < shape.batch; ++sequence) pages += divide_up(shape.keys_of(sequence), page);
+  return pages;
+}
+
 MaskMod mask_of(const Case& shape, const Features& with) {
   if (!with.prefix && !with.document) return {};
   return [&](Traced /*batch*/, Traced /*head*/, Traced query, Traced key) {
@@ -91,12 +104,14 @@ Workload::Workload(runtime::Device& device, const std::vector<Case>& cases, Tens
   std::map<DType, std::int64_t> pool_bytes;
   std::int64_t out_bytes = 0;
   for (const Case& shape : cases) {
-    pool_bytes[shape.dtype] = std::max(pool_bytes[shape.dtype], set_bytes(shape) * sets(shape));
+    for (const DType dtype : {shape.dtype, shape.features().cache.value_or(shape.dtype)})
+      pool_bytes[dtype] = std::max(pool_bytes[dtype], set_bytes(shape) * sets(shape));
     if (shape.features().bias) {
       const Tensor bias = bias_view(shape);
       pool_bytes[bias.dtype] = std::max(pool_bytes[bias.dtype], padded_bytes(bias));
     }
     add_small_arrays(shape);
+    if (has_lengths(shape.features())) add_cache_arrays(shape);
     out_bytes = std::max(out_bytes, padded_bytes(out(shape)));
   }
   for (const auto& [dtype, bytes] : pool_bytes) pools_.push_back(placed(normals(dtype, bytes)));
@@ -129,11 +144,33 @@ void Workload::add_small_arrays(const Case& shape) {
   }
 }
 
+void Workload::add_cache_arrays(const Case& shape) {
+  files::Array lengths = files::Array::zeros(DType::i32, {shape.batch});
+  for (std::int64_t sequence = 0; sequence < shape.batch; ++sequence)
+    numeric::store_integer(lengths.data.data(), sequence, DType::i32, shape.keys_of(sequence));
+  small_arrays_.emplace(lengths_name(shape), placed(std::move(lengths)));
+
+  const std::optional<std::int64_t> page = shape.features().page;
+  if (!page) return;
+  std::vector<std::int64_t> pages(pages_of(shape));
+  std::iota(pages.begin(), pages.end(), 0);
+  std::shuffle(pages.begin(), pages.end(), std::mt19937_64(1));
+  const std::int64_t width = divide_up(std::max(shape.keys_of(0), shape.keys_of(shape.batch - 1)), *page);
+  files::Array table = files::Array::zeros(DType::i32, {shape.batch, width});
+  auto next = pages.begin();
+  for (std::int64_t sequence = 0; sequence < shape.batch; ++sequence) {
+    const std::int64_t used = divide_up(shape.keys_of(sequence), *page);
+    for (std::int64_t entry = 0; entry < used; ++entry)
+      numeric::store_integer(table.data.data(), sequence * width + entry, DType::i32, *next++);
+  }
+  small_arrays_.emplace(table_name(shape), placed(std::move(table)));
+}
+
 AttentionOptions Workload::options(const Case& shape) const { return options_in(shape, false); }
 AttentionOptions Workload::host_options(const Case& shape) const { return options_in(shape, true); }
 
 AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
-  const auto tensor_of = [&](const Pool& array) { return on_host ? array.host.tensor() : array.copy.tensor(); };
+  const auto tensor_of = [&](const Pool& array) { return array.tensor(on_host); };
   const Features with = shape.features();
   AttentionOptions options{.layout = layout_,
                            .causal = shape.causal && !with.prefix,
@@ -141,6 +178,8 @@ AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
                            .softcap = with.softcap,
                            .dropout = with.dropout.value_or(0),
                            .mask_mod = mask_of(shape, with),
+                           .splits = with.splits,
+                           .batch_invariant = with.invariant,
                            .device = device_->name()};
   if (with.window) options.window.left = *with.window - 1;
   if (with.alibi) options.alibi_slopes = tensor_of(small_arrays_.at(slopes_name(shape)));
@@ -150,8 +189,11 @@ AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
     options.bias->data = normals.data;
     options.bias->location = normals.location;
   }
-  if (with.ragged) {
-    options.cu_seqlens_q = tensor_of(small_arrays_.at(starts_name(shape, shape.seq_q)));
+  if (with.ragged) options.cu_seqlens_q = tensor_of(small_arrays_.at(starts_name(shape, shape.seq_q)));
+  if (with.page) options.page_table = tensor_of(small_arrays_.at(table_name(shape)));
+  if (has_lengths(with)) {
+    options.kv_lengths = tensor_of(small_arrays_.at(lengths_name(shape)));
+  } else if (with.ragged) {
     options.cu_seqlens_k = tensor_of(small_arrays_.at(starts_name(shape, shape.seq_k)));
   }
   return options;
@@ -160,12 +202,12 @@ AttentionOptions Workload::options_in(const Case& shape, bool on_host) const {
 std::vector<Inputs> Workload::inputs(const Case& shape) const {
   std::vector<Inputs> all;
   for (std::int64_t set = 0; set < sets(shape); ++set) {
-    all.push_back(inputs_at(shape, pool(shape.dtype).copy.tensor(), set));
+    all.push_back(inputs_at(shape, false, set));
   }
   return all;
 }
 
-Inputs Workload::host_inputs(const Case& shape) const { return inputs_at(shape, pool(shape.dtype).host.tensor(), 0); }
+Inputs Workload::host_inputs(const Case& shape) const { return inputs_at(shape, true, 0); }
 
 Tensor Workload::out(const Case& shape) const {
   Tensor tensor = view(shape, shape.seq_q, shape.heads, shape.dim_v);
@@ -203,23 +245,32 @@ Tensor Workload::view(const Case& shape, std::int64_t length, std::int64_t heads
                                        : Tensor::dense(nullptr, shape.dtype, {shape.batch, heads, length, dim});
 }
 
-Inputs Workload::inputs_at(const Case& shape, const Tensor& pool, std::int64_t set) const {
-  char* next = static_cast<char*>(pool.data) + set * set_bytes(shape);
-  const auto take = [&](std::int64_t length, std::int64_t heads, std::int64_t dim) {
-    Tensor tensor = view(shape, length, heads, dim);
-    tensor.data = std::exchange(next, next + padded_bytes(tensor));
-    tensor.location = pool.location;
+Tensor Workload::cache_view(const Case& shape, std::int64_t dim) const {
+  const Features with = shape.features();
+  Case cache = shape;
+  cache.dtype = with.cache.value_or(shape.dtype);
+  if (has_lengths(with)) cache.options.clear();
+  if (with.page) cache.batch = pages_of(shape);
+  return view(cache, with.page.value_or(shape.seq_k), shape.kv_heads, dim);
+}
+
+Inputs Workload::inputs_at(const Case& shape, bool on_host, std::int64_t set) const {
+  std::int64_t offset = set * set_bytes(shape);
+  const auto take = [&](Tensor tensor) {
+    const Tensor normals = pool(tensor.dtype).tensor(on_host);
+    tensor.data = static_cast<char*>(normals.data) + std::exchange(offset, offset + padded_bytes(tensor));
+    tensor.location = normals.location;
     return tensor;
   };
-  return {.q = take(shape.seq_q, shape.heads, shape.dim),
-          .k = take(shape.seq_k, shape.kv_heads, shape.dim),
-          .v = take(shape.seq_k, shape.kv_heads, shape.dim_v)};
+  Inputs inputs{take(view(shape, shape.seq_q, shape.heads, shape.dim)), take(cache_view(shape, shape.dim))};
+  inputs.v = shape.features().latent ? inputs.k : take(cache_view(shape, shape.dim_v));
+  inputs.v.shape[inputs.v.rank - 1] = shape.dim_v;
+  return inputs;
 }
 
 std::int64_t Workload::set_bytes(const Case& shape) const {
-  return padded_bytes(view(shape, shape.seq_q, shape.heads, shape.dim)) +
-         padded_bytes(view(shape, shape.seq_k, shape.kv_heads, shape.dim)) +
-         padded_bytes(view(shape, shape.seq_k, shape.kv_heads, shape.dim_v));
+  return padded_bytes(view(shape, shape.seq_q, shape.heads, shape.dim)) + padded_bytes(cache_view(shape, shape.dim)) +
+         (shape.features().latent ? 0 : padded_bytes(cache_view(shape, shape.dim_v)));
 }
 
 std::int64_t Workload::sets(const Case& shape) const {

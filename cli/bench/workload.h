@@ -42,14 +42,18 @@ class Workload {
   struct Pool {
     files::Array host;
     api::StagedTensor copy;
+
+    [[nodiscard]] Tensor tensor(bool on_host) const { return on_host ? host.tensor() : copy.tensor(); }
   };
 
   [[nodiscard]] Pool placed(files::Array host) const;
   void add_small_arrays(const Case& shape);
+  void add_cache_arrays(const Case& shape);
   [[nodiscard]] AttentionOptions options_in(const Case& shape, bool on_host) const;
   [[nodiscard]] const Pool& pool(DType dtype) const;
   [[nodiscard]] Tensor view(const Case& shape, std::int64_t length, std::int64_t heads, std::int64_t dim) const;
-  [[nodiscard]] Inputs inputs_at(const Case& shape, const Tensor& pool, std::int64_t set) const;
+  [[nodiscard]] Tensor cache_view(const Case& shape, std::int64_t dim) const;
+  [[nodiscard]] Inputs inputs_at(const Case& shape, bool on_host, std::int64_t set) const;
   [[nodiscard]] std::int64_t set_bytes(const Case& shape) const;
   [[nodiscard]] std::int64_t sets(const Case& shape) const;
 

@@ -57,8 +57,13 @@ constexpr std::array flags{
     Flag{"init", "uf",
          "the data: uf in [0, 1], nf normal, ui or ni their integers, tf sines and cosines, 3 all of fp8"},
     Flag{"seed", "11939", "of the data; 0 draws one"},
-    Flag{"pack_gqa", "1", "changes nothing"},
-    Flag{"rotary_interleaved", "1", "changes nothing"},
+    Flag{"pack_gqa", "1", "1 lets the query heads of a KV head share a tile, where queries are few"},
+    Flag{"num_splits", "1", "the most jobs that share a tile's keys; 0 chooses"},
+    Flag{"page_block_size", "0", "above 0, k and v lie in shuffled pages of this many keys"},
+    Flag{"cache_batch_idx", "0", "1 shuffles the sequences of k and v; not with pages"},
+    Flag{"s_knew", "0", "in a dense batch, how many of the keys each call appends; -1 draws a number up to s"},
+    Flag{"rotary_dim", "0", "in a dense batch, the columns of q and of the new keys that each call rotates"},
+    Flag{"rotary_interleaved", "1", "1 pairs neighbouring columns, and 0 the two halves"},
     Flag{"warmup", "5", "calls before the timed ones"},
     Flag{"repeat", "20", "timed calls"},
     Flag{"timer", "gpu", "gpu for the device's clock, cpu for the host's"},
@@ -67,18 +72,10 @@ constexpr std::array flags{
     Flag{"jsonfile", "fmha_fwd.json", "a path"},
 };
 
-/// These take only the value that turns them off.
-constexpr std::array unsupported{
-    Flag{"num_splits", "1", "splits of the keys"},  Flag{"page_block_size", "0", "paged caches"},
-    Flag{"cache_batch_idx", "0", "indexed caches"}, Flag{"s_knew", "0", "appended keys"},
-    Flag{"rotary_dim", "0", "rotary embeddings"},
-};
-
 class Values {
  public:
   explicit Values(const std::vector<std::string>& words) {
     for (const Flag& flag : flags) values_[flag.key] = flag.fallback;
-    for (const Flag& flag : unsupported) values_[flag.key] = flag.fallback;
     for (const std::string_view word : words) {
       const std::size_t equals = word.find('=');
       require(word.starts_with('-') && equals != std::string_view::npos, "a flag must be as -key=value, but is {}",
@@ -86,10 +83,6 @@ class Values {
       const auto known = values_.find(word.substr(1, equals - 1));
       require(known != values_.end(), "there is no flag {}; -? lists them", files::printable(word.substr(0, equals)));
       known->second = word.substr(equals + 1);
-    }
-    for (const Flag& flag : unsupported) {
-      require(text(flag.key) == flag.fallback, "-{} must be {}, but is {}: {} are not supported in this version",
-              flag.key, flag.fallback, files::printable(text(flag.key)), flag.help);
     }
   }
 
@@ -226,6 +219,8 @@ void read_options(const Values& values, Request& request) {
   options.dropout = values.real("p_drop");
   options.seed =
       std::bit_cast<std::int64_t>(values.bits("drop_seed") + values.bits("drop_offset") * 0x9e3779b97f4a7c15U);
+  if (values.integer("num_splits") != 0) options.splits = values.integer("num_splits");
+  request.pack_heads = values.is_on("pack_gqa");
   read_mask(values.text("mask"), request);
   read_bias(values.text("bias"), request);
   api::check_attention_numbers(options);
@@ -252,6 +247,31 @@ void read_procedure(const Values& values, Request& request) {
   if (values.is_on("json")) request.json_path = values.text("jsonfile");
 }
 
+void read_cache(const Values& values, Request& request) {
+  const std::int64_t keys = longest(request.keys);
+  if (values.integer("page_block_size") != 0) request.page_size = values.length("page_block_size");
+  if (values.is_on("cache_batch_idx")) {
+    require(request.page_size == 0 && !request.group, "-cache_batch_idx needs -mode=0 and no -page_block_size");
+    request.page_size = std::max<std::int64_t>(keys, 1);
+  }
+  request.new_keys = values.integer("s_knew");
+  if (request.new_keys == -1) {
+    const std::int64_t most = std::max<std::int64_t>(std::min(request.queries.allotted[0], keys), 1);
+    request.new_keys = 1 + static_cast<std::int64_t>(request.data_seed % most);
+  }
+  require(request.new_keys >= 0 && request.new_keys <= keys, "-s_knew must be from -1 to the {} keys, but is {}", keys,
+          request.new_keys);
+  request.rotated = values.integer("rotary_dim");
+  require(request.rotated >= 0 && request.rotated <= request.dim && request.rotated % 2 == 0,
+          "-rotary_dim must be even and from 0 to -d, {}, but is {}", request.dim, request.rotated);
+  request.interleaved = values.is_on("rotary_interleaved");
+
+  const bool writes = request.new_keys > 0 || request.rotated > 0;
+  require(!writes || !request.group, "-s_knew and -rotary_dim need -mode=0");
+  const bool padded = request.keys.real != request.keys.allotted || request.queries.real != request.queries.allotted;
+  require(!padded || !(writes || request.page_size > 0), "padding cannot go with pages, new keys or rotation");
+}
+
 }  // namespace
 
 Request parse(const std::vector<std::string>& words) {
@@ -260,16 +280,14 @@ Request parse(const std::vector<std::string>& words) {
   read_shape(values, request);
   read_options(values, request);
   read_procedure(values, request);
+  read_cache(values, request);
   return request;
 }
 
 std::string help() {
   std::string text = "Usage: warpkiln fmha-fwd [-key=value]...\n\n";
-  const auto add = [&](const Flag& flag, std::string_view remark) {
-    text += fmt::format("  {:<26}{}{}\n", fmt::format("-{}={}", flag.key, flag.fallback), flag.help, remark);
-  };
-  for (const Flag& flag : flags) add(flag, "");
-  for (const Flag& flag : unsupported) add(flag, " are not supported in this version");
+  for (const Flag& flag : flags)
+    text += fmt::format("  {:<26}{}\n", fmt::format("-{}={}", flag.key, flag.fallback), flag.help);
   return text;
 }
 

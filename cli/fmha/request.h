@@ -1,6 +1,7 @@
 // The flags of Composable Kernel's `tile_example_fmha_fwd`, in warpkiln's terms.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -20,6 +21,8 @@ struct Lengths {
   bool padding_given = false;
 };
 
+inline std::int64_t longest(const Lengths& lengths) { return *std::ranges::max_element(lengths.allotted); }
+
 struct Request {
   std::string device, precision;
   DType dtype = DType::f16;
@@ -29,6 +32,10 @@ struct Request {
   std::int64_t batch = 0, heads = 0, kv_heads = 0, dim = 0, dim_v = 0;
   Lengths queries, keys;
   bool input_heads_first = true, output_heads_first = true, v_column_major = false;
+
+  std::int64_t page_size = 0, new_keys = 0;
+  std::int64_t rotated = 0;  ///< Columns.
+  bool interleaved = true, pack_heads = true;
 
   AttentionOptions options;  ///< Those that are numbers.
   std::string mask_name;

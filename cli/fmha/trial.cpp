@@ -18,10 +18,6 @@ constexpr double largest_e4m3 = 448;
 
 double unwritten(std::int64_t /*index*/) { return std::numeric_limits<double>::quiet_NaN(); }
 
-std::int64_t longest(const Lengths& lengths) {
-  return *std::max_element(lengths.allotted.begin(), lengths.allotted.end());
-}
-
 /// As in the ALiBi paper: a series for the largest power of two of the heads, and then the steps between.
 double slope_of(std::int64_t head, std::int64_t heads) {
   const auto power = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(heads)));
@@ -38,18 +34,20 @@ Trial::Trial(const Request& request, runtime::Device& device)
   const Order columns = request.input_heads_first ? Order{0, 1, 3, 2} : Order{0, 3, 1, 2};
   const Filler data = [&](std::int64_t index) { return draw(index); };
   host_.q = add_heads(request.dtype, request.queries, request.heads, request.dim, rows, data);
-  host_.k = add_heads(request.dtype, request.keys, request.kv_heads, request.dim, rows, data);
-  host_.v = add_heads(request.dtype, request.keys, request.kv_heads, request.dim_v,
-                      request.v_column_major ? columns : rows, data);
+  host_.k = add_cache(request.dim, rows, data);
+  host_.v = add_cache(request.dim_v, request.v_column_major ? columns : rows, data);
   host_.out = add_heads(request.out_dtype, request.queries, request.heads, request.dim_v,
                         order(request.output_heads_first), unwritten);
 
   AttentionOptions& options = host_.options;
   options.device = device.name();
-  if (request.group) {
-    options.cu_seqlens_q = add_starts(request.queries);
+  if (request.group) options.cu_seqlens_q = add_starts(request.queries);
+  if (request.page_size > 0) {
+    add_page_table();
+  } else if (request.group) {
     options.cu_seqlens_k = add_starts(request.keys);
   }
+  add_new_tokens(rows, data);
   if (request.lse) {
     const Tensor lse = api::lse_for(host_.q, options);
     options.lse = add(DType::f32, {lse.shape.begin(), lse.shape.begin() + lse.rank}, unwritten);
@@ -64,13 +62,18 @@ Trial::Trial(const Request& request, runtime::Device& device)
   hide_padding();
   for (const Buffer& buffer : buffers_) buffer.copy.copy_in();
   placed_ = on_device();
+  prepare_on_host();
 }
 
-void Trial::run() const { attention(placed_.q, placed_.k, placed_.v, placed_.out, placed_.options); }
+void Trial::run() const {
+  prepare_on_device();
+  api::attention(placed_.q, placed_.k, placed_.v, placed_.out, placed_.options, amendment());
+}
 
 std::string Trial::schedule() const {
   return kernels::describe(
-      api::AttentionPlan(device_, placed_.q, placed_.k, placed_.v, placed_.out, placed_.options).schedule());
+      api::AttentionPlan(device_, placed_.q, placed_.k, placed_.v, placed_.out, placed_.options, amendment())
+          .schedule());
 }
 
 reference::Accuracy Trial::check() const {
@@ -99,9 +102,13 @@ Tensor Trial::add_heads(DType dtype, const Lengths& lengths, std::int64_t heads,
                         const Filler& filler) {
   const std::int64_t tokens = std::accumulate(lengths.allotted.begin(), lengths.allotted.end(), std::int64_t{0});
   const files::Shape sizes{request_.group ? 1 : request_.batch, heads, request_.group ? tokens : longest(lengths), dim};
+  return add_ordered(dtype, sizes, order, request_.group, filler);
+}
+
+Tensor Trial::add_ordered(DType dtype, const files::Shape& sizes, Order order, bool ragged, const Filler& filler) {
   const Tensor stored = add(dtype, {sizes[order[0]], sizes[order[1]], sizes[order[2]], sizes[order[3]]}, filler);
 
-  const std::vector<int> wanted = request_.group ? std::vector{2, 1, 3} : std::vector{0, 1, 2, 3};
+  const std::vector<int> wanted = ragged ? std::vector{2, 1, 3} : std::vector{0, 1, 2, 3};
   Tensor view{.data = stored.data, .dtype = stored.dtype};
   for (const int axis : wanted) {
     view.shape[view.rank] = sizes[axis];
@@ -184,12 +191,15 @@ const Trial::Buffer& Trial::buffer_of(const Tensor& host) const {
                        [&](const Buffer& buffer) { return buffer.host.data.data() == host.data; });
 }
 
+Tensor Trial::placed(Tensor host) const {
+  const Tensor& copy = buffer_of(host).copy.tensor();
+  host.data = copy.data;
+  host.location = copy.location;
+  return host;
+}
+
 Trial::Call Trial::on_device() const {
-  const auto place = [&](Tensor& tensor) {
-    const Tensor& copy = buffer_of(tensor).copy.tensor();
-    tensor.data = copy.data;
-    tensor.location = copy.location;
-  };
+  const auto place = [&](Tensor& tensor) { tensor = placed(tensor); };
   Call call = host_;
   for (Tensor* tensor : {&call.q, &call.k, &call.v, &call.out}) place(*tensor);
   if (call.options.lse) place(*call.options.lse);

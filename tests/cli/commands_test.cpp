@@ -196,11 +196,13 @@ TEST_F(Commands, MistakesExitWithTwoAndLeaveNoFile) {
       {"warpkiln fmha-fwd -h_k=3", "multiple of -h_k"},
       {"warpkiln fmha-fwd -prec=mxfp8", "is not supported"},
       {"warpkiln fmha-fwd -qscale=pt", "needs fp8 inputs"},
-      {"warpkiln fmha-fwd -page_block_size=128", "-page_block_size must be 0"},
+      {"warpkiln fmha-fwd -page_block_size=128 -cache_batch_idx=1", "-cache_batch_idx needs"},
+      {"warpkiln fmha-fwd -s=9 -s_knew=10", "-s_knew must be from -1 to the 9 keys"},
+      {"warpkiln fmha-fwd -pack_gqa=x", "-pack_gqa must be one of"},
       {"warpkiln fmha-fwd -mode=1 -s=9 -s_kpad=8", "only 8 rows"},
       {"warpkiln bench --options colour=3", "an option must be"},
       {"warpkiln tune --most 0", "--most must be"},
-      {attend + "--batch-invariant", "--batch-invariant is not supported"},
+      {attend + "--splits 129", "splits must be from 1 to 128"},
       {"warpkiln compile attention", "--target"},
       {"warpkiln compile attention --target sm_10", "sm_90a"},
       {"warpkiln compile attention --target cpu --dim 4294967360", "from 1 to 576"},
@@ -416,6 +418,11 @@ TEST_F(Commands, FmhaFwdPrintsItsLine) {
   EXPECT_THAT(output_of(small + "-s=9 -s_k=0 -v=0"), Not(HasSubstr("valid")));
   EXPECT_THAT(output_of(small + "-b=2 -s=40 -prec=fp8 -qscale=ph -init=3"),
               testing::ContainsRegex("qscale:ph.*valid:y"));
+  for (const std::string cache : {"-page_block_size=7 -num_splits=3 -s_knew=9 -rotary_dim=8 -mask=b",
+                                  "-cache_batch_idx=1 -s_knew=-1 -rotary_dim=16 -rotary_interleaved=0 -pack_gqa=0",
+                                  "-mode=1 -page_block_size=16 -num_splits=0"}) {
+    EXPECT_THAT(output_of(fmt::format("{} -h_k=1 -s=3 -s_k=100 -init=nf {}", small, cache)), HasSubstr("valid:y"));
+  }
   EXPECT_THAT(output_of("warpkiln fmha-fwd '-?'"), HasSubstr("-vlayout=r"));
 }
 
