@@ -36,6 +36,10 @@ std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule&
                           : divide_up(rows, schedule.tile_queries());
 }
 
+int padded_width(int dim, const AttentionSchedule& schedule) {
+  return tile_width(dim > 64 ? round_up(dim, schedule.column_step) : dim);
+}
+
 std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperands& operands) {
   return problem.ragged() ? operands.q_starts.sizes[0] - 1 : operands.q.sizes[0];
 }
@@ -244,11 +248,12 @@ std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const A
 }
 
 int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction) : tile_width(problem.dim);
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction) : padded_width(problem.dim, schedule);
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return tile_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v);
+  return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
+                      schedule);
 }
 
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {

@@ -144,10 +144,10 @@ int fp8_shared_bytes(const AttentionProblem& problem, const AttentionSchedule& s
 
 int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   constexpr int barriers_and_lists = 2048;
-  const int columns = schedule.value_columns > 0 ? schedule.value_columns : columns_of(problem);
+  const int columns = value_columns(problem, schedule);
   const int scores = schedule.queries * schedule.keys;
   if (numeric::is_fp8(problem.dtype)) return fp8_shared_bytes(problem, schedule, columns) + barriers_and_lists;
-  const int dim = tile_width(problem.dim);
+  const int dim = key_columns(problem, schedule);
   const int elements = schedule.q_depth * schedule.queries * dim +
                        (schedule.staged_output ? schedule.queries * columns : 0) +
                        (problem.dtype == DType::f32 ? scores : 0);
@@ -191,6 +191,8 @@ ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Targe
   }();
   if (problem.dim_v > most_value_columns && choice.schedule.value_columns == 0)
     choice.schedule.value_columns = most_value_columns;
+  // An odd number of 16 columns would make panels of 32 bytes, which TMA fills slowly.
+  if (hopper && numeric::bits(problem.dtype) == 16) choice.schedule.column_step = 32;
   // These may hide whole blocks with -inf, and then most tiles would run twice.
   if (problem.bias || problem.score_mod != nullptr) choice.schedule.fast_loop = false;
   if (problem.fp8_cache) choice.schedule.fast_loop = false;  // It would double the buffers for widening.

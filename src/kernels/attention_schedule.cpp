@@ -30,6 +30,7 @@ constexpr std::array fields{
     Field{"staged_output", &AttentionSchedule::staged_output},
     Field{"fast_loop", &AttentionSchedule::fast_loop},
     Field{"value_columns", &AttentionSchedule::value_columns, 0, 512},
+    Field{"column_step", &AttentionSchedule::column_step, 16, 64},
     Field{"bias_depth", &AttentionSchedule::bias_depth, 0, 16},
     Field{"copy_together", &AttentionSchedule::copy_together},
     Field{"share_slots", &AttentionSchedule::share_slots},

@@ -32,6 +32,7 @@ struct AttentionSchedule {
   bool fast_loop = true;  ///< Try each tile with the fast softmax first.
 
   int value_columns = 0;  ///< Of the output that one tile covers, with the scores worked out anew for each. 0 is all.
+  int column_step = 16;   ///< Tiles of heads wider than 64 are padded to a multiple of this.
   int bias_depth = 0;     ///< With 0 a bias is loaded straight into registers.
 
   // As in `lang::Overlap`.
