@@ -5,8 +5,8 @@ if(NOT nanobind_DIR)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS backward.cpp matmul.cpp device_tensor.cpp module.cpp
-  serving.cpp tracing.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS backward.cpp matmul.cpp device_tensor.cpp dlpack.cpp
+  module.cpp serving.cpp tracing.cpp)
 target_compile_definitions(_core PRIVATE WARPKILN_PACKAGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE warpkiln_internal)
 # Another copy of warpkiln or fmt in the process must not stand in for this one.

@@ -14,6 +14,7 @@
 #include "api/attention_checks.h"
 #include "backward.h"
 #include "device_tensor.h"
+#include "dlpack.h"
 #include "matmul.h"
 #include "serving.h"
 #include "tracing.h"
@@ -147,6 +148,7 @@ void define(nb::module_& module) {
   define_serving(module);
   define_tracing(module);
   define_device_tensor(module);
+  define_dlpack(module);
   module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>());
   module.def("warm_up", warm_up_with);
   module.def("compiles", [] { return stats().compiles; });

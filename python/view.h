@@ -27,6 +27,7 @@ inline Location location_of_gpu(int gpu) {
 }
 
 inline int gpu_of_location(Location location) {
+  if (location.memory == Memory::host) return -1;
   if (location.memory == Memory::vulkan) return first_vulkan_gpu + location.index;
   return location.memory == Memory::hip ? first_hip_gpu + location.index : location.index;
 }

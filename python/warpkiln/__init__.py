@@ -1,4 +1,7 @@
-"""Fused attention and an mxfp4 matmul for NumPy and PyTorch arrays, compiled for the device at the first call."""
+"""Fused attention and an mxfp4 matmul for NumPy, PyTorch, JAX and CuPy, compiled for the device at the first call."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from . import _core
 from ._attention import attention, workspace_bytes
@@ -72,3 +75,12 @@ def devices() -> list[str]:
 def stats() -> dict[str, int]:
     """Counts for this process. "compiles" is the kernels compiled, without those read from the disk cache."""
     return {"compiles": _core.compiles()}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The modules that need PyTorch are imported when they are first named."""
+        if name in ("distributed", "flash_attn", "torch"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

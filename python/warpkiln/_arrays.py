@@ -13,6 +13,10 @@ FLOATS = ("float32", "float16", "bfloat16", *FP8)
 FP8_CODES = frozenset(_core.dtypes[name] for name in FP8)
 
 
+class GradientError(ValueError):
+    """A tensor wants a gradient, which a kernel that is handed its memory would lose."""
+
+
 class Library(Protocol):
     float32: Any
     uint8: Any
@@ -40,6 +44,9 @@ class Library(Protocol):
     def stream(self, gpu: int) -> int:
         """The handle of the stream that the library's own operations would use."""
 
+    def finish(self, gpu: int) -> None:
+        """Follows each call's work on that stream, and waits for it if the library's own operations would not."""
+
 
 _by_type: dict[type, Library] = {}
 
@@ -60,11 +67,19 @@ def _find_library(name: str, array: object) -> Library:
         from ._numpy_arrays import NumpyLibrary
 
         return NumpyLibrary()
+    if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
+        from ._dlpack_arrays import JaxLibrary
+
+        return JaxLibrary()
+    if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
+        from ._dlpack_arrays import CupyLibrary
+
+        return CupyLibrary()
     from ._device_arrays import DeviceArray, DeviceLibrary
 
     if isinstance(array, DeviceArray):
         return DeviceLibrary()
-    raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, but is a {type_name(array)}")
+    raise TypeError(f"{name} must be an array of NumPy, PyTorch, JAX or CuPy, but is a {type_name(array)}")
 
 
 def type_name(value: object) -> str:

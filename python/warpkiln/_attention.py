@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from . import _core, _options
 from ._arrays import FP8_CODES, View, library_of
+from ._torch_dispatch import visible_to_pytorch
 from ._variant import Variant
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array")
 _NO_WINDOW = (None, None)
-_ONLY_MEASURE = object()  # As the workspace, it makes `attention` return the size that it needs.
+ONLY_MEASURE = object()  # As the workspace, it makes `attention` return the size that it needs.
 
 
 class _Options(TypedDict, total=False):
@@ -62,6 +63,7 @@ def attention(
 def attention(
     q: Array, k: Array, v: Array, *, return_lse: bool, **options: Unpack[_Options]
 ) -> Array | tuple[Array, Array]: ...
+@visible_to_pytorch
 def attention(
     q: Any,
     k: Any,
@@ -99,7 +101,7 @@ def attention(
     workspace: Any = None,
     device: Any = None,
 ) -> Any:
-    """Computes softmax(scale q k^T) v for NumPy arrays or PyTorch tensors, and returns the same kind.
+    """Computes softmax(scale q k^T) v for NumPy, PyTorch, JAX or CuPy arrays, and returns the same kind.
 
     Args:
         q: [batch, queries, heads, dim], in float32, float16, bfloat16, float8_e4m3fn or float8_e5m2, with any strides.
@@ -182,7 +184,7 @@ def attention(
         variant.add_scales(q_scale, k_scale, v_scale)
         variant.add_dropout(dropout, seed)
         variant.add_functions(score_mod, mask_mod)
-        if workspace is not None and workspace is not _ONLY_MEASURE:
+        if workspace is not None and workspace is not ONLY_MEASURE:
             variant.add_workspace(workspace)
         options = variant.options
 
@@ -206,12 +208,13 @@ def attention(
     gpu = q_view[4]
     stream = library.stream(gpu) if gpu >= 0 else 0
     call = q_view, k_view, v_view, out_view, lse_view, heads_first, scale, causal, top_left
-    if workspace is _ONLY_MEASURE:
+    if workspace is ONLY_MEASURE:
         return _core.workspace_bytes(*call, options, device, stream)
     if lacking := _core.attention(*call, options, device, stream):
         # The library's own allocator knows about streams and captured graphs.
         workspace_view, workspace = library.allocate(q, (-(-lacking // 4),), library.float32)
         _core.attention(*call, {**(options or {}), "workspace": workspace_view}, device, stream)
+    library.finish(gpu)
     if out is not None:
         library.written(out, result)
         result = out
@@ -220,7 +223,7 @@ def attention(
 
 def workspace_bytes(q: Any, k: Any, v: Any, *, return_lse: bool = False, **options: Unpack[_Options]) -> int:
     """The size of `workspace` that `attention` needs with these arguments, which is often 0. Nothing is written."""
-    options["workspace"] = _ONLY_MEASURE
+    options["workspace"] = ONLY_MEASURE
     size: int = attention(q, k, v, **options)
     return size
 

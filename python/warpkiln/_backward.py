@@ -132,6 +132,7 @@ def attention_backward(
     if workspace is not None:
         variant.add_workspace(workspace)
     _core.attention_backward(*call)
+    library.finish(gpu)
     return gradients.finish()
 
 

@@ -96,3 +96,6 @@ class DeviceLibrary:
 
     def stream(self, gpu: int) -> int:
         return 0
+
+    def finish(self, gpu: int) -> None:
+        pass

@@ -5,17 +5,19 @@ import importlib
 import sys
 from typing import Any
 
-from . import _core
-from ._traced import Traced, operand
+from ._traced import Traced, current, operand, running
 
 
 def apply(name: str, *values: Any) -> Traced:
-    return Traced(_core.operations[name](*map(operand, values)))
+    return Traced(current().apply(name, *map(operand, values)))
 
 
 def _anywhere(name: str, *values: Any) -> Any:
     if Traced in map(type, values):
         return apply(name, *values)
+    listener = getattr(running, "listener", None)
+    if listener is not None and any(map(listener.is_stand_in, values)):
+        return listener.present(listener.apply(name, *map(operand, values)))
     torch = sys.modules.get("torch")
     if torch is not None and (tensors := [value for value in values if isinstance(value, torch.Tensor)]):
         return getattr(torch, name)(*(torch.as_tensor(value, device=tensors[0].device) for value in values))

@@ -45,7 +45,7 @@ def scaled_matmul(
     out_dtype: Any = None,
     device: Any = None,
 ) -> Array:
-    """Computes x_scale (x W^T) + bias, for W in mxfp4, on NumPy arrays or PyTorch tensors, and returns the same kind.
+    """Computes x_scale (x W^T) + bias, for W in mxfp4, on NumPy, PyTorch, JAX or CuPy arrays. It returns their kind.
 
     Args:
         x: [M, K], in float8_e4m3fn, float8_e5m2, bfloat16 or float16. K is a multiple of 32.
@@ -98,6 +98,7 @@ def scaled_matmul(
         # The library's own allocator knows about streams and captured graphs.
         workspace_view, _workspace = library.allocate(x, (-(-lacking // 4),), library.float32)
         _core.scaled_matmul(*inputs, out_view, workspace_view, device, stream)
+    library.finish(gpu)
     if out is not None:
         library.written(out, result)
         return out

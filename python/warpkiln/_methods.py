@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _core
 from ._functions import apply, clamp, where
-from ._traced import NoSuchMethodError, Traced, operand, subscript
+from ._traced import NoSuchMethodError, Traced, current, operand, subscript
 
 Function = Callable[..., Any]
 
@@ -23,7 +23,7 @@ def _cast(x: Any, *targets: Any, dtype: Any = None, **placement: Any) -> Traced:
         name = getattr(kind, "__name__", str(kind)).removeprefix("torch.")
         name = {"float": "float32", "int": "int64", "bool_": "bool"}.get(name, name)
         if name in _core.dtypes:
-            return Traced(_core.cast(operand(x), _core.dtypes[name]))
+            return Traced(current().cast(operand(x), _core.dtypes[name]))
         if name in ("int8", "int16"):
             half = 2 ** (int(name[3:]) - 1)
             return _traced((_cast(x, "int64") + half) % (2 * half) - half)
@@ -78,6 +78,10 @@ def _gelu(x: Traced, approximate: str = "none") -> Any:
 
 def _same(x: Traced, *args: Any, **kwargs: Any) -> Traced:
     return x
+
+
+def _refuse_detach(x: Traced) -> None:
+    raise TypeError("a score_mod cannot stop a traced value's gradient; detach an array before it is indexed")
 
 
 def _round(x: Traced, decimals: int | None = None) -> Any:
@@ -146,8 +150,9 @@ _FUNCTIONS: dict[str, Function] = {
     "new_full": lambda like, size, fill_value, **options: _filled(like, fill_value, **options),
     "new_zeros": lambda like, size=(), **options: _filled(like, 0, **options),
     "new_ones": lambda like, size=(), **options: _filled(like, 1, **options),
+    "detach": _refuse_detach,
     "clone": lambda x, **placement: Traced(x.value),
-    **dict.fromkeys(("contiguous", "detach", "positive", "squeeze"), _same),
+    **dict.fromkeys(("contiguous", "positive", "squeeze"), _same),
 }
 
 _CASTS = {

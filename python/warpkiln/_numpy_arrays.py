@@ -80,3 +80,6 @@ class NumpyLibrary:
 
     def stream(self, gpu: int) -> int:
         return 0
+
+    def finish(self, gpu: int) -> None:
+        pass

@@ -19,7 +19,7 @@ class _Call(Variant):
         self.library = library_of(name, first)
         self._written: list[tuple[Any, Any]] = []
         self._first = self.add_input(name, first)
-        gpu = self.options[name][4]
+        self._gpu = gpu = self.options[name][4]
         self.options["heads_first"] = _options.is_second("layout", layout, "bshd", "bhsd")
         self.options["device"] = "" if device is None else _options.device_name(device)
         self.options["stream"] = self.library.stream(gpu) if gpu >= 0 else 0
@@ -49,6 +49,7 @@ class _Call(Variant):
 
     def run(self, function: Callable[[dict[str, Any]], None]) -> None:
         function(self.options)
+        self.library.finish(self._gpu)
         for array, owner in self._written:
             self.library.written(array, owner)
 

@@ -7,7 +7,7 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
 from . import _core
-from ._arrays import FLOATS, FP8_CODES, View, dtype_error, type_name, wider_dtype
+from ._arrays import FLOATS, FP8_CODES, GradientError, View, dtype_error, type_name, wider_dtype
 
 _CODES = {getattr(torch, name): code for name, code in _core.dtypes.items()}
 _FLOAT_CODES = {getattr(torch, name): _core.dtypes[name] for name in FLOATS}
@@ -17,11 +17,16 @@ def _current_stream(gpu: int) -> int:
     return int(torch.cuda.current_stream(gpu).cuda_stream)
 
 
-def _gradient_error(name: str) -> ValueError:
-    return ValueError(
-        f"{name} requires a gradient, but the backward pass is not built yet: "
+def gradient_error(name: str) -> GradientError:
+    return GradientError(
+        f"{name} requires a gradient, which this call cannot give: "
         "call this under torch.no_grad(), or detach the tensor"
     )
+
+
+def refuse_tangent(name: str, tensor: Tensor) -> None:
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} has a tangent, but forward-mode differentiation is not supported")
 
 
 def _require_cpu(name: str, tensor: Tensor) -> None:
@@ -41,9 +46,9 @@ class TorchLibrary:
         if not isinstance(array, Tensor):
             raise TypeError(f"{name} must be a PyTorch tensor like the first argument, but is a {type_name(array)}")
         if array.requires_grad and is_grad_enabled():
-            raise _gradient_error(name)
-        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
-            raise ValueError(f"{name} has a tangent, but forward-mode differentiation is not supported")
+            raise gradient_error(name)
+        if forward_ad._current_level >= 0:
+            refuse_tangent(name, array)
         code = codes.get(array.dtype)
         if code is None:
             raise dtype_error(name, array.dtype)
@@ -82,6 +87,9 @@ class TorchLibrary:
             array.copy_(owner)
         # If autograd saved the old contents, it must notice that they are gone.
         torch.autograd.graph.increment_version(array)
+
+    def finish(self, gpu: int) -> None:
+        pass
 
 
 def _on_amd(view: View, owner: Any) -> tuple[View, Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from . import _core
 from ._arrays import View, library_of, type_name
@@ -23,13 +23,48 @@ class NoSuchMethodError(AttributeError, TypeError):
     pass
 
 
+class Listener(Protocol):
+    """What hears of all that one run of a user's function does. An operand is a value that it has made, or a number."""
+
+    name: str
+    q: Any
+
+    def apply(self, name: str, *operands: Any) -> Any: ...
+    def cast(self, operand: Any, dtype: int) -> Any: ...
+    def lookup(self, array: Any, indices: list[Any]) -> Any: ...
+    def dtype(self, value: Any) -> int: ...
+    def present(self, value: Any) -> Any:
+        """What the user's function is handed for a value."""
+
+    def is_stand_in(self, thing: Any) -> bool:
+        """Whether `present` gave it in the place of a `Traced`."""
+
+
 class Trace:
-    """One run of a user's function. It keeps the arrays that were looked into alive."""
+    """The listener that builds a kernel's function. It keeps the arrays that were looked into alive."""
 
     def __init__(self, name: str, q: Any) -> None:
         self.name = name
         self.q = q
         self._arrays: dict[int, tuple[View, Any, Any]] = {}
+
+    def apply(self, name: str, *operands: Any) -> _core.Value:
+        return _core.operations[name](*operands)
+
+    def cast(self, operand: Any, dtype: int) -> _core.Value:
+        return _core.cast(operand, dtype)
+
+    def lookup(self, array: Any, indices: list[Any]) -> _core.Value:
+        return _core.lookup(self.view(array), indices)
+
+    def dtype(self, value: _core.Value) -> int:
+        return value.dtype
+
+    def present(self, value: _core.Value) -> Any:
+        return Traced(value)
+
+    def is_stand_in(self, thing: Any) -> bool:
+        return False
 
     def view(self, array: Any) -> View:
         known = self._arrays.get(id(array))
@@ -44,14 +79,15 @@ class Trace:
         return known[0]
 
 
-active: ContextVar[Trace | None] = ContextVar("trace", default=None)
+# torch.compile can follow this, unlike a ContextVar.
+running = threading.local()
 
 
-def _current() -> Trace:
-    trace = active.get()
-    if trace is None:
+def current() -> Listener:
+    listener: Listener | None = getattr(running, "listener", None)
+    if listener is None:
         raise ValueError("traced values can be computed with only while a score_mod or mask_mod is running")
-    return trace
+    return listener
 
 
 def operand(value: Any) -> Any:
@@ -63,28 +99,25 @@ def operand(value: Any) -> Any:
     if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
         return operand(value.item())
     if not hasattr(value, "shape"):
-        raise TypeError(f"{_current().name} computes with numbers and booleans, but got a {type_name(value)}")
+        raise TypeError(f"{current().name} computes with numbers and booleans, but got a {type_name(value)}")
     if isinstance(value, Slice) or any(size != 1 for size in value.shape):
         raise TypeError(
-            f"{_current().name} computes with one number at a time, but got an array of shape {list(value.shape)}; "
+            f"{current().name} computes with one number at a time, but got an array of shape {list(value.shape)}; "
             "give it an index for each axis, as in table[head, key]"
         )
-    return _core.lookup(_current().view(value), [0] * len(value.shape))
+    return current().lookup(value, [0] * len(value.shape))
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Traced, Any], Traced]:
-    apply = _core.operations[name]
     if reflected:
-        return lambda self, other: Traced(apply(operand(other), self.value))
-    return lambda self, other: Traced(apply(self.value, operand(other)))
+        return lambda self, other: Traced(current().apply(name, operand(other), self.value))
+    return lambda self, other: Traced(current().apply(name, self.value, operand(other)))
 
 
 def _unary_operator(name: str) -> Callable[[Traced], Traced]:
-    apply = _core.operations[name]
-    return lambda self: Traced(apply(self.value))
+    return lambda self: Traced(current().apply(name, self.value))
 
 
-@functools.cache
 def _function_named(name: str) -> Callable[..., Any]:
     from ._methods import function_named  # It is written in terms of this module.
 
@@ -94,7 +127,7 @@ def _function_named(name: str) -> Callable[..., Any]:
 class Traced:
     __slots__ = ("value",)
 
-    def __init__(self, value: _core.Value) -> None:
+    def __init__(self, value: Any) -> None:
         self.value = value
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
@@ -129,21 +162,19 @@ class Traced:
 
     @property
     def is_float(self) -> bool:
-        return self.value.dtype == _core.dtypes["float32"]
+        return current().dtype(self.value) == _core.dtypes["float32"]
 
     @property
     def dtype(self) -> Any:
-        name = _DTYPE_NAMES[self.value.dtype]
+        name = _DTYPE_NAMES[current().dtype(self.value)]
         return (
-            getattr(sys.modules["torch"], name)
-            if hasattr(_current().q, "is_cuda")
-            else sys.modules["numpy"].dtype(name)
+            getattr(sys.modules["torch"], name) if hasattr(current().q, "is_cuda") else sys.modules["numpy"].dtype(name)
         )
 
     @property
     def device(self) -> Any:
         """What a function makes for itself is best made on the host."""
-        return sys.modules["torch"].device("cpu") if hasattr(_current().q, "is_cuda") else "cpu"
+        return sys.modules["torch"].device("cpu") if hasattr(current().q, "is_cuda") else "cpu"
 
     shape: tuple[int, ...] = ()
     ndim = 0
@@ -171,11 +202,11 @@ class Traced:
         return _function_named(function.__name__ if method == "__call__" else method)(*args, **kwargs)
 
     def __repr__(self) -> str:
-        return f"<traced {_DTYPE_NAMES[self.value.dtype]}>"
+        return f"<traced {_DTYPE_NAMES[self.value.dtype]}>" if type(self.value) is _core.Value else "<traced>"
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
-            f"{_current().name} cannot branch on a traced value, which stands for all scores at once. "
+            f"{current().name} cannot branch on a traced value, which stands for all scores at once. "
             "For `if`, write warpkiln.where(condition, a, b). "
             "For `and`, `or`, `not` and a < b < c, write &, | and ~ with brackets, as in (a < b) & (b < c). "
             "For `min` and `max`, write warpkiln.minimum and warpkiln.maximum"
@@ -183,7 +214,7 @@ class Traced:
 
     def __float__(self) -> NoReturn:
         raise TypeError(
-            f"{_current().name} cannot turn a traced value into a Python number. For math.exp(x) and the like, write "
+            f"{current().name} cannot turn a traced value into a Python number. For math.exp(x) and the like, write "
             'warpkiln.exp(x). For float(x) and int(x), write x.to("float32") and x.to("int64"). '
             "To look a value up, index a NumPy array or a tensor, not a list or a dict"
         )
@@ -192,7 +223,7 @@ class Traced:
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NumpyIndexError(
-            f"{_current().name} gives NumPy a traced value where it needs a real one. "
+            f"{current().name} gives NumPy a traced value where it needs a real one. "
             "To index an array, make it outside the function, or write warpkiln.lookup(array, index). "
             'For np.float32(x) and the like, write x.astype("float32")'
         )
@@ -219,7 +250,7 @@ class Slice:
                 given[place : place + 1] = [slice(None)] * (len(self.shape) - len(given) + 1)
                 break
         if len(given) > len(self.shape):
-            raise ValueError(f"{_current().name} gives {len(given)} indices to an array of shape {list(self.shape)}")
+            raise ValueError(f"{current().name} gives {len(given)} indices to an array of shape {list(self.shape)}")
         indices = self._indices.copy()
         free = [axis for axis, index in enumerate(indices) if index is None]
         for axis, size, index in zip(free, self.shape, given, strict=False):
@@ -227,16 +258,16 @@ class Slice:
                 continue
             if index is None or isinstance(index, slice):
                 raise TypeError(
-                    f"{_current().name} mixes the index {index} with traced ones; "
+                    f"{current().name} mixes the index {index} with traced ones; "
                     "reshape or slice the array first, as in table[:, 1:][head, key]"
                 )
             indices[axis] = operand(index)
             if isinstance(indices[axis], int) and not -size <= indices[axis] < size:
-                raise ValueError(f"{_current().name} gives the index {index} to an axis of size {size}")
+                raise ValueError(f"{current().name} gives the index {index} to an axis of size {size}")
         return (
             Slice(self._array, indices)
             if None in indices
-            else Traced(_core.lookup(_current().view(self._array), indices))
+            else current().present(current().lookup(self._array, indices))
         )
 
 
@@ -247,14 +278,15 @@ def lookup(array: Any, *indices: Any) -> Any:
 
 def subscript(array: Any, key: Any) -> Any:
     """`key` is a traced value or a tuple."""
-    trace = active.get()
-    if trace is None:
+    listener: Listener | None = getattr(running, "listener", None)
+    if listener is None:
         return array[key]
-    view = trace.view(array)
-    rank = len(view[2])
+    if not hasattr(array, "shape"):
+        raise TypeError(f"{listener.name} can look into an array, but not into a {type_name(array)}")
+    rank = len(array.shape)
     if type(key) is Traced:
         if rank == 1:
-            return Traced(_core.lookup(view, [key.value]))
+            return Traced(listener.lookup(array, [key.value]))
     elif len(key) == rank == len(values := [index.value for index in key if type(index) is Traced]):
-        return Traced(_core.lookup(view, values))
+        return Traced(listener.lookup(array, values))
     return Slice(array, [None] * rank)[key]

@@ -1,13 +1,14 @@
 """Runs a user's function on traced values. That happens at every call, so whatever it captures is always current."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from . import _core
 from ._arrays import type_name
-from ._traced import NumpyIndexError, Trace, Traced, active, operand
+from ._traced import Listener, NumpyIndexError, Trace, Traced, operand, running
 
+Result = TypeVar("Result")
 _KINDS: dict[str, tuple[Callable[..., object], tuple[str, ...]]] = {
     "score_mod": (_core.ScoreMod, ("score", "batch", "head", "query", "key")),
     "mask_mod": (_core.MaskMod, ("batch", "head", "query", "key")),
@@ -16,11 +17,38 @@ _KINDS: dict[str, tuple[Callable[..., object], tuple[str, ...]]] = {
 
 def trace(name: str, function: Any, q: Any) -> tuple[object, Trace]:
     """The traced function, and the owner of the arrays that it looks into."""
+
+    def attempt(function: Callable[..., Any]) -> tuple[object, Trace]:
+        listener = Trace(name, q)
+        return _KINDS[name][0](lambda *inputs: run(function, inputs, listener)), listener
+
+    return attempt_on(name, function, attempt)
+
+
+def input_count(name: str) -> int:
+    return len(_KINDS[name][1])
+
+
+def run(function: Callable[..., Any], inputs: Iterable[Any], listener: Listener) -> Any:
+    """The operand that the function returns."""
+    outer = getattr(running, "listener", None)
+    running.listener = listener
+    try:
+        result = function(*map(listener.present, inputs))
+        if result is None:
+            raise TypeError(f"{listener.name} must return a value, but returns None")
+        return operand(result)
+    finally:
+        running.listener = outer
+
+
+def attempt_on(name: str, function: Any, attempt: Callable[[Any], Result]) -> Result:
+    """`attempt(function)`, again with a copy if the function indexes NumPy arrays, and with errors that advise."""
     if not callable(function):
         advice = "; pass its .mask_mod" if hasattr(function, "mask_mod") else ""
         raise TypeError(f"{_signature_rule(name)}, but is a {type_name(function)}{advice}")
     try:
-        return _run(name, function, q)
+        return attempt(function)
     except NumpyIndexError:
         from ._numpy_captures import with_traceable_arrays
 
@@ -35,22 +63,7 @@ def trace(name: str, function: Any, q: Any) -> tuple[object, Trace]:
         raise TypeError(
             f"{name} cannot make a tensor of a traced value; use it as it is, or write x.to(dtype)"
         ) from None
-    return _run(name, function, q)
-
-
-def _run(name: str, function: Callable[..., Any], q: Any) -> tuple[object, Trace]:
-    def body(*inputs: _core.Value) -> Any:
-        result = function(*map(Traced, inputs))
-        if result is None:
-            raise TypeError(f"{name} must return a value, but returns None")
-        return operand(result)
-
-    current = Trace(name, q)
-    token = active.set(current)
-    try:
-        return _KINDS[name][0](body), current
-    finally:
-        active.reset(token)
+    return attempt(function)
 
 
 def _signature_rule(name: str) -> str:

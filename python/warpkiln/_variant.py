@@ -10,8 +10,25 @@ from ._tracing import trace
 _PAIRS = tuple, list
 
 
-def _is_array(value: object) -> bool:
+def is_array(value: object) -> bool:
     return hasattr(value, "shape") and not isinstance(value, numbers.Number)
+
+
+def window_bounds(window: Any) -> Any:
+    if window is None:
+        return None, None
+    if not isinstance(window, _PAIRS) or len(window) != 2:
+        raise TypeError(f"window must be a pair (left, right), such as (1023, 0), but is {window!r}")
+    return window
+
+
+def seed_bits(seed: Any) -> int:
+    """As a signed 64-bit integer."""
+    if not isinstance(seed, numbers.Integral):
+        raise TypeError(f"seed must be an integer or an array of one, but is a {type_name(seed)}")
+    if not -(2**63) <= int(seed) < 2**64:
+        raise ValueError(f"seed must fit in 64 bits, but is {seed}")
+    return int(seed) if int(seed) < 2**63 else int(seed) - 2**64
 
 
 class Variant:
@@ -26,12 +43,11 @@ class Variant:
         if q_offset is not None:
             self.add_integers("q_offset", q_offset)
         if window is not None:
-            if not isinstance(window, _PAIRS) or len(window) != 2:
-                raise TypeError(f"window must be a pair (left, right), such as (1023, 0), but is {window!r}")
-            if window[0] is not None:
-                self.options["left"] = _options.integer("window's left bound", window[0])
-            if window[1] is not None:
-                self.options["right"] = _options.integer("window's right bound", window[1])
+            left, right = window_bounds(window)
+            if left is not None:
+                self.options["left"] = _options.integer("window's left bound", left)
+            if right is not None:
+                self.options["right"] = _options.integer("window's right bound", right)
         if type(sink_tokens) is not int or sink_tokens:
             self.options["sink_tokens"] = _options.integer("sink_tokens", sink_tokens)
         if starts_q is not None or starts_k is not None:
@@ -59,7 +75,7 @@ class Variant:
 
     def add_scales(self, q_scale: Any, k_scale: Any, v_scale: Any) -> None:
         for name, scale in ("q_scale", q_scale), ("k_scale", k_scale), ("v_scale", v_scale):
-            if _is_array(scale):
+            if is_array(scale):
                 self.add_small_floats(name, scale)
             elif scale is not None:
                 self.options[name] = _options.real(name, scale)
@@ -68,14 +84,10 @@ class Variant:
         if type(dropout) is float and dropout == 0:
             return
         self.options["dropout"] = _options.real("dropout", dropout)
-        if _is_array(seed):
+        if is_array(seed):
             self.add_array("seed", seed)
-        elif not isinstance(seed, numbers.Integral):
-            raise TypeError(f"seed must be an integer or an array of one, but is a {type_name(seed)}")
-        elif not -(2**63) <= int(seed) < 2**64:
-            raise ValueError(f"seed must fit in 64 bits, but is {seed}")
         else:
-            self.options["seed"] = (int(seed) + 2**63) % 2**64 - 2**63
+            self.options["seed"] = seed_bits(seed)
 
     def add_functions(self, score_mod: Any, mask_mod: Any) -> None:
         for name, function in ("score_mod", score_mod), ("mask_mod", mask_mod):
@@ -89,7 +101,7 @@ class Variant:
             raise ValueError("workspace must be writable, but is read-only")
 
     def add_integers(self, name: str, value: Any) -> None:
-        if _is_array(value):
+        if is_array(value):
             self.add_array(name, value)
         else:
             self.options[name] = _options.integer(name, value)

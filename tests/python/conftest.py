@@ -1,7 +1,13 @@
 import math
+import os
 
 import numpy as np
 import pytest
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and os.environ.get("WARPKILN_TEST_FULL") != "1":
+        pytest.skip("runs with WARPKILN_TEST_FULL=1")
 
 
 @pytest.fixture(scope="session", autouse=True)

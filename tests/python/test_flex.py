@@ -76,8 +76,14 @@ def test_runs_unchanged(score_mod, mask_mod, device):
     blocks = flex.create_block_mask(mask_mod, BATCH, HEADS, LENGTH, LENGTH, device="cpu")
     with torch.compiler.set_stance("force_eager"):
         expected = flex.flex_attention(q.float(), k.float(), v.float(), score_mod, blocks)
-    out = warpkiln.attention(q, k, v, layout="bhsd", score_mod=score_mod, mask_mod=mask_mod, device=device)
+
+    def call(q, k, v):
+        return warpkiln.attention(q, k, v, layout="bhsd", score_mod=score_mod, mask_mod=mask_mod, device=device)
+
+    out = call(q, k, v)
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
+    torch.compiler.reset()
+    assert torch.equal(torch.compile(call, fullgraph=True, backend="aot_eager")(q, k, v), out)
 
 
 def test_says_what_to_write_instead():
@@ -86,18 +92,6 @@ def test_says_what_to_write_instead():
         warpkiln.attention(q, q, q, mask_mod=lambda b, h, i, j: torch.as_tensor(i) > j)
     with pytest.raises(TypeError, match=r"pass its \.mask_mod"):
         warpkiln.attention(q, q, q, mask_mod=flex.create_block_mask(causal, 1, 1, 2, 2, device="cpu"))
-
-
-def test_a_trained_table_is_refused_only_while_gradients_are_on():
-    q = torch.ones(1, 2, 1, 32, dtype=torch.float16)
-    table = torch.nn.Parameter(torch.tensor([0, math.log(3)]))
-    options = {"score_mod": lambda s, b, h, i, j: table[j], "return_lse": True, "device": "sim:sm_90a"}
-    with pytest.raises(ValueError, match="an array in score_mod requires a gradient"):
-        warpkiln.attention(q, q, q, **options)
-    with torch.no_grad():
-        torch.testing.assert_close(
-            warpkiln.attention(q, q, q, **options)[1].exp(), torch.full((1, 1, 2), 4.0), atol=1e-2, rtol=0
-        )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

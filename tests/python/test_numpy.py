@@ -118,7 +118,11 @@ def test_runs_in_the_simulator(arrays, reference, device):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        (lambda q, k, v: {"q": q.tolist()}, TypeError, "q must be a NumPy array or a PyTorch tensor, but is a list"),
+        (
+            lambda q, k, v: {"q": q.tolist()},
+            TypeError,
+            "q must be an array of NumPy, PyTorch, JAX or CuPy, but is a list",
+        ),
         (lambda q, k, v: {"v": None}, TypeError, "v must be a NumPy array"),
         (lambda q, k, v: {"q": q.astype(float)}, TypeError, "q must be float32, .* but is float64"),
         (lambda q, k, v: {"q": q.astype(ml_dtypes.float8_e4m3fn)}, TypeError, "k must have the type of q, e4m3"),

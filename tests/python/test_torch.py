@@ -54,15 +54,8 @@ def test_out_dtype(tensors, check, device, out_dtype):
     check(out, inputs)
 
 
-def test_no_gradient_is_dropped_in_silence(tensors, check):
-    q, k, v = tensors()
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="k has a tangent"):
-        warpkiln.attention(q, torch.autograd.forward_ad.make_dual(k, k.clone()), v)
-    with pytest.raises(TypeError, match="scale must be a number"):
-        warpkiln.attention(q, k, v, scale=torch.ones((), requires_grad=True))
-    v = torch.nn.Parameter(v)
-    with pytest.raises(ValueError, match="v requires a gradient"):
-        warpkiln.attention(q, k, v)
+def test_takes_parameters_while_gradients_are_off(tensors, check):
+    q, k, v = map(torch.nn.Parameter, tensors())
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             check(warpkiln.attention(q, k, v, out=torch.empty_like(q)), (q, k, v))

@@ -74,7 +74,7 @@ def test_workspace(arrays):
         ({"window": (-1, 0)}, ValueError, "window's left bound must be 0 or more"),
         ({"sink_tokens": None}, TypeError, "sink_tokens must be an integer"),
         ({"softcap": "1"}, TypeError, "softcap must be a number"),
-        ({"bias": [0.0]}, TypeError, "bias must be a NumPy array or a PyTorch tensor"),
+        ({"bias": [0.0]}, TypeError, "bias must be an array of NumPy, PyTorch, JAX or CuPy"),
         ({"bias": np.zeros(1, complex)}, TypeError, "bias must hold real numbers"),
         ({"mask": np.ones(50, np.int8)}, TypeError, "mask must be boolean"),
         ({"dropout": 2}, ValueError, "from 0 to 1"),
