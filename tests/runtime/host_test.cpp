@@ -248,6 +248,7 @@ TEST_F(Host, WorksWhenTheCacheIsOffOrCannotBeMade) {
 }
 
 TEST_F(Host, ReadsAReadOnlyCacheAndDoesWithoutWritingIt) {
+  set("WARPKILN_THREADS", "1");  // For ThreadSanitizer, which cannot follow a fork of a process that has threads.
   ASSERT_TRUE(fresh_device_is_right(1));
   const std::string folder = runtime::cache_folder();
   for (const std::string& shared : {path(""), path("cache"), folder, only_binary()}) chmod(shared.c_str(), 0555);
