@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "api/attention_shapes.h"
 #include "api/matmul_checks.h"
@@ -17,6 +16,7 @@
 #include "runtime/cache_slot.h"
 #include "runtime/compile.h"
 #include "support/error.h"
+#include "warpkiln/cache.h"
 
 namespace warpkiln::cli {
 namespace {
@@ -32,13 +32,14 @@ class Placeholders {
     for (const auto& [address, bytes] : mappings_) munmap(address, bytes);
   }
 
-  void operator()(std::string_view name, Tensor& tensor) {
+  Tensor operator()(std::string_view name, Tensor tensor) {
     tensor.data = this;  // Any address will do to measure it.
     const auto bytes = static_cast<std::size_t>(std::max<std::int64_t>(api::Operand(name, tensor).extent().end, 1));
     tensor.data = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(tensor.data != MAP_FAILED, "{} must fit in the address space, but takes {} bytes", name, bytes);
     mappings_.emplace_back(tensor.data, bytes);
     tensor.location = location_;
+    return tensor;
   }
 
  private:
@@ -46,27 +47,64 @@ class Placeholders {
   std::vector<std::pair<void*, std::size_t>> mappings_;
 };
 
-void make_call(const VariantFlags& variant, Location location) {
-  Placeholders placeholders(location);
-  const auto place = std::ref(placeholders);
-  if (variant.is_matmul()) {
-    auto [x, weights, scales, out, options] = variant.matmul_call();
-    place("x", x);
-    place("weights", weights);
-    place("scales", scales);
-    place("out", out);
-    api::for_each_matmul_input(options, place);
-    scaled_matmul(x, weights, scales, out, options);
-  } else {
-    auto [q, k, v, out, options] = variant.attention_call();
-    place("q", q);
-    place("k", k);
-    place("v", v);
-    place("out", out);
-    api::for_each_input(options, place);
-    attention(q, k, v, out, options);
+/// A line of the list.
+class ListedCall {
+ public:
+  void declare(Flags& flags) {
+    variant_.declare(flags);
+    flags.add("--append", append_, "Also append_to_cache, of a key and a value for each query");
+    flags.add("--rotary", rotary_dtype_, "The type of cos and sin, by which those keys and the queries are rotated");
+    flags.add("--interleaved", interleaved_, "Rotary pairs are neighbouring columns");
   }
-}
+
+  void make(Location location) const {
+    require(append_ || !rotary_dtype_, "--rotary needs --append");
+    require(rotary_dtype_ || !interleaved_, "--interleaved needs --rotary");
+    Placeholders place(location);
+    if (variant_.is_matmul()) {
+      require(!append_, "--append is for attention, not for the matmul");
+      auto [x, weights, scales, out, options] = variant_.matmul_call();
+      api::for_each_matmul_input(options, [&](std::string_view name, Tensor& input) { input = place(name, input); });
+      return scaled_matmul(place("x", x), place("weights", weights), place("scales", scales), place("out", out),
+                           options);
+    }
+    auto [q, k, v, out, options] = variant_.attention_call();
+    api::for_each_input(options, [&](std::string_view name, Tensor& input) { input = place(name, input); });
+    const AttentionCall call{place("q", q), place("k", k), place("v", v), place("out", out), options};
+    attention(call.q, call.k, call.v, call.out, options);
+    if (append_) append_before(call, place);
+  }
+
+ private:
+  void append_before(const AttentionCall& call, Placeholders& place) const {
+    const AttentionOptions& options = call.options;
+    require(options.kv_lengths.has_value(), "--append needs --kv-lengths");
+    const auto tokens = [&](std::string_view name, const Tensor& like) {
+      std::vector shape(call.q.shape.begin(), call.q.shape.begin() + call.q.rank);
+      std::copy_n(like.shape.begin() + like.rank - 2, 2, shape.end() - 2);
+      return place(name, Tensor::dense(nullptr, call.q.dtype, shape));
+    };
+    AppendOptions where{.kv_lengths = *options.kv_lengths,
+                        .page_table = options.page_table,
+                        .cu_seqlens = options.cu_seqlens_q,
+                        .k_scale = options.k_scale,
+                        .v_scale = options.v_scale};
+    if (rotary_dtype_) {
+      const std::int64_t positions = call.k.shape[1] * (options.page_table ? options.page_table->shape[1] : 1);
+      const Tensor table = place(
+          "cos", Tensor::dense(nullptr, dtype_from_flag("--rotary", *rotary_dtype_), {positions, call.k.shape[3] / 2}));
+      where.rotary = {table, table, interleaved_};
+      rotate(call.q, tokens("q", call.q), *where.rotary,
+             {.positions = where.kv_lengths, .cu_seqlens = where.cu_seqlens});
+    }
+    append_to_cache(call.k, call.v, tokens("k", call.k), tokens("v", call.v), where);
+  }
+
+  VariantFlags variant_;
+  bool append_ = false;
+  std::optional<std::string> rotary_dtype_;
+  bool interleaved_ = false;
+};
 
 /// Returns how many calls the list stands for.
 std::int64_t make_calls(std::string_view list, Location location) {
@@ -78,9 +116,9 @@ std::int64_t make_calls(std::string_view list, Location location) {
       for (const std::string& expanded : expand_braces(line.substr(0, line.find('#')))) {
         const std::vector<std::string> words = words_in(expanded);
         if (words.empty()) continue;
-        VariantFlags variant;
-        parse_words(words, [&](Flags& flags) { variant.declare(flags); });
-        make_call(variant, location);
+        ListedCall call;
+        parse_words(words, [&](Flags& flags) { call.declare(flags); });
+        call.make(location);
         ++calls;
       }
     } catch (const ArgumentError& error) {

@@ -9,7 +9,6 @@
 #include "api/attention_option_checks.h"
 #include "api/backward_call.h"
 #include "api/tensor_checks.h"
-#include "cli/common_flags.h"
 #include "cli/files/array.h"
 #include "cli/words.h"
 #include "numeric/dtype.h"
@@ -23,6 +22,12 @@ constexpr std::string_view columns = "suite,name,batch,seq_q,seq_k,heads,kv_head
 using cli::split;
 
 std::int64_t integer_of(std::string_view text) { return cli::integer_from("a length", text); }
+
+DType dtype_from(std::string_view name) {
+  const std::optional<DType> dtype = numeric::dtype_named(name);
+  require(dtype.has_value(), "{} is not a type", files::printable(name));
+  return *dtype;
+}
 
 void add_feature(Features& features, std::string_view word) {
   const std::string_view name = word.substr(0, word.find('='));
@@ -57,7 +62,7 @@ void add_feature(Features& features, std::string_view word) {
   else if (name == "longest")
     features.longest = length();
   else if (name == "cache")
-    features.cache = cli::dtype_from_flag(name, value);
+    features.cache = dtype_from(value);
   else if (name == "lengths")
     features.lengths = cli::integer_from(name, value) != 0;
   else if (name == "invariant")
@@ -75,8 +80,7 @@ void add_feature(Features& features, std::string_view word) {
 Case case_of(std::string_view row) {
   const std::vector<std::string_view> fields = split(row, ',');
   require(fields.size() == split(columns, ',').size(), "it must have the fields {}", columns);
-  const std::optional<DType> dtype = numeric::dtype_named(fields[9]);
-  require(dtype.has_value(), "{} is not a type", files::printable(fields[9]));
+  const DType dtype = dtype_from(fields[9]);
   require(fields[10] == "none" || fields[10] == "causal", "the mask must be none or causal, but is {}",
           files::printable(fields[10]));
   return {.suite = std::string(fields[0]),
@@ -88,7 +92,7 @@ Case case_of(std::string_view row) {
           .kv_heads = integer_of(fields[6]),
           .dim = integer_of(fields[7]),
           .dim_v = integer_of(fields[8]),
-          .dtype = *dtype,
+          .dtype = dtype,
           .causal = fields[10] == "causal",
           .options = std::string(fields[11])};
 }

@@ -115,6 +115,7 @@ typedef struct wk_attention_options {
   wk_layout layout;
   wk_align align;
   int32_t causal;
+  int32_t batch_invariant;
   const double* scale;  ///< By default 1 / sqrt(dim).
   const int64_t* q_offset;
   const wk_tensor* q_offset_tensor;
@@ -140,6 +141,9 @@ typedef struct wk_attention_options {
 
   const wk_tensor* cu_seqlens_q;
   const wk_tensor* cu_seqlens_k;
+  const wk_tensor* kv_lengths;
+  const wk_tensor* page_table;  ///< With it, k and v are [pages, page_size, kv_heads, dim].
+  int64_t splits;               ///< By default, enough to keep the device busy.
 } wk_attention_options;
 
 /// out = softmax(scale q k^T) v. With tensors on a GPU it returns once the work is queued.
@@ -147,6 +151,19 @@ wk_status wk_attention(const wk_tensor* q, const wk_tensor* k, const wk_tensor* 
                        const wk_attention_options* options);
 wk_status wk_workspace_bytes(const wk_tensor* q, const wk_tensor* k, const wk_tensor* v, const wk_tensor* out,
                              const wk_attention_options* options, int64_t* bytes);
+
+typedef struct wk_merge_options {
+  size_t size;
+  const char* device;
+  void* stream;
+  wk_layout layout;
+  int32_t reserved;  ///< Must be 0.
+} wk_merge_options;
+
+/// From the same queries' results over two sets of keys, their result over both.
+wk_status wk_merge_attention(const wk_tensor* out_a, const wk_tensor* lse_a, const wk_tensor* out_b,
+                             const wk_tensor* lse_b, const wk_tensor* out, const wk_tensor* lse,
+                             const wk_merge_options* options);
 
 /// Each receives the gradient of the input that it is named for, and is not worked out if NULL.
 typedef struct wk_attention_gradients {
@@ -166,6 +183,47 @@ wk_status wk_backward_workspace_bytes(const wk_tensor* d_out, const wk_tensor* q
                                       const wk_tensor* v, const wk_tensor* out, const wk_tensor* lse,
                                       const wk_attention_gradients* gradients, const wk_attention_options* options,
                                       const wk_tensor* d_lse, int64_t* bytes);
+
+// The cache
+
+typedef struct wk_append_options {
+  size_t size;
+  const char* device;
+  void* stream;
+  wk_layout layout;
+  int32_t interleaved;   ///< Whether rotary pairs are neighbouring columns.
+  const wk_tensor* cos;  ///< [positions, pairs]. With these two, keys are rotated by their positions in the cache.
+  const wk_tensor* sin;
+
+  int64_t kv_lengths;  ///< How many keys each sequence has before the call.
+  const wk_tensor* kv_lengths_tensor;
+  const wk_tensor* page_table;
+  const wk_tensor* cu_seqlens;
+
+  const double* k_scale;  ///< For an fp8 cache.
+  const double* v_scale;
+  const wk_tensor* k_scale_tensor;
+  const wk_tensor* v_scale_tensor;
+} wk_append_options;
+
+/// Writes k and v after what each sequence has. Where the values are a view of the keys, `v_cache` and `v` are NULL.
+wk_status wk_append_to_cache(const wk_tensor* k_cache, const wk_tensor* v_cache, const wk_tensor* k, const wk_tensor* v,
+                             const wk_append_options* options);
+
+typedef struct wk_rotate_options {
+  size_t size;
+  const char* device;
+  void* stream;
+  wk_layout layout;
+  int32_t interleaved;
+  int64_t positions;  ///< Of each sequence's first token.
+  const wk_tensor* positions_tensor;
+  const wk_tensor* cu_seqlens;
+} wk_rotate_options;
+
+/// Rotary embedding of x into `out`.
+wk_status wk_rotate(const wk_tensor* x, const wk_tensor* out, const wk_tensor* cos, const wk_tensor* sin,
+                    const wk_rotate_options* options);
 
 // The mxfp4 matmul
 

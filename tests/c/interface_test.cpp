@@ -121,7 +121,10 @@ TEST_F(CInterface, TheLibraryExportsJustWhatTheHeaderDeclares) {
 
 // Programs that are built already depend on these. A new field moves only the end of its struct.
 static_assert(offsetof(wk_tensor, gpu) == 156 && offsetof(wk_matmul_options, group_offsets) == 56 &&
-              offsetof(wk_warm_up_options, threads) == 20 && offsetof(wk_statistics, compiles) == 8);
+              offsetof(wk_warm_up_options, threads) == 20 && offsetof(wk_statistics, compiles) == 8 &&
+              offsetof(wk_attention_options, splits) == 248 && offsetof(wk_attention_gradients, sink_logits) == 40 &&
+              offsetof(wk_merge_options, reserved) == 28 && offsetof(wk_append_options, v_scale_tensor) == 104 &&
+              offsetof(wk_rotate_options, cu_seqlens) == 48);
 
 TEST_F(CInterface, TakesTheStructsOfOlderAndNewerCallers) {
   struct {
@@ -328,6 +331,74 @@ TEST_F(CKernels, ScalesAndOffsetsMeanWhatTheyDoInCpp) {
   expect_same(
       {&out, &lse}, [&] { return wk_attention(&q.c, &k.c, &v.c, &out.c, &c); },
       [&] { attention(q.cpp, k.cpp, v.cpp, out.cpp, cpp); });
+}
+
+TEST_F(CKernels, PagesAndSplitsMeanWhatTheyDoInCpp) {
+  const Twin &q = halves({2, 1, 2, 16}), &k = halves({6, 100, 1, 16}), &v = halves({6, 100, 1, 16});
+  const Twin &lengths = integers({2}, {290, 130}), &table = integers({2, 3}, {4, 0, 2, 5, 1, 3});
+  Twin& out = floats({2, 1, 2, 16});
+  expect_same_attention(q, k, v, out, {.kv_lengths = &lengths.c, .page_table = &table.c, .splits = 3},
+                        {.kv_lengths = lengths.cpp, .page_table = table.cpp, .splits = 3});
+  expect_same_attention(q, k, v, out, {.batch_invariant = 1, .kv_lengths = &lengths.c, .page_table = &table.c},
+                        {.kv_lengths = lengths.cpp, .page_table = table.cpp, .batch_invariant = true});
+}
+
+TEST_F(CKernels, MergingIsThatOfCpp) {
+  Twin &a = floats({1, 2, 3, 8}), &b = floats({1, 2, 3, 8}), &out = floats({1, 2, 3, 8});
+  Twin &lse_a = floats({1, 2, 3}), &lse_b = floats({1, 2, 3}), &lse = floats({1, 2, 3});
+  const wk_merge_options c{.size = sizeof c, .device = device, .layout = WK_BHSD};
+  expect_same(
+      {&out, &lse}, [&] { return wk_merge_attention(&a.c, &lse_a.c, &b.c, &lse_b.c, &out.c, &lse.c, &c); },
+      [&] {
+        merge_attention({a.cpp, lse_a.cpp}, {b.cpp, lse_b.cpp}, {out.cpp, lse.cpp}, {TensorLayout::bhsd, device});
+      });
+}
+
+TEST_F(CKernels, AppendingAndRotatingAreThoseOfCpp) {
+  const Twin &k = halves({3, 1, 16}), &v = halves({3, 1, 16}), &cos = floats({8, 4}), &sin = floats({8, 4});
+  const Twin &starts = integers({3}, {0, 2, 3}), &lengths = integers({2}, {3, 1}),
+             &table = integers({2, 2}, {2, 0, 3, 1});
+  const Twin& v_scale = floats({1});
+  const double k_scale = 0.25;
+  Twin &k_cache = waves(WK_E4M3, DType::e4m3, {4, 1, 4, 16}), &v_cache = waves(WK_E4M3, DType::e4m3, {4, 1, 4, 16});
+  const Rotary rotary{cos.cpp, sin.cpp, true};
+  wk_append_options c{.size = sizeof c,
+                      .device = device,
+                      .layout = WK_BHSD,
+                      .interleaved = 1,
+                      .cos = &cos.c,
+                      .sin = &sin.c,
+                      .kv_lengths_tensor = &lengths.c,
+                      .page_table = &table.c,
+                      .cu_seqlens = &starts.c,
+                      .k_scale = &k_scale,
+                      .v_scale_tensor = &v_scale.c};
+  AppendOptions cpp{.layout = TensorLayout::bhsd,
+                    .kv_lengths = lengths.cpp,
+                    .page_table = table.cpp,
+                    .cu_seqlens = starts.cpp,
+                    .rotary = rotary,
+                    .k_scale = k_scale,
+                    .v_scale = v_scale.cpp,
+                    .device = device};
+  expect_same(
+      {&k_cache, &v_cache}, [&] { return wk_append_to_cache(&k_cache.c, &v_cache.c, &k.c, &v.c, &c); },
+      [&] { append_to_cache(k_cache.cpp, v_cache.cpp, k.cpp, v.cpp, cpp); });
+  EXPECT_THAT(wk_append_to_cache(&k_cache.c, nullptr, &k.c, &v.c, &c),
+              Fails(WK_ARGUMENT_ERROR, "v_cache must be given"));
+  c.kv_lengths_tensor = c.v_scale_tensor = nullptr;
+  cpp.v_scale.reset();
+  cpp.kv_lengths = c.kv_lengths = 2;
+  expect_same(
+      {&k_cache}, [&] { return wk_append_to_cache(&k_cache.c, nullptr, &k.c, nullptr, &c); },
+      [&] { append_to_cache(k_cache.cpp, k.cpp, cpp); });
+
+  Twin& out = halves({3, 1, 16});
+  const wk_rotate_options turn{
+      .size = sizeof turn, .device = device, .interleaved = 1, .positions_tensor = &lengths.c, .cu_seqlens = &starts.c};
+  expect_same(
+      {&out}, [&] { return wk_rotate(&k.c, &out.c, &cos.c, &sin.c, &turn); },
+      [&] { rotate(k.cpp, out.cpp, rotary, {.positions = lengths.cpp, .cu_seqlens = starts.cpp, .device = device}); });
 }
 
 TEST_F(CKernels, TheGradientsAreThoseOfCpp) {

@@ -22,6 +22,7 @@ namespace warpkiln::cli {
 namespace {
 
 using files::Array;
+using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
@@ -349,6 +350,7 @@ TEST_F(Commands, WarmUpNamesTheLineOfAMistake) {
       {"attention --dim {64,600}", "line 2: the dim of q must be from 1 to 576, but is 600"},
       {"attention --heads 3 --kv-heads 2", "--heads must be a multiple of --kv-heads"},
       {"attention --batch 2000000000 --seq-q 2000000", "q must "},
+      {"attention --append", "--append needs --kv-lengths"},
       {"matmul --m {1..4", "braces must close"},
       {"matmul --m {4..1}", "a range must rise"},
       {"matmul --m {1...4}", "a range must be FIRST..LAST"},
@@ -358,6 +360,16 @@ TEST_F(Commands, WarmUpNamesTheLineOfAMistake) {
   expect_failure(2, of("matmul") + "--device sim:sm_80", "kept on disk");
   expect_failure(2, of("matmul") + "--device cpu --gpu sm_80", "both are given");
   expect_failure(2, of("matmul") + "--gpu sm_80", "multiprocessors must be");
+}
+
+using CommandKernels = Commands;
+
+TEST_F(CommandKernels, WarmUpLeavesTheCExampleNothingToCompile) {
+  const std::string script =
+      "export WARPKILN_CACHE_DIR=\"$FOLDER/cache\"; "
+      "echo attention --dtype f32 --dim 32 --batch 3 --heads 4 --kv-heads 2 --seq-q 1 --seq-k 20 --page-size 4 "
+      "--kv-lengths --append | warpkiln warm-up - --device cpu && WARPKILN_COMPILE=0 '" WARPKILN_EXAMPLE "' 2>&1";
+  EXPECT_THAT(output_of(script), AllOf(HasSubstr("0 wrong results"), Not(HasSubstr("interpreter"))));
 }
 
 TEST(Words, BracesStandForEachChoice) {

@@ -268,25 +268,37 @@ TEST_F(StressKernels, AHundredThousandCallsOnTheCpuTakeNoMemory) {
   });
 }
 
-/// A masked call on the stand-in GPU, which needs counters and scratch memory.
-struct MaskedCall {
-  void operator()(void* stream) const { attention(rows(0, 2), rows(0, 8), rows(0, 8), rows(1, 2), options(stream)); }
+/// A step of decoding from pages on the stand-in GPU. Its keys are split, so it needs scratch memory.
+struct GpuStep {
+  void attend(void* stream) const { attention(rows(0, 1), rows(1, 512), rows(1, 512), rows(2, 1), options(stream)); }
+
+  void append_and_attend(void* stream) const {
+    append_to_cache(rows(1, 512), rows(0, 1),
+                    {.kv_lengths = integers({1}), .page_table = integers({1, 8}), .stream = stream});
+    attend(stream);
+  }
 
   [[nodiscard]] api::AttentionPlan plan() const {
-    return {runtime::device_named("hip"), rows(0, 2), rows(0, 8), rows(0, 8), rows(1, 2), options(nullptr)};
+    return {runtime::device_named("hip"), rows(0, 1), rows(1, 512), rows(1, 512), rows(2, 1), options(nullptr)};
   }
 
   [[nodiscard]] Tensor rows(int which, int length) const {
     return Tensor::dense(&data.at(which), DType::f16, {1, length, 1, 32}, {Memory::hip});
   }
 
+  [[nodiscard]] Tensor integers(std::initializer_list<std::int64_t> shape) const {
+    return Tensor::dense(&data[3], DType::i32, shape, {Memory::hip});
+  }
+
   [[nodiscard]] AttentionOptions options(void* stream) const {
-    return {.mask = Tensor::dense(&data[2], DType::boolean, {2, 8}, {Memory::hip}),
+    return {.kv_lengths = integers({1}),
+            .page_table = integers({1, 8}),
+            .splits = 2,
             .workspace = workspace,
             .stream = stream};
   }
 
-  alignas(16) std::array<std::array<std::uint16_t, 8 * 32>, 3> data{};
+  alignas(16) std::array<std::array<std::uint16_t, 512 * 32>, 4> data{};
   std::optional<Tensor> workspace{};
 };
 
@@ -294,7 +306,7 @@ TEST_F(StressKernels, TwoStreamsAtOnceShareNoMemory) {
   SKIP_IF_MISSING(missing_for_hip());
   in_processes(1, [&] {
     StandInHip* const hip = use_hip();
-    std::array<MaskedCall, 2> calls;  // The address of each is its stream.
+    std::array<GpuStep, 2> calls;  // The address of each is its stream.
     const api::AttentionPlan plan = calls[0].plan();
     const ir::Kernel kernel = kernels::attention_kernel(plan.problem(), plan.schedule());
     std::map<void*, std::set<void*>> streams_at;
@@ -307,10 +319,10 @@ TEST_F(StressKernels, TwoStreamsAtOnceShareNoMemory) {
     std::latch together(threads);
     in_threads(threads, [&](int thread) {
       together.arrive_and_wait();
-      for (int turn = 0; turn < 500; ++turn) calls[thread % 2](&calls[thread % 2]);
+      for (int turn = 0; turn < 500; ++turn) calls[thread % 2].attend(&calls[thread % 2]);
     });
-    // Each stream has three arrays of its own, and the counters and scratch memory that it is lent.
-    EXPECT_GE(streams_at.size(), 2U * 5);
+    // Each stream has four arrays of its own, and the counters and scratch memory that it is lent.
+    EXPECT_GE(streams_at.size(), 2U * 6);
     for (const auto& [address, streams] : streams_at) EXPECT_EQ(streams.size(), 1U) << address;
   });
 }
@@ -319,11 +331,15 @@ TEST_F(StressKernels, AHundredThousandCallsOnAGpuAreOnlyLaunches) {
   SKIP_IF_MISSING(missing_for_hip());
   in_processes(1, [&] {
     StandInHip* const hip = use_hip();
-    std::array<MaskedCall, 2> calls;
-    for (MaskedCall& call : calls) call(&call);
+    std::array<GpuStep, 2> calls;
+    const auto both = [&] {
+      for (GpuStep& call : calls) call.append_and_attend(&call);
+    };
+    EXPECT_EQ(warm_up(both), 3);
     expect_flat_memory([&](int index) {
       hip->calls.clear();
-      calls[index % 2](&calls[index % 2]);
+      calls[index % 2].append_and_attend(&calls[index % 2]);
+      ASSERT_EQ(hip->calls.size(), 3U);
       for (const std::string& call : hip->calls) ASSERT_TRUE(call.starts_with("hipModuleLaunchKernel")) << call;
     });
 
@@ -331,9 +347,9 @@ TEST_F(StressKernels, AHundredThousandCallsOnAGpuAreOnlyLaunches) {
     std::vector<std::uint8_t> room(calls[0].plan().workspace_bytes());
     calls[0].workspace = Tensor::dense(room.data(), DType::u8, {std::ssize(room)}, {Memory::hip});
     hip->calls.clear();
-    calls[0](&room);
+    calls[0].append_and_attend(&room);
     hip->capturing = &room;
-    calls[0](&room);
+    calls[0].append_and_attend(&room);
     EXPECT_THAT(hip->calls, ::testing::Each(::testing::StartsWith("hipModuleLaunchKernel")));
   });
 }

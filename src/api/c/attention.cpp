@@ -10,8 +10,8 @@ Align align_from(wk_align align) {
 }
 
 template <typename Number>
-const Number* unless_zero(const Number& number) {
-  return number == 0 ? nullptr : &number;
+std::optional<Number> unless_zero(Number number) {
+  return number == 0 ? std::nullopt : std::optional(number);
 }
 
 AttentionOptions attention_options(const wk_attention_options* options) {
@@ -25,18 +25,19 @@ AttentionOptions attention_options(const wk_attention_options* options) {
   own.layout = layout_from(given.layout);
   own.align = align_from(given.align);
   own.causal = given.causal != 0;
+  own.batch_invariant = given.batch_invariant != 0;
   own.scale = optional_number(given.scale);
   own.q_offset = number_or_tensor(given.q_offset, "q_offset_tensor", given.q_offset_tensor);
   own.window = {optional_number(given.window_left), optional_number(given.window_right)};
   own.sink_tokens = given.sink_tokens;
 
   own.sink_logits = optional_tensor("sink_logits", given.sink_logits);
-  own.softcap = optional_number(unless_zero(given.softcap));
+  own.softcap = unless_zero(given.softcap);
   own.bias = optional_tensor("bias", given.bias);
   own.mask = optional_tensor("mask", given.mask);
   own.alibi_slopes = optional_tensor("alibi_slopes", given.alibi_slopes);
   own.dropout = given.dropout;
-  own.seed = number_or_tensor(unless_zero(given.seed), "seed_tensor", given.seed_tensor).value_or(own.seed);
+  own.seed = integer_or_tensor(given.seed, "seed_tensor", given.seed_tensor);
 
   own.q_scale = number_or_tensor(given.q_scale, "q_scale_tensor", given.q_scale_tensor);
   own.k_scale = number_or_tensor(given.k_scale, "k_scale_tensor", given.k_scale_tensor);
@@ -44,6 +45,9 @@ AttentionOptions attention_options(const wk_attention_options* options) {
 
   own.cu_seqlens_q = optional_tensor("cu_seqlens_q", given.cu_seqlens_q);
   own.cu_seqlens_k = optional_tensor("cu_seqlens_k", given.cu_seqlens_k);
+  own.kv_lengths = optional_tensor("kv_lengths", given.kv_lengths);
+  own.page_table = optional_tensor("page_table", given.page_table);
+  own.splits = unless_zero(given.splits);
   return own;
 }
 
@@ -71,6 +75,19 @@ extern "C" wk_status wk_workspace_bytes(const wk_tensor* q, const wk_tensor* k, 
   return guarded([&] {
     *present("bytes", bytes) = workspace_bytes(tensor_from("q", q), tensor_from("k", k), tensor_from("v", v),
                                                tensor_from("out", out), attention_options(options));
+  });
+}
+
+extern "C" wk_status wk_merge_attention(const wk_tensor* out_a, const wk_tensor* lse_a, const wk_tensor* out_b,
+                                        const wk_tensor* lse_b, const wk_tensor* out, const wk_tensor* lse,
+                                        const wk_merge_options* options) {
+  return guarded([&] {
+    const wk_merge_options given = fields_of("options", options);
+    require(given.reserved == 0, "reserved must be 0, but is {}", given.reserved);
+    warpkiln::merge_attention({tensor_from("out_a", out_a), tensor_from("lse_a", lse_a)},
+                              {tensor_from("out_b", out_b), tensor_from("lse_b", lse_b)},
+                              {tensor_from("out", out), tensor_from("lse", lse)},
+                              {layout_from(given.layout), text_from(given.device), given.stream});
   });
 }
 

@@ -69,4 +69,9 @@ std::optional<std::variant<Number, Tensor>> number_or_tensor(const Number* numbe
   return tensor_from(tensor_name, tensor);
 }
 
+/// The same where the number's default is 0.
+inline IntegerOrTensor integer_or_tensor(std::int64_t number, std::string_view tensor_name, const wk_tensor* tensor) {
+  return number_or_tensor(number == 0 ? nullptr : &number, tensor_name, tensor).value_or(number);
+}
+
 }  // namespace warpkiln::api::c
