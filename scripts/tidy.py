@@ -40,7 +40,8 @@ def with_includes(source: Path) -> set[Path]:
 
 def units_of(sources: list[Path], build: Path) -> list[Path]:
     commands = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
-    compiled = [Path(command["file"]) for command in commands]
+    # A source that the build writes may not be there yet.
+    compiled = filter(Path.is_file, (Path(command["file"]) for command in commands))
     unit_of = {member: unit for unit in compiled for member in direct_includes(unit) if member.suffix == ".cpp"}
     return sorted({unit_of.get(source, source) for source in sources})
 
