@@ -15,12 +15,12 @@
 namespace warpkiln {
 namespace {
 
-MATCHER_P2(Fails, status, part, "") {
+MATCHER_P2(fails, status, part, "") {
   *result_listener << "and the error is: " << wk_last_error();
   return arg == status && std::strstr(wk_last_error(), part) != nullptr;
 }
 
-MATCHER(Succeeds, "") {
+MATCHER(succeeds, "") {
   *result_listener << "and the error is: " << wk_last_error();
   return arg == WK_OK;
 }
@@ -70,7 +70,7 @@ class CInterface : public testing::Test {
     };
     const auto expected = results_of(in_cpp);
     EXPECT_NE(expected, results_of([] {}));
-    EXPECT_EQ(results_of([&] { EXPECT_THAT(in_c(), Succeeds()); }), expected);
+    EXPECT_EQ(results_of([&] { EXPECT_THAT(in_c(), succeeds()); }), expected);
   }
 
   void expect_same_attention(const Twin& q, const Twin& k, const Twin& v, Twin& out, wk_attention_options c,
@@ -131,23 +131,23 @@ TEST_F(CInterface, TakesTheStructsOfOlderAndNewerCallers) {
     wk_attention_options known;
     std::int64_t added;
   } options{{.size = offsetof(wk_attention_options, softcap), .softcap = -1}, 0};
-  EXPECT_THAT(measure(&in.c, &options), Succeeds());
+  EXPECT_THAT(measure(&in.c, &options), succeeds());
   options.known.size = sizeof options;
-  EXPECT_THAT(measure(&in.c, &options), Fails(WK_ARGUMENT_ERROR, "softcap must be positive"));
+  EXPECT_THAT(measure(&in.c, &options), fails(WK_ARGUMENT_ERROR, "softcap must be positive"));
   options.known.softcap = 0;
-  EXPECT_THAT(measure(&in.c, &options), Succeeds());
+  EXPECT_THAT(measure(&in.c, &options), succeeds());
   options.added = 1;
-  EXPECT_THAT(measure(&in.c, &options), Fails(WK_ARGUMENT_ERROR, "it needs a later library"));
+  EXPECT_THAT(measure(&in.c, &options), fails(WK_ARGUMENT_ERROR, "it needs a later library"));
   for (const std::size_t size : {0UL, 13UL, 1UL << 40U}) {
     options.known.size = size;
-    EXPECT_THAT(measure(&in.c, &options), Fails(WK_ARGUMENT_ERROR, "the size field of options must be the sizeof"));
+    EXPECT_THAT(measure(&in.c, &options), fails(WK_ARGUMENT_ERROR, "the size field of options must be the sizeof"));
   }
 
   std::array<std::int64_t, 4> statistics{8, -1, -1, -1};
-  EXPECT_THAT(wk_stats(reinterpret_cast<wk_statistics*>(&statistics)), Succeeds());
+  EXPECT_THAT(wk_stats(reinterpret_cast<wk_statistics*>(&statistics)), succeeds());
   EXPECT_THAT(statistics, testing::ElementsAre(8, -1, -1, -1));
   statistics[0] = 24;
-  EXPECT_THAT(wk_stats(reinterpret_cast<wk_statistics*>(&statistics)), Succeeds());
+  EXPECT_THAT(wk_stats(reinterpret_cast<wk_statistics*>(&statistics)), succeeds());
   EXPECT_THAT(statistics, testing::ElementsAre(24, stats().compiles, 0, -1));
 }
 
@@ -157,22 +157,22 @@ TEST_F(CInterface, RefusesATensorThatIsNotOne) {
     q.*field = value;
     return measure(&q);
   };
-  EXPECT_THAT(measure(nullptr), Fails(WK_ARGUMENT_ERROR, "q must be given, but is NULL"));
-  EXPECT_THAT(with(&wk_tensor::size, 16), Fails(WK_ARGUMENT_ERROR, "the size field of q"));
-  EXPECT_THAT(with(&wk_tensor::dtype, 0), Fails(WK_TYPE_ERROR, "the dtype of q"));
-  EXPECT_THAT(with(&wk_tensor::dtype, WK_BOOL + 1), Fails(WK_TYPE_ERROR, "the dtype of q"));
-  EXPECT_THAT(with(&wk_tensor::rank, -1), Fails(WK_ARGUMENT_ERROR, "the rank of q"));
-  EXPECT_THAT(with(&wk_tensor::rank, WK_MAX_RANK), Fails(WK_ARGUMENT_ERROR, "the rank of q"));
-  EXPECT_THAT(with(&wk_tensor::memory, 4), Fails(WK_ARGUMENT_ERROR, "the memory of q"));
-  EXPECT_THAT(with(&wk_tensor::gpu, 1), Fails(WK_ARGUMENT_ERROR, "q is in WK_HOST memory"));
+  EXPECT_THAT(measure(nullptr), fails(WK_ARGUMENT_ERROR, "q must be given, but is NULL"));
+  EXPECT_THAT(with(&wk_tensor::size, 16), fails(WK_ARGUMENT_ERROR, "the size field of q"));
+  EXPECT_THAT(with(&wk_tensor::dtype, 0), fails(WK_TYPE_ERROR, "the dtype of q"));
+  EXPECT_THAT(with(&wk_tensor::dtype, WK_BOOL + 1), fails(WK_TYPE_ERROR, "the dtype of q"));
+  EXPECT_THAT(with(&wk_tensor::rank, -1), fails(WK_ARGUMENT_ERROR, "the rank of q"));
+  EXPECT_THAT(with(&wk_tensor::rank, WK_MAX_RANK), fails(WK_ARGUMENT_ERROR, "the rank of q"));
+  EXPECT_THAT(with(&wk_tensor::memory, 4), fails(WK_ARGUMENT_ERROR, "the memory of q"));
+  EXPECT_THAT(with(&wk_tensor::gpu, 1), fails(WK_ARGUMENT_ERROR, "q is in WK_HOST memory"));
   for (const auto& [code, name] : {std::pair{WK_E8M0, "is e8m0"}, {WK_F64, "is f64"}, {WK_I64, "is i64"}}) {
-    EXPECT_THAT(with(&wk_tensor::dtype, code), Fails(WK_TYPE_ERROR, name));
+    EXPECT_THAT(with(&wk_tensor::dtype, code), fails(WK_TYPE_ERROR, name));
   }
   for (const auto& [code, name] : {std::pair{WK_BF16, "q, bf16"}, {WK_E5M2, "q, e5m2"}}) {
-    EXPECT_THAT(with(&wk_tensor::dtype, code), Fails(WK_TYPE_ERROR, name));
+    EXPECT_THAT(with(&wk_tensor::dtype, code), fails(WK_TYPE_ERROR, name));
   }
   for (const auto& [code, name] : {std::pair{WK_CUDA, "cuda:0"}, {WK_HIP, "hip:0"}, {WK_VULKAN, "vulkan:0"}}) {
-    EXPECT_THAT(with(&wk_tensor::memory, code), Fails(WK_ARGUMENT_ERROR, name));
+    EXPECT_THAT(with(&wk_tensor::memory, code), fails(WK_ARGUMENT_ERROR, name));
   }
 }
 
@@ -181,24 +181,24 @@ TEST_F(CInterface, RefusesBadOptionsAndSaysWhoseFaultItIs) {
     options.size = sizeof options;
     return measure(&in.c, &options);
   };
-  EXPECT_THAT(with({.layout = 2}), Fails(WK_ARGUMENT_ERROR, "layout must be WK_BSHD or WK_BHSD, but is 2"));
-  EXPECT_THAT(with({.align = -1}), Fails(WK_ARGUMENT_ERROR, "align must be"));
-  EXPECT_THAT(with({.seed = 1, .seed_tensor = &in.c}), Fails(WK_ARGUMENT_ERROR, "place of seed, but both are set"));
-  EXPECT_THAT(with({.device = "cuda:999"}), Fails(WK_DEVICE_ERROR, ""));
+  EXPECT_THAT(with({.layout = 2}), fails(WK_ARGUMENT_ERROR, "layout must be WK_BSHD or WK_BHSD, but is 2"));
+  EXPECT_THAT(with({.align = -1}), fails(WK_ARGUMENT_ERROR, "align must be"));
+  EXPECT_THAT(with({.seed = 1, .seed_tensor = &in.c}), fails(WK_ARGUMENT_ERROR, "place of seed, but both are set"));
+  EXPECT_THAT(with({.device = "cuda:999"}), fails(WK_DEVICE_ERROR, ""));
   EXPECT_THAT(wk_workspace_bytes(&in.c, &in.c, &in.c, &floats({1, 2, 1, 4}).c, nullptr, nullptr),
-              Fails(WK_ARGUMENT_ERROR, "bytes must be given"));
-  EXPECT_THAT(wk_devices(nullptr), Fails(WK_ARGUMENT_ERROR, "names must be given"));
-  EXPECT_THAT(wk_stats(nullptr), Fails(WK_ARGUMENT_ERROR, "statistics must be given"));
-  EXPECT_THAT(wk_warm_up(nullptr, nullptr, nullptr, nullptr), Fails(WK_ARGUMENT_ERROR, "calls must be given"));
+              fails(WK_ARGUMENT_ERROR, "bytes must be given"));
+  EXPECT_THAT(wk_devices(nullptr), fails(WK_ARGUMENT_ERROR, "names must be given"));
+  EXPECT_THAT(wk_stats(nullptr), fails(WK_ARGUMENT_ERROR, "statistics must be given"));
+  EXPECT_THAT(wk_warm_up(nullptr, nullptr, nullptr, nullptr), fails(WK_ARGUMENT_ERROR, "calls must be given"));
 }
 
 TEST_F(CInterface, LetsNoExceptionOutButLetsAThreadEnd) {
   const auto warm_up_with = [](wk_status (*calls)(void*)) { return wk_warm_up(calls, nullptr, nullptr, nullptr); };
-  EXPECT_THAT(warm_up_with([](void*) -> wk_status { throw std::bad_alloc(); }), Fails(WK_OUT_OF_MEMORY, "memory"));
-  EXPECT_THAT(warm_up_with([](void*) -> wk_status { throw 1; }), Fails(WK_INTERNAL_ERROR, "unknown type"));
+  EXPECT_THAT(warm_up_with([](void*) -> wk_status { throw std::bad_alloc(); }), fails(WK_OUT_OF_MEMORY, "memory"));
+  EXPECT_THAT(warm_up_with([](void*) -> wk_status { throw 1; }), fails(WK_INTERNAL_ERROR, "unknown type"));
   EXPECT_THAT(warm_up_with([](void*) -> wk_status { throw InternalError(std::string(9000, 'x')); }),
-              Fails(WK_INTERNAL_ERROR, "xxx"));
-  EXPECT_THAT(warm_up_with([](void*) { return wk_stats(nullptr); }), Fails(WK_ARGUMENT_ERROR, "statistics must be"));
+              fails(WK_INTERNAL_ERROR, "xxx"));
+  EXPECT_THAT(warm_up_with([](void*) { return wk_stats(nullptr); }), fails(WK_ARGUMENT_ERROR, "statistics must be"));
 
   const auto end_inside = [](void* result) -> void* {
     wk_warm_up([](void* context) -> wk_status { pthread_exit(context); }, result, nullptr, nullptr);
@@ -213,7 +213,7 @@ TEST_F(CInterface, LetsNoExceptionOutButLetsAThreadEnd) {
 
 TEST_F(CInterface, ListsTheDevices) {
   const char* const* names = nullptr;
-  ASSERT_THAT(wk_devices(&names), Succeeds());
+  ASSERT_THAT(wk_devices(&names), succeeds());
   std::vector<std::string> listed;
   while (*names != nullptr) listed.emplace_back(*names++);
   EXPECT_EQ(listed, devices());
@@ -222,25 +222,25 @@ TEST_F(CInterface, ListsTheDevices) {
 TEST_F(CInterface, AllocatesAndCopies) {
   wk_tensor made = wk_dense(nullptr, WK_I32, 2, std::array<std::int64_t, 2>{2, 3}.data());
   wk_buffer* buffer = nullptr;
-  ASSERT_THAT(wk_allocate(device, &made, &buffer), Succeeds());
+  ASSERT_THAT(wk_allocate(device, &made, &buffer), succeeds());
   wk_tensor transposed = integers({2, 3}, {0, 1, 2, 3, 4, 5}).c;
   transposed.strides[0] = 1;
   transposed.strides[1] = 2;
-  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), Succeeds());
+  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), succeeds());
   const auto* const numbers = static_cast<std::int32_t*>(made.data);
   EXPECT_THAT(std::vector(numbers, numbers + 6), testing::ElementsAre(0, 2, 4, 1, 3, 5));
 
-  EXPECT_THAT(wk_copy(&made, &made, nullptr), Fails(WK_ARGUMENT_ERROR, "must not overlap from"));
-  EXPECT_THAT(wk_copy(&in.c, &made, nullptr), Fails(WK_TYPE_ERROR, "to must have the type of from"));
-  EXPECT_THAT(wk_copy(&integers({1}, {1}).c, &made, nullptr), Fails(WK_ARGUMENT_ERROR, "must have the shape"));
+  EXPECT_THAT(wk_copy(&made, &made, nullptr), fails(WK_ARGUMENT_ERROR, "must not overlap from"));
+  EXPECT_THAT(wk_copy(&in.c, &made, nullptr), fails(WK_TYPE_ERROR, "to must have the type of from"));
+  EXPECT_THAT(wk_copy(&integers({1}, {1}).c, &made, nullptr), fails(WK_ARGUMENT_ERROR, "must have the shape"));
   transposed.memory = WK_CUDA;
-  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), Fails(WK_ARGUMENT_ERROR, "from is on a GPU and so must be row"));
+  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), fails(WK_ARGUMENT_ERROR, "from is on a GPU and so must be row"));
   made.memory = WK_CUDA;
-  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), Fails(WK_ARGUMENT_ERROR, "from or to must be in host memory"));
+  EXPECT_THAT(wk_copy(&transposed, &made, nullptr), fails(WK_ARGUMENT_ERROR, "from or to must be in host memory"));
   wk_free(buffer);
 
   made.shape[0] = -1;
-  EXPECT_THAT(wk_allocate(device, &made, &buffer), Fails(WK_ARGUMENT_ERROR, "no negative size"));
+  EXPECT_THAT(wk_allocate(device, &made, &buffer), fails(WK_ARGUMENT_ERROR, "no negative size"));
   EXPECT_EQ(buffer, nullptr);
   wk_free(buffer);
 }
@@ -385,7 +385,7 @@ TEST_F(CKernels, AppendingAndRotatingAreThoseOfCpp) {
       {&k_cache, &v_cache}, [&] { return wk_append_to_cache(&k_cache.c, &v_cache.c, &k.c, &v.c, &c); },
       [&] { append_to_cache(k_cache.cpp, v_cache.cpp, k.cpp, v.cpp, cpp); });
   EXPECT_THAT(wk_append_to_cache(&k_cache.c, nullptr, &k.c, &v.c, &c),
-              Fails(WK_ARGUMENT_ERROR, "v_cache must be given"));
+              fails(WK_ARGUMENT_ERROR, "v_cache must be given"));
   c.kv_lengths_tensor = c.v_scale_tensor = nullptr;
   cpp.v_scale.reset();
   cpp.kv_lengths = c.kv_lengths = 2;
@@ -416,7 +416,7 @@ TEST_F(CKernels, TheGradientsAreThoseOfCpp) {
       [&] { attention_backward(d_out.cpp, q.cpp, k.cpp, v.cpp, out.cpp, lse.cpp, in_cpp, cpp, d_lse.cpp); });
   std::int64_t bytes = -1;
   EXPECT_THAT(wk_backward_workspace_bytes(&d_out.c, &q.c, &k.c, &v.c, &out.c, &lse.c, &in_c, &c, nullptr, &bytes),
-              Succeeds());
+              succeeds());
   EXPECT_EQ(bytes, backward_workspace_bytes(d_out.cpp, q.cpp, k.cpp, v.cpp, out.cpp, lse.cpp, in_cpp, cpp));
 }
 
@@ -444,10 +444,10 @@ TEST_F(CKernels, TheMatmulAndItsWeightsAreThoseOfCpp) {
   expect_same({&out}, in_c, in_cpp);
 
   std::int64_t bytes = -1;
-  EXPECT_THAT(wk_matmul_workspace_bytes(&x.c, &weights.c, &scales.c, &out.c, &c, &bytes), Succeeds());
+  EXPECT_THAT(wk_matmul_workspace_bytes(&x.c, &weights.c, &scales.c, &out.c, &c, &bytes), succeeds());
   EXPECT_EQ(bytes, matmul_workspace_bytes(x.cpp, weights.cpp, scales.cpp, out.cpp, cpp));
   c.workspace = &in.c;
-  EXPECT_THAT(in_c(), Fails(WK_ARGUMENT_ERROR, "workspace must have the 1 axes"));
+  EXPECT_THAT(in_c(), fails(WK_ARGUMENT_ERROR, "workspace must have the 1 axes"));
 }
 
 }  // namespace
