@@ -206,9 +206,9 @@ TEST_F(CInterface, LetsNoExceptionOutButLetsAThreadEnd) {
   };
   pthread_t thread{};
   void* result = nullptr;
-  ASSERT_EQ(pthread_create(&thread, nullptr, end_inside, &thread), 0);
+  ASSERT_EQ(pthread_create(&thread, nullptr, end_inside, this), 0);
   pthread_join(thread, &result);
-  EXPECT_EQ(result, &thread);
+  EXPECT_EQ(result, this);
 }
 
 TEST_F(CInterface, ListsTheDevices) {

@@ -1,4 +1,5 @@
 // The program as a user runs it.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
