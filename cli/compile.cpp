@@ -84,7 +84,8 @@ class CompileCommand final : public Command {
                                                     {"kv", Gradient::k_and_v},
                                                     {"bias", Gradient::bias}};
     api::check_backward_dtype(problem.kv_dtype());
-    require(!problem.kv_lengths && !problem.page_table, "--gradient takes no --kv-lengths or --page-size");
+    require(!problem.kv_lengths && !problem.page_table && !merge_,
+            "--gradient takes no --kv-lengths, --page-size or --merge");
     require(!problem.v_column_major, "--gradient takes a column-major v as --unaligned");
     require(gradient_ != "bias" || (problem.bias && !block_map_),
             "--gradient bias needs --bias, and has no --block-map");

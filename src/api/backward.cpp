@@ -112,7 +112,8 @@ void BackwardPlan::plan_row_terms(const BackwardCall& call) {
                    .aligned = problem.aligned && has_aligned_rows(out) && has_aligned_rows(d_out),
                    .q_starts = problem.q_starts,
                    .warps = kernels::warps_beside_sweeps(device_->target())};
-  const ir::TensorArgument terms = dense_heads(batch, heads, round_up(queries, kernels::row_terms_alignment), 1);
+  const auto [copies, term_heads, term_rows] = kernels::row_terms_shape(task_.operands.q, problem.ragged());
+  const ir::TensorArgument terms = dense_heads(copies, term_heads, term_rows, 1);
   rows_ = {.out = argument_of(out),
            .d_out = argument_of(d_out),
            .lse = column_for_each_head(call.lse),
@@ -127,25 +128,23 @@ void BackwardPlan::plan_row_terms(const BackwardCall& call) {
 void BackwardPlan::plan_sweeps(const BackwardCall& call) {
   const AttentionGradients& gradients = call.gradients;
   const auto add = [&](Gradient gives, const Tensor& gradient, int array = 0) {
-    if (!is_empty(gradient))
-      sweeps_.push_back({kernels::sweep_for(gives, task_.problem, gradient.dtype, array), gradient});
+    if (is_empty(gradient)) return;
+    sweeps_.push_back({kernels::sweep_for(gives, task_.problem, gradient.dtype, array), gradient});
   };
-  const auto add_heads = [&](Gradient gives, const std::optional<Tensor>& gradient) {
-    if (!gradient || is_empty(*gradient)) return;
-    add(gives, heads_first(*gradient, call.options));
-    PlannedSweep& added = sweeps_.back();
-    added.sweep.problem.aligned &= has_aligned_rows(added.gradient);
-    if (gives == Gradient::k) return;
-    if (gives != Gradient::q) added.d_v = heads_first(*gradients.v, call.options);
-    if (gives == Gradient::k_and_v) added.sweep.problem.aligned &= has_aligned_rows(added.d_v);
+  const auto add_heads = [&](Gradient gives, const Tensor& first, const Tensor& last) {
+    if (is_empty(first)) return;
+    PlannedSweep planned{kernels::sweep_for(gives, task_.problem, first.dtype), heads_first(first, call.options),
+                         heads_first(last, call.options)};
+    planned.sweep.problem.aligned &= has_aligned_rows(planned.gradient) && has_aligned_rows(planned.d_v);
+    sweeps_.push_back(planned);
   };
-  add_heads(Gradient::q, gradients.q);
+  if (gradients.q) add_heads(Gradient::q, *gradients.q, *gradients.q);
   if (gradients.k && gradients.v && gradients.k->dtype == gradients.v->dtype &&
       kernels::has_room_for_both(task_.problem, device_->target())) {
-    add_heads(Gradient::k_and_v, gradients.k);
+    add_heads(Gradient::k_and_v, *gradients.k, *gradients.v);
   } else {
-    add_heads(Gradient::k, gradients.k);
-    add_heads(Gradient::v, gradients.v);
+    if (gradients.k) add_heads(Gradient::k, *gradients.k, *gradients.k);
+    if (gradients.v) add_heads(Gradient::v, *gradients.v, *gradients.v);
   }
   if (gradients.bias) add(Gradient::bias, with_rank(*gradients.bias, 4));
   for (const auto& [array, gradient] : gradients.arrays) {

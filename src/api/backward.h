@@ -30,7 +30,7 @@ class BackwardPlan {
  private:
   struct PlannedSweep {
     kernels::Sweep sweep;
-    Tensor gradient{}, d_v{};
+    Tensor gradient{}, d_v{};  ///< The sweep writes one or both.
   };
   /// In bytes from the start of the scratch memory.
   struct Offsets {

@@ -2,6 +2,7 @@
 
 #include "kernels/pages.h"
 #include "kernels/sequences.h"
+#include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
 
@@ -17,16 +18,10 @@ Jobs::Jobs(const AttentionArguments& arguments)
                                : (with_.q.size(2) - 1) / queries_ + 1),
       parts_(with_.schedule.split_keys ? with_.part_outs.size(1) : 1) {}
 
-/// Heads go one at a time, so that their keys and values stay in the cache and long and short tiles mix. The last few
-/// go together, so that the call ends on short tiles. The last rows go first: under a causal mask they take longest.
+/// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
-  const Value number = ticket.number / splits_ / parts_;
-  const Value early_heads = all_heads_ - with_.last_heads;
-  const Value first = minimum(number / tiles_, early_heads);
-  const Value width = where(first == early_heads, with_.last_heads, 1);
-  const Value rest = number - first * tiles_;
-  const Value place = first + rest % width;
-  Job job = at(place / heads_, place % heads_ * packed_, tiles_ - 1 - rest / width);
+  const auto [head, turn] = head_turn(ticket.number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
+  Job job = at(head / heads_, head % heads_ * packed_, tiles_ - 1 - turn);
   job.ticket = ticket;
   job.column = ticket.number % splits_ * value_columns(problem_, with_.schedule);
   if (with_.schedule.split_keys) job.part = ticket.number / splits_ % parts_;

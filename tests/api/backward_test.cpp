@@ -4,10 +4,13 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "api/host_functions.h"
 #include "api/problem.h"
+#include "numeric/dtype.h"
 #include "reference/gradients.h"
+#include "support/vulkan.h"
 
 namespace warpkiln::test {
 namespace {
@@ -196,7 +199,8 @@ TEST_P(MoreBackwardKernels, EveryTypeAndWidth) {
   EXPECT_TRUE(trains_right({.dtype = DType::f16, .seq_q = 70, .seq_k = 140, .dim = 128}));
   EXPECT_TRUE(trains_right({.seq_q = 20, .seq_k = 40, .dim = 192, .dim_v = 128, .out_dtype = DType::f32}));
   EXPECT_TRUE(trains_right({.dtype = DType::f32, .seq_q = 9, .seq_k = 40, .dim = 20, .dim_v = 1}));
-  if (!has_time()) return;
+  // Lavapipe would take minutes to compile the rest.
+  if (!has_time() || device() == "vulkan") return;
   for (const int dim : {1, 64, 72, 132, 256}) EXPECT_TRUE(trains_right({.seq_q = 20, .seq_k = 40, .dim = dim})) << dim;
   for (const DType dtype : {DType::bf16, DType::f32})
     EXPECT_TRUE(trains_right({.dtype = dtype, .seq_q = 9, .seq_k = 20, .dim = 576, .dim_v = 512}));
@@ -332,6 +336,62 @@ TEST_P(MoreBackwardKernels, DropoutHasTheForwardsPattern) {
   turned.fill([&](Index at) { return training.out.at({at[0], at[1], at[3], at[2]}); });
   EXPECT_THAT(training.d_v.values(), Pointwise(DoubleNear(1e-6), turned.values()));
   EXPECT_THAT(turned.values(), testing::Contains(DoubleNear(1.0 / 48, 1e-6)));
+}
+
+// The output is linear in v, so its sum against dO is that of v against dV, if both passes drop the same weights.
+TEST_P(MoreBackwardKernels, DropoutAgreesAmong2To32Scores) {
+  if (is_simulated()) GTEST_SKIP() << "too slow in the simulator";
+  Training training({.dtype = DType::f32, .heads = 2, .seq_q = 65536, .seq_k = 65536, .dim = 8},
+                    {.causal = true, .window = {.left = 7}, .dropout = 0.5});
+  training.train(device());
+  const auto sum_of_products = [](const Buffer& first, const Buffer& second) {
+    const std::vector<double> left = first.values();
+    return std::inner_product(left.begin(), left.end(), second.values().begin(), 0.0);
+  };
+  EXPECT_NEAR(sum_of_products(training.out, training.d_out), sum_of_products(training.v, training.d_v), 0.01);
+}
+
+TEST_P(MoreBackwardKernels, MoreSequencesThanAGridsAxisHolds) {
+  if (is_simulated()) GTEST_SKIP() << "too slow in the simulator";
+  Training training(usual({.batch = 65536}), {.causal = true});
+  training.train(device());
+  EXPECT_THAT(training.d_v.values(), Pointwise(DoubleNear(1e-5), training.d_out.values()));
+}
+
+// The tensors lie side by side in each of three far rows. Only those pages are touched.
+TEST_P(MoreBackwardKernels, TokensFarApart) {
+  const Array bias(usual_type(), {1, 3, 3}, ripple);
+  Training training(usual({.seq_q = 3, .seq_k = 3}), {.bias = bias.view()});
+  training.train(device());
+
+  runtime::Device& place = runtime::device_named(device());
+  const std::int64_t element_bytes = numeric::bytes(usual_type());
+  const std::int64_t stride = far_stride(device()) * 2 / element_bytes;
+  constexpr std::int64_t room_bytes = 64;
+  const runtime::Memory memory = place.allocate(2 * stride * element_bytes + 5 * room_bytes);
+  api::Stage stage(place, nullptr);
+  api::BackwardCall call = training.call(device());
+  char* next = static_cast<char*>(memory.get());
+  for (Tensor* tensor : {&call.q, &call.k, &call.v, &call.d_out, &*call.options.bias}) {
+    const std::int64_t row_bytes = tensor->strides[1] * element_bytes;
+    for (int token = 0; token < 3; ++token) {
+      place.copy_to_device(next + token * stride * element_bytes, static_cast<char*>(tensor->data) + token * row_bytes,
+                           row_bytes, nullptr);
+    }
+    tensor->data = std::exchange(next, next + room_bytes);
+    tensor->strides[1] = stride;
+    tensor->location = api::location_of(place);
+  }
+  for (Tensor* result : {&call.out, &call.lse}) *result = stage.input(*result);
+  const Training dense = training;
+  for (Buffer* gradient : {&training.d_q, &training.d_k, &training.d_v}) gradient->fill(not_a_number);
+  api::for_each_gradient(call.gradients,
+                         [&](std::string_view, Tensor& gradient) { gradient = stage.output(gradient); });
+  api::attention_backward(call, {});
+  stage.finish();
+  EXPECT_EQ(training.d_q.values(), dense.d_q.values());
+  EXPECT_EQ(training.d_k.values(), dense.d_k.values());
+  EXPECT_EQ(training.d_v.values(), dense.d_v.values());
 }
 
 TEST_P(MoreBackwardKernels, EachOperationOfAFormulaHasItsSlope) {

@@ -190,6 +190,8 @@ TEST(Verify, ControlAndMemory) {
     {"%y = read %c, %i : f32", "read: the value must be a scalar or vector of the memory's element type"},
     {"write %c, %i, %i", "write: above Lane IR, the op must be inside `once`"},
     {"%y = atomic_add %c, %i, %i : i32", "atomic_add: above Lane IR, the op must be inside `once`"},
+    {"atomic_add %c, %n, %n; atomic_maximum %c, %n, %n", "sound"},
+    {"atomic_add %c, %n, %i", "atomic_add: the tensor must be of i32, and the indices and values tiles of i32 with one shape and layout"},
     {"atomic_maximum %t, %i, %x", "atomic_maximum: operand 2 must be a scalar i32"},
   });
   // clang-format on

@@ -6,6 +6,7 @@
 
 #include "emit/emit.h"
 #include "kernels/attention.h"
+#include "kernels/backward/sweep.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/files.h"
@@ -69,6 +70,21 @@ TEST(DescribedKernels, FitEachDeviceAndUseOnlyWhatItAdvertises) {
       EXPECT_LE(kernel.attributes.count("threads"), abilities.most_warps * abilities.lanes);
       EXPECT_THAT(multiplies_in(kernel), Each(testing::AnyOfArray(abilities.matrices)));
       EXPECT_EQ(multiplies_in(kernel).empty(), !best_matrix(abilities, dtype));
+    }
+  }
+}
+
+TEST(DescribedKernels, SweepsFitEachDevice) {
+  using kernels::Gradient;
+  for (const auto& [name, abilities] : described) {
+    const target::Target target = target::vulkan_target(abilities);
+    for (const auto& [gives, dim] : {std::pair{Gradient::k_and_v, 64}, {Gradient::q, 512}, {Gradient::bias, 128}}) {
+      const kernels::AttentionProblem problem{
+          .dtype = DType::f16, .dim = dim, .dim_v = dim, .bias = kernels::ScoreTensor{}};
+      kernels::Sweep sweep = sweep_for(gives, problem, DType::f16);
+      sweep.schedule = choose_schedule(sweep, target).schedule;
+      EXPECT_LE(lowered_for(abilities, sweep_kernel(sweep)).attributes.count("shared_bytes"), abilities.shared_bytes)
+          << name << ", " << dim;
     }
   }
 }

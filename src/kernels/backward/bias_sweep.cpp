@@ -7,6 +7,7 @@
 #include "kernels/backward/score_gradient.h"
 #include "kernels/backward/strip_mask.h"
 #include "kernels/tickets.h"
+#include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -32,8 +33,6 @@ class BiasSweep : SweepArguments {
   }
 
  private:
-  static Value tiles_over(const Value& length, int extent) { return where(length > 0, (length - 1) / extent + 1, 0); }
-
   void write_tile(const std::array<Value, 4>& tile) const {
     // Visits the tile's own index, or all `count` if the axis is broadcast.
     const auto along = [&](int axis, const Value& count, const std::function<void(const Value&)>& visit) {

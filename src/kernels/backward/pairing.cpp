@@ -10,7 +10,7 @@ Pairing::Pairing(const SweepArguments& arguments, const lang::Tensor& by_query, 
     : schedule_(arguments.schedule),
       own_(arguments.sweep.transposed() ? by_key : by_query),
       other_(arguments.sweep.transposed() ? by_query : by_key),
-      width_(tile_width(dim)),
+      width_(schedule_.width(dim)),
       own_ring_(lang::ring(schedule_.slice > 0 ? schedule_.depth : 1)),
       other_ring_(lang::ring(schedule_.depth)),
       column_ring_(lang::ring(schedule_.depth)) {}

@@ -5,6 +5,7 @@
 
 #include "kernels/attention_arguments.h"
 #include "kernels/sequences.h"
+#include "kernels/tiling.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -18,9 +19,13 @@ constexpr int term_columns = 32;
 
 lang::Tensor per_query_argument() { return heads_argument(DType::f32, ir::any_size, false); }
 
-Value steps_over(const Value& length, int extent) { return where(length > 0, (length - 1) / extent + 1, 0); }
-
 }  // namespace
+
+std::array<std::int64_t, 3> row_terms_shape(const ir::TensorArgument& q, bool ragged) {
+  const std::int64_t rows = round_up(q.sizes[2], row_terms_alignment);
+  if (ragged) return {row_terms_alignment, q.sizes[1], rows + row_terms_alignment};
+  return {q.sizes[0], q.sizes[1], rows};
+}
 
 ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
   return lang::build_kernel("row_terms", {.warps = problem.warps}, [&] {
@@ -34,7 +39,7 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
     const lang::Tensor deltas = per_query_argument();
     const Value factor = lang::scalar_argument(DType::f32);
 
-    const Value tiles = steps_over(out.size(2), term_rows);
+    const Value tiles = tiles_over(deltas.size(2), term_rows);
     const Value row = lang::block_index() % tiles * term_rows;
     const Value plane = lang::block_index() / tiles;
     const auto at = [&](const Value& column) {
@@ -43,7 +48,7 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
 
     // The sweeps multiply dO in q's type, and only the same dO cancels where a row's values are all alike.
     Value sums = lang::full(term_rows, term_columns, 0);
-    for_range(0, steps_over(out.size(3), term_columns), [&](const Value& step) {
+    for_range(0, tiles_over(out.size(3), term_columns), [&](const Value& step) {
       const std::vector<Value> place = at(step * term_columns);
       const Value given = load(d_out, place, term_rows, term_columns);
       const Value rounded = problem.d_out_dtype == problem.dtype ? given : round_to(given, problem.dtype);
@@ -59,14 +64,23 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
       const Value rows = lang::row_numbers(term_rows);
       idle = idle | (rows < tokens.start(0) - row) | (rows >= tokens.start(tokens.starts.size(0) - 1) - row);
     }
-    store(references, at(0), where(idle, infinity, log_sum_exp * factor));
-    store(deltas, at(0), where(idle, 0.0, row_sums(sums) - load(d_lse, at(0), term_rows, 1)));
+    const auto store_term = [&](const lang::Tensor& terms, const Value& column) {
+      store(terms, at(0), column);
+      for (int shift = 1; problem.q_starts && shift < row_terms_alignment; ++shift) {
+        store(terms, {shift, plane, row + shift, 0}, column);
+        if_then(row == 0, [&] {
+          store(terms, {shift, plane, shift - row_terms_alignment, 0}, lang::full(row_terms_alignment, 1, 0));
+        });
+      }
+    };
+    store_term(references, where(idle, infinity, log_sum_exp * factor));
+    store_term(deltas, where(idle, 0.0, row_sums(sums) - load(d_lse, at(0), term_rows, 1)));
   });
 }
 
 AttentionLaunch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands) {
   const auto& sizes = operands.out.sizes;
-  const std::int64_t blocks = sizes[0] * sizes[1] * divide_up(sizes[2], term_rows);
+  const std::int64_t blocks = sizes[0] * sizes[1] * divide_up(operands.deltas.sizes[2], term_rows);
   require(blocks < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", blocks);
   AttentionLaunch launch{.blocks = static_cast<int>(blocks)};
   for (const ir::TensorArgument* tensor : {&operands.out, &operands.d_out, &operands.copy, &operands.lse,
@@ -89,7 +103,7 @@ ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int wa
     const Value logit = convert(element_of(logits, {head}), DType::f32);
     Value sums = lang::full(rows, 1, 0);
     for_range(0, lse.size(0), [&](const Value& batch) {
-      for_range(0, steps_over(lse.size(2), rows), [&](const Value& step) {
+      for_range(0, tiles_over(lse.size(2), rows), [&](const Value& step) {
         const std::vector<Value> place{batch, head, step * rows, 0};
         const Value delta = load(deltas, place, rows, 1);
         sums = sums - where(delta == 0.0, 0.0, delta * exp(logit - load(lse, place, rows, 1)));

@@ -1,14 +1,20 @@
 // The two numbers that the sweeps need of each query, and the gradient of the sink logits, which needs no more.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 
 #include "kernels/attention.h"
 
 namespace warpkiln::kernels {
 
-/// A head's row terms are padded to a multiple of this, so that they can be read several at a time.
+/// A run of row terms can be read from a multiple of this on. A ragged batch's runs start anywhere, so its batch axis
+/// has this many copies of them, and copy `n` is `n` places further on.
 inline constexpr int row_terms_alignment = 4;
+
+/// The dense shape of the references or the deltas, for a q of these sizes.
+std::array<std::int64_t, 3> row_terms_shape(const ir::TensorArgument& q, bool ragged);
 
 struct RowTermsProblem {
   DType dtype = DType::bf16;  ///< Of q.

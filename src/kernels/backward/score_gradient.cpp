@@ -3,19 +3,27 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/backward/row_terms.h"
+
 namespace warpkiln::kernels {
 
 using lang::Value;
 
-ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries)
-    : with_(arguments), frame_(frame), add_biases_(add_biases(arguments, frame)) {
+ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries,
+                             TermRings rings)
+    : with_(arguments), frame_(frame), add_biases_(add_biases(arguments, frame)), queries_(queries), rings_(rings) {
   if (arguments.problem.dropout) drop_ = drop(arguments, frame);
-  const auto load_term = [&](const lang::Tensor& terms) {
-    return frame.transposed ? load(terms, {queries.view, queries.head, 0, queries.row}, 1, frame.queries)
-                            : load(terms, queries.at(0), frame.queries, 1);
-  };
-  references_ = load_term(arguments.references);
-  deltas_ = load_term(arguments.deltas);
+  references_ = load_term(arguments.references, rings.references);
+  // Along a row they take many registers, so from a ring, which is quick to read, they come as late as they can.
+  if (!rings.deltas.slots) deltas_ = load_term(arguments.deltas, {});
+}
+
+Value ScoreGradient::load_term(const lang::Tensor& terms, lang::Ring through) const {
+  if (!frame_.transposed) return load(terms, queries_.at(0), frame_.queries, 1);
+  const auto& [view, head, row] = queries_;
+  if (!with_.problem.ragged()) return load(terms, {view, head, 0, row}, 1, frame_.queries, through);
+  const Value shift = -row & (row_terms_alignment - 1);
+  return load(terms, {shift, head, 0, row + shift}, 1, frame_.queries, through);
 }
 
 ScoreGradient::Tape ScoreGradient::weigh(const Value& products, const Value& key, const Value& seen) const {
@@ -42,8 +50,9 @@ ScoreGradient::Tape ScoreGradient::weigh(const Value& products, const Value& key
 Value ScoreGradient::kept(const Tape& tape) const { return drop_ ? drop_(tape.weights, tape.key) : tape.weights; }
 
 ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Value& d_weights) const {
+  const Value deltas = deltas_.defined() ? deltas_ : load_term(with_.deltas, rings_.deltas);
   const Value excess =
-      drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas_) : d_weights - deltas_;
+      drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas) : d_weights - deltas;
   const Value scores = tape.weights * excess;
   const Value biased = with_.score_mod ? scores * tape.slopes.of_score : scores;
   Value products = biased;

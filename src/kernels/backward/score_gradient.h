@@ -6,6 +6,11 @@
 
 namespace warpkiln::kernels {
 
+/// The rings through which row terms come, where a producer can bring them.
+struct TermRings {
+  lang::Ring references, deltas;
+};
+
 class ScoreGradient {
  public:
   /// What the way back needs of the way there.
@@ -25,7 +30,8 @@ class ScoreGradient {
   };
 
   /// `queries` is where the frame's first query lies among the row terms.
-  ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries);
+  ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries,
+                TermRings rings = {});
 
   /// `seen` is undefined if no score is hidden.
   [[nodiscard]] Tape weigh(const lang::Value& products, const lang::Value& key, const lang::Value& seen) const;
@@ -35,9 +41,13 @@ class ScoreGradient {
   [[nodiscard]] Gradients differentiate(const Tape& tape, const lang::Value& d_weights) const;
 
  private:
+  [[nodiscard]] lang::Value load_term(const lang::Tensor& terms, lang::Ring through) const;
+
   const SweepArguments& with_;
   ScoreFrame frame_;
   BlockFunction add_biases_, drop_;
+  RowPlace queries_;
+  TermRings rings_;
   lang::Value references_, deltas_;
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/backward/strip_mask.h"
 
 #include "kernels/backward/row_terms.h"
+#include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
 
@@ -30,10 +31,9 @@ StripMask::StripMask(const SweepArguments& arguments, const Strip& strip)
   }
   if (transposed_) band_begin_ = band_begin_ & -row_terms_alignment;
 
-  const auto meetings_for = [&](const Value& others) { return where(others > 0, (others - 1) / step_ + 1, 0); };
-  sink_meetings_ = meetings_for(sinks_met_);
-  meetings_ = sink_meetings_ + meetings_for(band_end_ - band_begin_);
-  clear_begin_ = minimum(sink_meetings_ + meetings_for(band_.start(row_end - 1) - band_begin_), meetings_);
+  sink_meetings_ = tiles_over(sinks_met_, step_);
+  meetings_ = sink_meetings_ + tiles_over(band_end_ - band_begin_, step_);
+  clear_begin_ = minimum(sink_meetings_ + tiles_over(band_.start(row_end - 1) - band_begin_, step_), meetings_);
   clear_end_ = clamp(sink_meetings_ + (band_.reach(strip.row + 1) - band_begin_) / step_, clear_begin_, meetings_);
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/backward/strips.h"
 
 #include "kernels/sequences.h"
+#include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
 
@@ -15,18 +16,12 @@ Strips::Strips(const SweepArguments& arguments)
       in_head_(ragged_ ? own_.size(2) / arguments.schedule.rows + arguments.q_starts.size(0) + 1
                        : (own_.size(2) - 1) / arguments.schedule.rows + 1) {}
 
-/// In the forward's order, and for its reasons. Under a causal mask the last queries and the first keys take longest.
+/// Under a causal mask the last queries and the first keys take longest.
 Strip Strips::locate(const Value& ticket) const {
   const int splits = with_.sweep.splits();
-  const Value number = ticket / splits;
-  const Value early_heads = all_heads_ - with_.last_heads;
-  const Value first = minimum(number / in_head_, early_heads);
-  const Value width = where(first == early_heads, with_.last_heads, 1);
-  const Value rest = number - first * in_head_;
-  const Value place = first + rest % width;
-  Strip strip =
-      numbered(place / own_.size(1), place % own_.size(1), transposed_ ? rest / width : in_head_ - 1 - rest / width);
-  strip.column = ticket % splits * tile_width(with_.schedule.columns);
+  const auto [head, turn] = head_turn(ticket / splits, all_heads_, in_head_, with_.last_heads);
+  Strip strip = numbered(head / own_.size(1), head % own_.size(1), transposed_ ? turn : in_head_ - 1 - turn);
+  strip.column = ticket % splits * with_.schedule.width(with_.schedule.columns);
   return strip;
 }
 

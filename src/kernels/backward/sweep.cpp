@@ -77,9 +77,10 @@ class StripSweep : public SweepArguments {
       const Pairing::Product d_weights =
           only_values_ ? Pairing::Product() : values_.multiply(sums.held_values, sums.own, others);
 
-      const ScoreGradient scores = of_strip ? *of_strip
-                                            : ScoreGradient(*this, mask.frame(head, meeting.first),
-                                                            strips_.rows_of(strip, strip.other, head, meeting.first));
+      const ScoreGradient scores =
+          of_strip ? *of_strip
+                   : ScoreGradient(*this, mask.frame(head, meeting.first),
+                                   strips_.rows_of(strip, strip.other, head, meeting.first), term_rings_);
       const ScoreGradient::Tape tape =
           scores.weigh(products.scores, mask.key(meeting), masked ? mask.seen(head, meeting) : Value());
       const Value weights = round_to(scores.kept(tape), problem.dtype);
@@ -114,6 +115,8 @@ class StripSweep : public SweepArguments {
   Tickets tickets_{counters, strips_.count()};
   Pairing keys_ = Pairing::of_keys(*this);
   Pairing values_ = Pairing::of_values(*this);
+  TermRings term_rings_ =
+      sweep.has_term_rings() ? TermRings{lang::ring(schedule.depth), lang::ring(schedule.depth)} : TermRings{};
 };
 
 }  // namespace

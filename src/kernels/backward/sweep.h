@@ -12,6 +12,7 @@
 
 #include "kernels/attention.h"
 #include "kernels/backward/tally.h"
+#include "support/integers.h"
 
 namespace warpkiln::kernels {
 
@@ -33,6 +34,11 @@ struct SweepSchedule {
   bool ping_pong = false;
   bool staged_output = false;
 
+  /// The columns of a tile that holds `dim`. TMA is slow to fill an odd number of 16.
+  [[nodiscard]] int width(int dim) const {
+    return producer_warps > 0 && dim > 64 ? round_up(dim, 32) : tile_width(dim);
+  }
+
   bool operator==(const SweepSchedule&) const = default;
 };
 
@@ -49,6 +55,7 @@ struct Sweep {
     return gives == Gradient::k || gives == Gradient::v || gives == Gradient::k_and_v;
   }
   [[nodiscard]] bool tallies() const { return gives == Gradient::array_peaks || gives == Gradient::array_sums; }
+  [[nodiscard]] bool has_term_rings() const { return transposed() && schedule.producer_warps > 0; }
   /// The columns of a strip of dQ or dK, and of one of dV. 0 where it has none.
   [[nodiscard]] int key_columns() const;
   [[nodiscard]] int value_columns() const;

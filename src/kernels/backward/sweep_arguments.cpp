@@ -15,7 +15,7 @@ namespace {
 using ir::TensorArgument;
 
 int columns_in_strip(const SweepSchedule& schedule, int dim) {
-  return tile_width(schedule.columns > 0 ? std::min(schedule.columns, dim) : dim);
+  return schedule.width(schedule.columns > 0 ? std::min(schedule.columns, dim) : dim);
 }
 
 /// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
@@ -71,7 +71,7 @@ SweepArguments::SweepArguments(const Sweep& sweep)
   k = heads_argument(problem.dtype, problem.dim, problem.aligned);
   v = heads_argument(problem.dtype, problem.dim_v, problem.aligned);
   d_out = heads_argument(problem.dtype, problem.dim_v, problem.aligned);
-  const int alignment = sweep.transposed() && !problem.ragged() ? row_terms_alignment : 0;
+  const int alignment = sweep.transposed() ? row_terms_alignment : 0;
   references = lang::tensor_argument(DType::f32, any_four, alignment);
   deltas = lang::tensor_argument(DType::f32, any_four, alignment);
   if (sweep.key_columns() > 0) gradient = heads_argument(problem.out_dtype, problem.dim, problem.aligned);

@@ -41,7 +41,7 @@ struct SweepFamily {
 SweepFamily family_of(const AttentionProblem& problem, const target::Target& target) {
   if (problem.dtype == DType::f32) return {{.step = 32}, 128, 128};
   if (target.matrix_unit == target::MatrixUnit::warpgroup) {
-    return {{.rows = 128, .step = 128, .warps = 8, .producer_warps = 4, .depth = 2, .ping_pong = true}, 256, 224};
+    return {{.rows = 128, .step = 128, .warps = 8, .producer_warps = 4, .depth = 2, .ping_pong = true}, 256, 208};
   }
   if (target.matrix_unit == target::MatrixUnit::warp) return {{.depth = 2}, 256, 208};
   if (target.copy_engine == target::CopyEngine::mover) return {{.depth = 2, .read_ahead = 1}, 512, 448};
@@ -51,11 +51,11 @@ SweepFamily family_of(const AttentionProblem& problem, const target::Target& tar
 int tile_registers(const Sweep& sweep, const target::Target& target) {
   const AttentionProblem& problem = sweep.problem;
   const SweepSchedule& schedule = sweep.schedule;
-  const bool busy = problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned ||
-                    (problem.ragged() && sweep.transposed());
+  const bool busy = problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned;
+  const int terms = sweep.has_term_rings() ? 1 : (sweep.transposed() ? 2 : 0);
   // In halves of a block of scores: the two products, the row terms, a sum for dBias, and the work beside them.
-  const int halves = 4 + (sweep.transposed() ? 2 : 0) + (sweep.gives == Gradient::bias ? 2 : 0) + (busy ? 3 : 0);
-  const int held = schedule.in_registers ? (tile_width(problem.dim) + tile_width(problem.dim_v)) / 2 : 0;
+  const int halves = 4 + terms + (sweep.gives == Gradient::bias ? 2 : 0) + (busy ? 3 : 0);
+  const int held = schedule.in_registers ? (schedule.width(problem.dim) + schedule.width(problem.dim_v)) / 2 : 0;
   const int columns = sweep.key_columns() + sweep.value_columns() + held + halves * schedule.step / 2;
   return columns * std::max(schedule.rows / schedule.warps, 16) / target.lanes;
 }
@@ -66,12 +66,13 @@ int sweep_shared_bytes(const Sweep& sweep, const target::Target& target) {
   const auto slots = [&](int count, int rows, int columns) {
     int row = columns * numeric::bytes(problem.dtype);
     // The mover pads a row, after making it a power of 2.
-    if (target.copy_engine == target::CopyEngine::mover) row = static_cast<int>(std::bit_ceil(unsigned(row))) + 32;
+    if (target.copy_engine == target::CopyEngine::mover)
+      row = static_cast<int>(std::bit_ceil(static_cast<unsigned>(row))) + 32;
     return count * round_up(rows * row, 1024);
   };
   const auto pairing = [&](int dim, bool multiplies, int columns) {
     const bool sliced = schedule.slice > 0;
-    const int width = sliced ? schedule.slice : tile_width(dim);
+    const int width = sliced ? schedule.slice : schedule.width(dim);
     const int factors =
         slots(sliced ? schedule.depth : 1, schedule.rows, width) + slots(schedule.depth, schedule.step, width);
     const bool loads_again = columns > 0 && (!multiplies || sliced || columns != width);
@@ -83,7 +84,8 @@ int sweep_shared_bytes(const Sweep& sweep, const target::Target& target) {
   return pairing(problem.dim, true, sweep.key_columns()) +
          pairing(problem.dim_v, sweep.gives != Gradient::v, sweep.value_columns()) +
          (schedule.staged_output ? 2 * schedule.rows * staged : 0) + (problem.dtype == DType::f32 ? scores : 0) +
-         (sweep.key_columns() + sweep.value_columns() == 0 ? 2 * scores : 0) + barriers_and_lists;
+         (sweep.key_columns() + sweep.value_columns() == 0 ? 2 * scores : 0) +
+         (sweep.has_term_rings() ? 2 * slots(schedule.depth, 1, 2 * schedule.step) : 0) + barriers_and_lists;
 }
 
 /// Equal parts, so that the last is not mostly padding.
@@ -143,9 +145,10 @@ int warps_beside_sweeps(const target::Target& target) {
 }
 
 bool has_room_for_both(const AttentionProblem& problem, const target::Target& target) {
-  const int columns = tile_width(problem.dim) + tile_width(problem.dim_v);
-  if (target.vulkan != nullptr) return columns <= 128;
-  return !target.is_gpu() || columns <= family_of(problem, target).most_columns;
+  if (target.vulkan != nullptr) return tile_width(problem.dim) + tile_width(problem.dim_v) <= 128;
+  if (!target.is_gpu()) return true;
+  const SweepFamily family = family_of(problem, target);
+  return family.largest.width(problem.dim) + family.largest.width(problem.dim_v) <= family.most_columns;
 }
 
 SweepChoice choose_schedule(Sweep sweep, const target::Target& target) {

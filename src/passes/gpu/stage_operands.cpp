@@ -91,9 +91,18 @@ class Stager {
                                     type.with(target::wave_a_layout(target_, type.extents(), warps())), {tile});
   }
 
+  /// TMA can also bring one row, as it lies.
+  [[nodiscard]] bool fits_a_slot(const Op& load) const {
+    const Type& tile = kernel_.type(load.result());
+    if (tile.shape[0] != 1) return target::fits_panels(tile);
+    return target_.copy_engine == target::CopyEngine::tensor && engine_can_load(load) &&
+           !filled_by_threads_.contains(load.operands.back()) && target::panel_bytes(tile) >= 16 &&
+           tile.shape[1] <= 256;
+  }
+
   void stage_load(Builder& builder, Op load) {
     const Value tile = load.result();
-    if (!target::fits_panels(kernel_.type(tile))) {
+    if (!fits_a_slot(load)) {
       load.operands.pop_back();
       return builder.append(std::move(load));
     }

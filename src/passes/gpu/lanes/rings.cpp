@@ -197,9 +197,10 @@ void Rings::copy_by_boxes(const Op& op, const Type& type, const SharedTile& slot
   const int bytes = numeric::bytes(type.element);
   int box_rows = std::min(type.shape[0], 256);
   while (type.shape[0] % box_rows != 0) box_rows -= 8;
-  const layout::Point box{box_rows, target::panel_bytes(type) / bytes};
+  const int swizzle_bytes = target::fits_panels(type) ? target::panel_bytes(type) : 0;
+  const layout::Point box{box_rows, swizzle_bytes > 0 ? swizzle_bytes / bytes : type.shape[1]};
   const Window window(lowering_, op);
-  const Value map = lowering_.tensor_map(window.tensor(), box, target::panel_bytes(type));
+  const Value map = lowering_.tensor_map(window.tensor(), box, swizzle_bytes);
   lowering_.effect(Opcode::barrier_arrive, {barriers, slot.stage}, {{"bytes", type.count() * bytes}});
   for (int row = 0; row < type.shape[0]; row += box[0]) {
     for (int column = 0; column < type.shape[1]; column += box[1]) {
