@@ -17,7 +17,7 @@ struct MatmulOptions {
   /// scales have one more axis in front. Rows of `out` past the last offset become zero.
   std::optional<Tensor> group_offsets{};
   /// Scratch memory where x is: one contiguous axis of at least `matmul_workspace_bytes`, with any type and contents.
-  /// Without it, warpkiln keeps some for each stream, and for each call that a graph has captured.
+  /// Without it, warpkiln keeps some for each stream, and for each graph that has captured a call.
   std::optional<Tensor> workspace{};
 
   /// One of `devices()`. By default, where the data is. Host tensors given to a GPU are copied there and back.
