@@ -192,8 +192,12 @@ std::vector<Case> select_cases(const std::vector<Case>& cases, const std::vector
 }
 
 void check_case(const Case& shape) {
-  if (shape.is_backward()) api::check_backward_dtype(shape.dtype);
   const Features features = shape.features();
+  if (shape.is_backward()) {
+    api::check_backward_dtype(shape.dtype);
+    require(!features.page && !features.lengths && !features.cache && !features.latent,
+            "the backward pass takes no cache");
+  }
   api::check_attention_numbers(
       {.softcap = features.softcap, .dropout = features.dropout.value_or(0), .splits = features.splits});
   api::check_attention_variant(shape.dtype, shape.dtype, shape.dim, shape.dim_v);

@@ -93,8 +93,10 @@ enum class Opcode : std::uint8_t {
   /// (buffer or tensor, index, value). Above Lane IR, only inside `once`.
   write,
   /// (buffer or tensor, index, i32) -> the old value. It acquires and releases. Above Lane IR, only inside `once`.
+  /// Or, anywhere and with no result, (tensor, a tile of indices, a tile of i32): each value but 0 is added to the
+  /// 64-bit integer whose low word is at its index, and whose high word follows.
   atomic_add,
-  /// (buffer or tensor, index, i32). Any number of threads may repeat it.
+  /// (buffer or tensor, index, i32). Any number of threads may repeat it. It takes tiles too, and then skips each 0.
   atomic_maximum,
   /// What the block did to its `local` buffers before is seen after.
   sync,
@@ -149,7 +151,8 @@ enum class Opcode : std::uint8_t {
   start_dot,
   /// (pending...) {in_flight} -> tiles. Waits for all started dots but the newest `in_flight`.
   await,
-  /// (tensor, an i32 for each axis, ring) [optional finder]: waits for the ring's next slot to be free, and starts a load
+  /// (tensor, an i32 for each axis, ring) [optional finder]: waits for the ring's next slot to be free, and starts a
+  /// load
   /// into it. (ring, ring) {shape, order} is a relay, which moves the first ring's next tile to the second.
   fill,
   /// (ring): where a fill waits in registers, writes it to its slot.
@@ -245,7 +248,8 @@ enum class Opcode : std::uint8_t {
   /// (vectors...) -> the same vectors, now fit to be a wgmma's `a` or accumulator.
   wgmma_fence,
   /// (a, b, optional accumulator) {type, optional b_type, b_high, b_transposed, and for a shared `a`: a_high,
-  /// a_transposed} -> N / 2 f32, in flight: m64nNk16, or k32 in fp8. `b` is the low word of a descriptor and `b_high` the
+  /// a_transposed} -> N / 2 f32, in flight: m64nNk16, or k32 in fp8. `b` is the low word of a descriptor and `b_high`
+  /// the
   /// high one; `a` is the like, or 16 bytes in registers.
   wgmma,
   wgmma_commit,

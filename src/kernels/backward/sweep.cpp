@@ -8,6 +8,7 @@
 #include "kernels/backward/score_gradient.h"
 #include "kernels/backward/strip_mask.h"
 #include "kernels/tickets.h"
+#include "support/error.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -123,6 +124,8 @@ class StripSweep : public SweepArguments {
 
 ir::Kernel sweep_kernel(const Sweep& sweep) {
   const SweepSchedule& schedule = sweep.schedule;
+  require(schedule.step % 8 == 0 && schedule.slice % 8 == 0,
+          "schedule's step and slice must be multiples of 8, but are {} and {}", schedule.step, schedule.slice);
   const lang::Team team{schedule.warps,
                         schedule.producer_warps,
                         schedule.ping_pong,
