@@ -30,7 +30,8 @@ configure_main = $(configure) -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 run_ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout $(if $(WARPKILN_TEST_FULL),3600,600)
 # These simulate or compile whole kernels by the dozen, which under the sanitizers would take many minutes.
-whole_kernel_tests := (^|/)(Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(More)?Variants|[A-Za-z]*Kernels)[.]|^Commands[.]The(Demo|MatrixSample)
+whole_kernel_suites := Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(More)?Variants|[A-Za-z0-9]*Kernels
+whole_kernel_tests := (^|/)($(whole_kernel_suites))[.]|^Commands[.](The(Demo|MatrixSample)|FmhaFwd|Tune)|^Matmul[.]IsRight|^Formula[.].*TheSame
 cpp_files = $(shell find include src cli python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c')
 
 .PHONY: build demo test test-full test-sanitized test-threads fuzz lint format clean configure-tests build-packages test-packages
