@@ -12,7 +12,7 @@ namespace warpkiln::runtime {
 
 /// All that a launch needs to know of a kernel. It is flat, so that the disk cache can keep its bytes.
 struct Signature {
-  static constexpr int max_parameters = 48;
+  static constexpr int max_parameters = 64;
   static constexpr int max_tensor_maps = 16;
 
   struct Parameter {

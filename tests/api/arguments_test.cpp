@@ -5,9 +5,12 @@
 #include <set>
 
 #include "api/attention_checks.h"
+#include "api/attention_operands.h"
 #include "api/problem.h"
 #include "api/tensor_checks.h"
+#include "kernels/formula.h"
 #include "numeric/dtype.h"
+#include "runtime/signature.h"
 
 namespace warpkiln::test {
 namespace {
@@ -209,6 +212,41 @@ TEST(Arguments, OverlapIsExactlyTheSharingOfAByte) {
     }
     ASSERT_EQ(refused, !shared.empty()) << "round " << round;
   }
+}
+
+TEST(Arguments, EveryOptionAtOnceFitsInALaunch) {
+  const Problem problem({.dtype = DType::e4m3, .seq_q = 2, .seq_k = 8, .out_dtype = DType::bf16});
+  const Array integers(DType::i32, std::vector<double>(2, 1));
+  const Array reals(DType::f32, std::vector<double>(kernels::most_captured_arrays, 1));
+  const Tensor one = Tensor::dense(reals.view().data, DType::f32, {1});
+  const Tensor count = Tensor::dense(integers.view().data, DType::i32, {1});
+  const auto sum_of_arrays = [&](Traced key) {
+    Traced sum = 0.0;
+    for (std::int64_t size = 1; size <= kernels::most_captured_arrays; ++size)
+      sum = sum + lookup(Tensor::dense(one.data, DType::f32, {size}), {key});
+    return sum;
+  };
+  const AttentionOptions options{
+      .q_offset = count,
+      .sink_logits = one,
+      .softcap = 1,
+      .bias = one,
+      .mask = Tensor::dense(count.data, DType::boolean, {1}),
+      .alibi_slopes = one,
+      .dropout = 0.5,
+      .seed = count,
+      .score_mod = [&](Traced score, Traced, Traced, Traced, Traced key) { return score + sum_of_arrays(key); },
+      .mask_mod = [&](Traced, Traced, Traced, Traced key) { return sum_of_arrays(key) > 0.0; },
+      .cu_seqlens_q = integers.view(),
+      .kv_lengths = count,
+      .page_table = Tensor::dense(count.data, DType::i32, {1, 1}),
+      .q_scale = one,
+      .k_scale = one,
+      .v_scale = one};
+  const api::AttentionTask task =
+      api::task_of(problem.q.view(), problem.k.view(), problem.v.view(), problem.out.view(), options);
+  const ir::Kernel kernel = attention_kernel(task.problem, {.fast_loop = false, .split_keys = true});
+  EXPECT_EQ(runtime::signature_of(kernel).parameter_count, 58);
 }
 
 }  // namespace

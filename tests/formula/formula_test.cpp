@@ -12,6 +12,7 @@
 
 #include "runtime/compile.h"
 #include "support/launch.h"
+#include "support/suite.h"
 #include "warpkiln/warpkiln.h"
 
 namespace warpkiln::test {
@@ -272,7 +273,10 @@ std::vector<ScoreMod> of_every_kind() {
 }
 
 TEST(Formula, MeansTheSameOnEveryDevice) {
-  for (const std::string& device : devices_and_interpreter()) expect_agreement(device, of_every_kind(), 2e-6);
+  for (const std::string& device : devices_and_interpreter()) {
+    // A Vulkan driver for CPUs takes minutes over so long a shader.
+    if (is_full_run() || !device.starts_with("vulkan")) expect_agreement(device, of_every_kind(), 2e-6);
+  }
 }
 
 /// Loads a tile that sticks out of the tensor, whose rows are aligned or not.
