@@ -17,7 +17,11 @@ class AmdBudget {
 
   [[nodiscard]] bool fits(const AttentionSchedule& schedule) const {
     const int most = std::min(target_.registers / threads(schedule), most_in_thread());
-    return registers(schedule) <= most && shared_bytes(schedule) <= target_.shared_bytes;
+    return registers(schedule) <= most && fits_shared_memory(schedule);
+  }
+
+  [[nodiscard]] bool fits_shared_memory(const AttentionSchedule& schedule) const {
+    return shared_bytes(schedule) <= target_.shared_bytes;
   }
 
   [[nodiscard]] int resident_blocks(const AttentionSchedule& schedule) const {
@@ -157,7 +161,11 @@ ScheduleChoice carried_schedule(const AttentionProblem& problem, const AmdBudget
       }
     }
   }
-  return {schedule, "the smallest tiles"};
+  if (budget.fits_shared_memory(schedule)) return {schedule, "the smallest tiles"};
+  schedule.queries = 16;
+  schedule.warps = 2;
+  schedule.value_columns = columns_in_part(problem, divide_up(problem.dim_v, 128));
+  return {schedule, "the widened keys leave shared memory for 16 queries, though registers spill"};
 }
 
 }  // namespace

@@ -54,6 +54,13 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   return gpu_schedule(problem, target, rows, seq_k);
 }
 
+/// A bias or mask is as large as the longest sequence needs, so the rest of the batch has a say in its kind.
+AttentionProblem with_any_score_tensors(AttentionProblem problem) {
+  if (problem.bias) problem.bias = ScoreTensor{.dtype = problem.bias->dtype};
+  if (problem.mask) problem.mask = ScoreTensor{.dtype = problem.mask->dtype};
+  return problem;
+}
+
 }  // namespace
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
@@ -67,11 +74,14 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   const int packed = heads_to_pack(seq_q, grid, most_packed_rows);
   const std::int64_t rows =
       packed > 1 && target.is_gpu() ? std::min<std::int64_t>(seq_q * packed, most_packed_rows) : seq_q * packed;
-  ScheduleChoice choice = from_the_table(problem, target, rows, seq_k, grid);
+  ScheduleChoice choice =
+      from_the_table(grid.batch_invariant ? with_any_score_tensors(problem) : problem, target, rows, seq_k, grid);
   AttentionSchedule& schedule = choice.schedule;
   if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
   if (schedule.split_keys) schedule.fast_loop = schedule.join_tiles = false;
+  // A ragged tile's spare rows hold the next sequence's queries, and in the fast loop one row can rescale the others.
+  if (grid.batch_invariant && problem.ragged()) schedule.fast_loop = schedule.join_tiles = false;
   return choice;
 }
 

@@ -107,6 +107,19 @@ TEST(Schedule, FitsEveryTargetAtEveryHeadDim) {
   }
 }
 
+TEST(Schedule, FitsEveryTargetWithAWideFp8Cache) {
+  for (const char* name : {"sm_90a", "sm_80", "sm_86", "gfx1100", "gfx1201", "gfx942", "gfx1250"}) {
+    for (const int dim : {448, 576}) {
+      const target::Target& target = target::named(name);
+      const AttentionProblem problem{
+          .dim = dim, .dim_v = std::min(dim, 512), .page_table = DType::i32, .fp8_cache = DType::e4m3};
+      ir::Kernel kernel = attention_kernel(problem, choose_schedule(problem, target, 1, 4096).schedule);
+      passes::lower(kernel, target);
+      EXPECT_LE(kernel.attributes.count("shared_bytes"), target.shared_bytes) << name << " " << dim;
+    }
+  }
+}
+
 TEST(Schedule, IsAmendedInTheWordsThatDescribeIt) {
   const AttentionSchedule amended = amend(AttentionSchedule{}, "keys=80, ping_pong=1");
   EXPECT_EQ(amended, (AttentionSchedule{.keys = 80, .ping_pong = true}));

@@ -1,3 +1,5 @@
+import mmap
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -84,6 +86,51 @@ def test_a_decode_step_reads_what_was_appended():
     cached = {"kv_lengths": np.array([9, 9]), "page_table": table, "splits": 2, "batch_invariant": True}
     out = warpkiln.attention(q, k_cache, v_cache, **cached, device=device)
     np.testing.assert_allclose(out, warpkiln.attention(q, k, v, device=device), atol=1e-6)
+
+
+def test_pages_may_lie_past_two_to_the_31_elements():
+    q, k = normal(1, 1, 1, 6, 32).astype(np.float16), normal(2, 5, 16, 2, 32).astype(np.float16)
+    no_reserve = 0x4000  # Linux's MAP_NORESERVE: only five pages are touched.
+    with mmap.mmap(-1, 4097 << 21, flags=mmap.MAP_PRIVATE | no_reserve) as memory:
+        cache = np.ndarray((4097, 16, 2, 32), np.float16, memory, strides=(1 << 21, 128, 64, 2))
+        table = np.array([[1023, 1024, 2047, 2048, 4096]], np.int32)
+        cache[table[0]] = k
+        out = warpkiln.attention(q, cache, cache, page_table=table)
+        del cache
+    np.testing.assert_array_equal(out, warpkiln.attention(q, k, k, page_table=np.arange(5, dtype=np.int32)[None]))
+
+
+def invariant(q, k, v, **options):
+    return warpkiln.attention(q, k, v, **options, batch_invariant=True, out_dtype="float32", device="sim:sm_90a")
+
+
+def test_invariant_fp8_bits_ignore_the_next_sequences_queries():
+    q = (normal(1, 21, 2, 32) * np.repeat([1, 5], [1, 20])[:, None, None]).astype(ml_dtypes.float8_e4m3fn)
+    k, v = normal(2, 2, 2, 1100, 1, 32).astype(q.dtype)
+    lengths = np.array([1100, 5])
+    together = invariant(q, k, v, cu_seqlens_q=np.array([0, 1, 21]), kv_lengths=lengths, splits=1)
+    alone = invariant(q[:1], k[:1], v[:1], cu_seqlens_q=np.array([0, 1]), kv_lengths=lengths[:1], splits=1)
+    np.testing.assert_array_equal(alone, together[:1])
+
+
+def test_invariant_bits_ignore_how_wide_a_bias_is():
+    q = normal(1, 1, 70, 1, 128).astype(np.float16)
+    k, v = normal(2, 2, 19, 16, 1, 128).astype(np.float16)
+    bias = normal(3, 70, 304).astype(np.float16)
+    cached = {"page_table": np.arange(19)[None], "kv_lengths": np.array([300])}
+    narrow = invariant(q, k, v, **cached, bias=bias[:, :300].copy())
+    np.testing.assert_array_equal(narrow, invariant(q, k, v, **cached, bias=bias))
+
+
+@pytest.mark.parametrize("name", ["bias", "mask"])
+def test_invariant_bits_ignore_how_tall_a_bias_or_mask_is(name):
+    q = normal(1, 4, 1, 128).astype(np.float16)
+    k, v = normal(2, 2, 600, 1, 128).astype(np.float16)
+    scores = normal(3, 3, 300) if name == "bias" else normal(3, 3, 300) > -1
+    starts_q, starts_k = np.array([0, 1, 4]), np.array([0, 300, 600])
+    together = invariant(q, k, v, cu_seqlens_q=starts_q, cu_seqlens_k=starts_k, **{name: scores})
+    alone = invariant(q[:1], k, v, cu_seqlens_q=starts_q[:2], cu_seqlens_k=starts_k[:2], **{name: scores[:1]})
+    np.testing.assert_array_equal(alone, together[:1])
 
 
 @pytest.mark.parametrize(
