@@ -38,14 +38,13 @@ class _Call(Variant):
         self.options[name], array = self.library.allocate(self._first, self.options[like][2], dtype)
         return array
 
-    def add_rotary(self, cos: Any, sin: Any, interleaved: Any) -> None:
-        if cos is None or sin is None:
-            raise ValueError(
-                f"rotary embedding needs both tables, but the one of {'cos' if cos is None else 'sin'} is None"
-            )
-        self.add_small_floats("cos", cos)
-        self.add_small_floats("sin", sin)
-        self.options["interleaved"] = _options.flag("interleaved", interleaved)
+    def add_rotary(self, cos: Any, sin: Any, interleaved: Any, prefix: str = "") -> None:
+        for name, table in ("cos", cos), ("sin", sin):
+            if table is None:
+                raise ValueError(f"rotary embedding needs both tables, but {prefix}{name} is None")
+            self.add_small_floats(prefix + name, table)
+            self.options[name] = self.options[prefix + name]
+        self.options["interleaved"] = _options.flag(prefix + "interleaved", interleaved)
 
     def run(self, function: Callable[[dict[str, Any]], None]) -> None:
         function(self.options)
@@ -121,7 +120,7 @@ def append_to_cache(
     call.add_array("page_table", page_table)
     call.add_array("cu_seqlens", cu_seqlens)
     if rotary_cos is not None or rotary_sin is not None:
-        call.add_rotary(rotary_cos, rotary_sin, rotary_interleaved)
+        call.add_rotary(rotary_cos, rotary_sin, rotary_interleaved, "rotary_")
     call.add_scales(None, k_scale, v_scale)
     call.run(_core.append_to_cache)
 

@@ -49,14 +49,14 @@ class MoveChecks {
   }
 
   void check_rotary(const Rotary& rotary) const {
-    const Operand cos("cos", rotary.cos, 2, "[positions, pairs]");
-    const Operand sin("sin", rotary.sin, 2, "[positions, pairs]");
-    check_float("cos", rotary.cos.dtype);
+    const Operand cos(cos_name_, rotary.cos, 2, "[positions, pairs]");
+    const Operand sin(move_.to_cache ? "rotary_sin" : "sin", rotary.sin, 2, "[positions, pairs]");
+    check_float(cos_name_, rotary.cos.dtype);
     check_same_type(sin, cos);
     check_shape(sin, rotary.cos);
     for (const Operand& table : {cos, sin}) check_array(table.name(), table.tensor());
     require(2 * rotary.cos.shape[1] <= source_.shape[3],
-            "cos may have a column for each of the {} pairs in a dim of {}, but has {}", source_.shape[3] / 2,
+            "{} may have a column for each of the {} pairs in a dim of {}, but has {}", cos_name_, source_.shape[3] / 2,
             source_.shape[3], rotary.cos.shape[1]);
   }
 
@@ -113,7 +113,7 @@ class MoveChecks {
       require(tokens == 0 || first <= room - tokens,
               "{} has room for {} positions, but sequence {} needs {} from {} on", name, room, sequence, tokens, first);
     };
-    if (move_.rotary) check_fits("cos", move_.rotary->cos.shape[0]);
+    if (move_.rotary) check_fits(cos_name_, move_.rotary->cos.shape[0]);
     if (!cache_) return;
     check_fits(move_.destination.name(), cache_->room());
     cache_->check_pages(sequence, first, first + tokens);
@@ -121,6 +121,7 @@ class MoveChecks {
 
   const TokenMove& move_;
   std::string_view positions_name_ = move_.to_cache ? "kv_lengths" : "positions";
+  std::string_view cos_name_ = move_.to_cache ? "rotary_cos" : "cos";
   Tensor source_ = heads_first(move_.source.tensor(), move_.layout);
   Tensor destination_ = heads_first(move_.destination.tensor(), move_.layout);
   std::int64_t batch_ = source_.shape[0];
