@@ -1,6 +1,6 @@
-"""Decides whether a call of `attention` goes straight to a kernel, or through the operator that PyTorch knows.
+"""Decides whether a call of `attention` goes straight to a kernel, or by a way that PyTorch sees.
 
-The operator takes many times as long on the host, so it is used only when PyTorch has to see the call.
+That way takes many times as long on the host, so it is only for a gradient, for autocast, and while tracing.
 """
 
 import functools
@@ -13,12 +13,10 @@ from ._arrays import GradientError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _is_watched(q: Any) -> bool:
-    torch = sys.modules["torch"]
+def is_traced(torch: Any) -> bool:
     return bool(
         torch.compiler.is_compiling()
-        or (q.requires_grad and torch.is_grad_enabled())
-        or torch._C._is_any_autocast_enabled()
+        or torch._C._dynamo.eval_frame.get_eval_frame_callback()  # Dynamo gave up on this frame, but tries the next.
         or torch._C._len_torch_dispatch_stack()  # Fake tensors, make_fx, selective checkpoints.
         or torch._C._is_tracing()
     )
@@ -29,7 +27,10 @@ def visible_to_pytorch(direct: Function) -> Function:
     def attention(q: Any, k: Any, v: Any, **options: Any) -> Any:
         if not hasattr(q, "grad_fn"):
             return direct(q, k, v, **options)
-        if not _is_watched(q):
+        torch = sys.modules["torch"]
+        if not (
+            is_traced(torch) or (q.requires_grad and torch.is_grad_enabled()) or torch._C._is_any_autocast_enabled()
+        ):
             try:
                 return direct(q, k, v, **options)
             except GradientError:

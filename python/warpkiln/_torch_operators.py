@@ -1,4 +1,4 @@
-"""`warpkiln::attention` and `warpkiln::attention_backward`, through which autograd and torch.compile see a call.
+"""`warpkiln::attention` and `warpkiln::attention_backward`, through which torch.compile sees a call, and its autograd.
 
 They are registered from Python, so one build serves every version of PyTorch.
 """
@@ -16,6 +16,7 @@ from . import _attention, _options
 from ._arrays import FP8, dtype_error, type_name
 from ._backward import attention_backward
 from ._torch_arrays import gradient_error, refuse_tangent
+from ._torch_dispatch import is_traced
 from ._torch_recording import as_tensor, record, replay
 from ._variant import is_array, seed_bits, window_bounds
 
@@ -72,7 +73,7 @@ _SCHEMA = ", ".join(
 
 
 def attend(q: Tensor, k: Any, v: Any, options: dict[str, Any]) -> Any:
-    """`warpkiln.attention`, by way of the operator."""
+    """`warpkiln.attention`, in PyTorch's sight."""
     for name in options:
         if name not in _DEFAULTS:
             raise TypeError(f"attention() got an unexpected keyword argument {name!r}")
@@ -87,7 +88,10 @@ def attend(q: Tensor, k: Any, v: Any, options: dict[str, Any]) -> Any:
 
     return_lse = _flag("return_lse", options.get("return_lse", False))
     arguments = _arguments({**options, "q": q, "k": k, "v": v}, _result_dtype(q, out, out_dtype))
-    result, lse = torch.ops.warpkiln.attention(*arguments)
+    if is_traced(torch):
+        result, lse = torch.ops.warpkiln.attention(*arguments)
+    else:
+        result, lse = _Untraced.apply(arguments, *_trained(arguments))
     if out is not None:
         if out.shape != result.shape:
             raise ValueError(f"out must have the shape {list(result.shape)}, but has {list(out.shape)}")
@@ -203,24 +207,43 @@ def _backward_shapes(d_out: Any, d_lse: Any, out: Any, lse: Any, wanted: list[bo
     return [tensor.new_empty(tensor.shape) for tensor in itertools.compress(_trained(arguments), wanted)]
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _remember(ctx: Any, inputs: Sequence[Any], output: tuple[Tensor, Tensor]) -> None:
     ctx.save_for_backward(*output, *inputs[: len(_ARRAYS)], *inputs[-2], *inputs[-1])
     ctx.settings = inputs[len(_ARRAYS) : -2]
     ctx.score_tensor_count = len(inputs[-2])
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Any, ...]:
+def _gradients(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None, wanted: list[bool]) -> list[Tensor | None]:
+    """One for each `_trained` tensor."""
     out, lse, *saved = ctx.saved_tensors
     arrays, captured = saved[: len(_ARRAYS)], saved[len(_ARRAYS) :]
-    score_tensors, mask_tensors = captured[: ctx.score_tensor_count], captured[ctx.score_tensor_count :]
-    arguments = *arrays, *ctx.settings, score_tensors, mask_tensors
-    wanted = _trained(ctx.needs_input_grad)
-    d_out = torch.zeros_like(out) if d_out is None else d_out
-    found = iter(torch.ops.warpkiln.attention_backward(d_out, d_lse, out, lse, wanted, *arguments))
-    gradients = [next(found) if want else None for want in wanted]
-    between = [None] * (len(arguments) - len(_TRAINED) - 2)
-    return *gradients[: len(_TRAINED)], *between, gradients[len(_TRAINED) :], [None] * len(mask_tensors)
+    arguments = *arrays, *ctx.settings, captured[: ctx.score_tensor_count], captured[ctx.score_tensor_count :]
+    # With gradients on, these are to be differentiated in turn, which the operator will refuse.
+    backward = torch.ops.warpkiln.attention_backward if is_traced(torch) or torch.is_grad_enabled() else _backward
+    found = iter(backward(torch.zeros_like(out) if d_out is None else d_out, d_lse, out, lse, wanted, *arguments))
+    return [next(found) if want else None for want in wanted]
+
+
+def _differentiate(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Any, ...]:
+    needed = ctx.needs_input_grad
+    gradients = _gradients(ctx, d_out, d_lse, _trained(needed))
+    between = [None] * (len(needed) - len(_TRAINED) - 2)
+    return *gradients[: len(_TRAINED)], *between, gradients[len(_TRAINED) :], [None] * len(needed[-1])
+
+
+class _Untraced(torch.autograd.Function):  # type: ignore[misc]
+    """The operator's work without the dispatcher, which takes longer over this many arguments than all the rest."""
+
+    @staticmethod
+    def forward(ctx: Any, arguments: list[Any], *trained: Tensor | None) -> Any:
+        output = _forward(*arguments)
+        _remember(ctx, arguments, output)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> Any:
+        return None, *_gradients(ctx, d_out, d_lse, list(ctx.needs_input_grad[1:]))
 
 
 def _refuse_second_derivative(ctx: Any, *gradients: Any) -> None:

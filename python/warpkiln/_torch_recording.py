@@ -42,8 +42,18 @@ def as_tensor(name: str, array: Any) -> Tensor:
 
 
 def record(name: str, function: Any, q: Tensor | None) -> Recording:
+    # Dynamo cannot resume within a `try`. So where it fails to follow the function, this starts again without it.
+    try:
+        if torch.compiler.is_dynamo_compiling():
+            return _record(name, function, q, compiling=True)
+    finally:
+        pass
+    recording: Recording = _record_out_of_dynamos_sight(name, function, q, compiling=False)
+    return recording
+
+
+def _record(name: str, function: Any, q: Tensor | None, compiling: bool) -> Recording:
     def attempt(function: Callable[..., Any]) -> Recording:
-        compiling = torch.compiler.is_dynamo_compiling()
         recorder = _TensorRecorder(name, q) if compiling else _Recorder(name, q)
         with _StandInMode(recorder) if compiling else contextlib.nullcontext():
             result = run(function, [f"%{index}" for index in range(input_count(name))], recorder)
@@ -52,6 +62,9 @@ def record(name: str, function: Any, q: Tensor | None) -> Recording:
         return Recording(recorder.text(result), [x if at in used else x.detach() for at, x in enumerate(tensors)])
 
     return attempt_on(name, function, attempt)
+
+
+_record_out_of_dynamos_sight = torch.compiler.disable(_record)
 
 
 def replay(text: str, arrays: Sequence[Any]) -> Callable[..., Any]:
@@ -113,7 +126,7 @@ class _TensorRecorder(_Recorder):
 
     def lookup(self, array: Any, indices: list[Any]) -> str:
         if not isinstance(array, Tensor):
-            raise TypeError(f"under torch.compile, the arrays in {self.name} must be tensors")
+            torch._dynamo.graph_break(msg=f"the arrays in {self.name} must be tensors")
         return str(self.stand_ins[array].value) if array in self.stand_ins else super().lookup(array, indices)
 
     def present(self, value: str) -> Any:
@@ -134,7 +147,10 @@ class _StandInMode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         given = [part for each in (*args, *kwargs.values()) for part in (each if type(each) is tuple else [each])]
-        if not any(self._recorder.is_stand_in(each) for each in given) or function.__name__ in ("__get__", "__hash__"):
+        if not any(self._recorder.is_stand_in(each) for each in given) or str(function.__name__) in (
+            "__get__",
+            "__hash__",
+        ):
             return function(*args, **kwargs)
         keywords = {name: self._traced(value) for name, value in kwargs.items()}
         result = Traced.__torch_function__(function, types, self._traced(tuple(args)), keywords)

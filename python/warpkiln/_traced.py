@@ -193,7 +193,7 @@ class Traced:
             args = (*args, *(kwargs.pop(name) for name in _OPERAND_KEYWORDS if name in kwargs))
         if function is sys.modules["torch"].Tensor.where:
             args = (args[1], args[0], *args[2:])
-        return _function_named(function.__name__)(*args, **kwargs)
+        return _function_named(str(function.__name__))(*args, **kwargs)  # torch.compile 2.13 needs the `str`.
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return _function_named(function.__name__)(*args, **kwargs)

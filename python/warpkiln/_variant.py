@@ -8,10 +8,11 @@ from ._arrays import library_of, type_name
 from ._tracing import trace
 
 _PAIRS = tuple, list
+_NUMBERS = int, float  # torch.compile may make these symbolic, and then cannot say what attributes they have.
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "shape") and not isinstance(value, numbers.Number)
+    return type(value) not in _NUMBERS and hasattr(value, "shape") and not isinstance(value, numbers.Number)
 
 
 def window_bounds(window: Any) -> Any:

@@ -213,6 +213,7 @@ class _RingAttention(torch.autograd.Function):  # type: ignore[misc]
         return out, lse
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, d_out: Tensor, d_lse: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError("ring_attention has no second derivative, so create_graph must be False")
         return *_backward(d_out, d_lse, ctx.saved_tensors, ctx.plan), None

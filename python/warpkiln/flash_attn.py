@@ -215,6 +215,10 @@ def flash_attn_with_kvcache(
     lengths: Any = cache_seqlens
     if lengths is not None and not isinstance(lengths, Tensor):
         lengths = torch.full(q.shape[:1], operator.index(lengths), dtype=torch.int32, device=q.device)
+    if block_table is not None and lengths.is_cpu and lengths.numel() and not torch.compiler.is_compiling():
+        longest, room = int(lengths.max()) + (0 if k is None else k.shape[1]), block_table.shape[1] * k_cache.shape[1]
+        if longest > room:  # Of FlashAttention's type. Lengths on a GPU are not asked for, since that would wait.
+            raise RuntimeError(f"block_table must have room for {longest} keys, but has room for {room}")
     if k is not None:
         for name, tensor in ("q", q), ("k", k), ("v", v):
             if torch.is_grad_enabled() and getattr(tensor, "requires_grad", False):

@@ -159,6 +159,10 @@ class _Routing:
                 self._undo.close()
 
     def _install(self) -> None:
+        # torch.compile remembers which kernel each of the dispatcher's keys led to.
+        forget = torch.ops.aten.scaled_dot_product_attention.default._dispatch_cache.clear
+        forget()
+        self._undo.callback(forget)
         # The dispatcher hears every call, however the function was imported, and those of a checkpoint's second run.
         library = self._undo.enter_context(torch.library._scoped_library("aten", "IMPL"))
         for key in "CPU", "CUDA", "AutogradCPU", "AutogradCUDA":

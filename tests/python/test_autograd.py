@@ -195,6 +195,17 @@ def test_a_compiled_function_follows_the_numbers_that_it_captures():
 
 
 @pytest.mark.full
+def test_a_function_that_dynamo_cannot_follow_breaks_the_graph():
+    table = np.linspace(0, 1, 12)
+
+    def call(q, k, v):
+        return warpkiln.attention(q + 1, k, v, score_mod=lambda s, b, h, i, j: s + table[j], device="sim:sm_80")
+
+    inputs = unfused.normal(*SHAPES, dtype=torch.float16, trained=False)
+    assert torch.equal(compiled(call, fullgraph=False)(*inputs), call(*inputs))
+
+
+@pytest.mark.full
 def test_under_inductor():
     def layer(x, weight):
         q, k, v = (x @ weight).view(2, 12, 3, 2, 16).transpose(1, 3).unbind(2)

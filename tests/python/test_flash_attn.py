@@ -173,3 +173,5 @@ def test_mistakes():
     ]:
         with pytest.raises(ValueError, match=message):
             flash_attn.flash_attn_with_kvcache(x, x, x, **options)
+    with pytest.raises(RuntimeError, match="block_table must have room for 5 keys, but has room for 4"):
+        flash_attn.flash_attn_with_kvcache(x, x, x, x, x, cache_seqlens=1, block_table=index[None])

@@ -153,7 +153,9 @@ def test_routes_an_unmodified_model_and_then_stops(launches):
 
 @pytest.mark.full
 @pytest.mark.parametrize("trained", [False, True])
-def test_routes_a_model_that_is_compiled_within_the_block(launches, trained):
+def test_routes_a_model_that_is_compiled_within_the_block(launches, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+
     def call(q):
         torch.compiler.reset()
         return torch.compile(lambda q: functional.scaled_dot_product_attention(q, q, q, is_causal=True))(q)
