@@ -2,7 +2,8 @@
 #
 #   make demo            attention on a real model's tensors, on the best device present
 #   make test            every test, with or without a GPU
-#   make test-full       the same with the long suites and PyTorch, and then test-threads
+#   make test-full       the same with the long suites, PyTorch, transformers and JAX, and then test-threads
+#   make test-torch      the short tests that need PyTorch, with its build for CPUs
 #   make test-sanitized  the host's unit tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-threads    the tests of threads and processes under ThreadSanitizer
 #   make fuzz            each fuzzer for FUZZ_SECONDS
@@ -34,7 +35,8 @@ whole_kernel_suites := Assembled|Attention|KnownFaults|Mutants|Random[A-Za-z]*|(
 whole_kernel_tests := (^|/)($(whole_kernel_suites))[.]|^Commands[.](The(Demo|MatrixSample)|FmhaFwd|Tune)|^Matmul[.]IsRight|^Formula[.].*TheSame
 cpp_files = $(shell find include src cli python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c')
 
-.PHONY: build demo test test-full test-sanitized test-threads fuzz lint format clean configure-tests build-packages test-packages
+.PHONY: build demo test test-full test-torch test-sanitized test-threads fuzz lint format clean
+.PHONY: configure-tests build-packages test-packages
 .NOTPARALLEL:
 
 build: build-packages
@@ -53,10 +55,16 @@ test: configure-tests
 	$(run_ctest) --test-dir $(BUILD)
 
 test-full:
-	@scripts/install-python $(VENV) torch
+	@scripts/install-python $(VENV) torch transformers jax
 	$(MAKE) test WARPKILN_TEST_FULL=1
 	scripts/check-aarch64 $(BUILD)/warpkiln
 	$(MAKE) test-threads
+
+test-torch: configure-tests
+	@scripts/install-torch $(BUILD)-torch $(VENV)/bin/python
+	cmake --build $(BUILD) --parallel $(JOBS) --target _core
+	PYTHONPATH=$(abspath $(BUILD))/python $(BUILD)-torch/conda/bin/python -m pytest -q \
+	  $(patsubst %,tests/python/test_%.py,distributed autograd sdpa flash_attn)
 
 test-sanitized: test-packages
 	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
@@ -97,7 +105,7 @@ format:
 	ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUILD)-torch $(BUILD)-fuzz
 
 configure-tests: test-packages
 	@scripts/install-python $(VENV) -r scripts/test-requirements.txt
