@@ -2,7 +2,7 @@
 #
 #   make demo            attention on a real model's tensors, on the best device present
 #   make test            every test, with or without a GPU
-#   make test-full       the same with the long suites, PyTorch, transformers and JAX, and then test-threads
+#   make test-full       the same with the long suites, PyTorch, transformers and JAX, then the packages and test-threads
 #   make test-torch      the short tests that need PyTorch, with its build for CPUs
 #   make test-sanitized  the host's unit tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-threads    the tests of threads and processes under ThreadSanitizer
@@ -58,6 +58,7 @@ test-full:
 	@scripts/install-python $(VENV) torch transformers jax
 	$(MAKE) test WARPKILN_TEST_FULL=1
 	scripts/check-aarch64 $(BUILD)/warpkiln
+	JOBS=$(JOBS) scripts/check-packages
 	$(MAKE) test-threads
 
 test-torch: configure-tests

@@ -22,4 +22,3 @@ target_link_libraries(warpkiln_cli PRIVATE warpkiln_files CLI11::CLI11)
 # Optimizing the parser would double the time that it takes to compile, and save nothing.
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS WARPKILN_VERSION="${PROJECT_VERSION}")
-install(TARGETS warpkiln_cli)

@@ -4,7 +4,7 @@ file(GLOB fuzzed_sources CONFIGURE_DEPENDS
 add_library(warpkiln_fuzzed STATIC ${fuzzed_sources})
 target_include_directories(warpkiln_fuzzed PUBLIC . include src tests)
 target_compile_options(warpkiln_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
-target_link_libraries(warpkiln_fuzzed PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(warpkiln_fuzzed PUBLIC ${warpkiln_fmt} PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/*_fuzzer.cpp)
 add_custom_target(fuzzers)

@@ -11,7 +11,12 @@ target_compile_definitions(_core PRIVATE WARPKILN_PACKAGE_VERSION="${PROJECT_VER
 target_link_libraries(_core PRIVATE warpkiln_internal)
 # Another copy of warpkiln or fmt in the process must not stand in for this one.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
-install(TARGETS _core LIBRARY DESTINATION warpkiln COMPONENT python EXCLUDE_FROM_ALL)
+if(in_wheel)
+  install(TARGETS _core LIBRARY DESTINATION warpkiln)
+  if(WARPKILN_CLI)
+    install(TARGETS warpkiln_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endif()
+endif()
 
 # With links to the Python sources beside the module, PYTHONPATH=<build folder>/python runs the package uninstalled.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/warpkiln)

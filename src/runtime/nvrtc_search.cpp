@@ -23,38 +23,41 @@ std::optional<std::string> indexed_folder(const std::string& file) {
   return index.substr(begin, end - begin);
 }
 
-Folders python_package_folders() {
-  // As a Python extension, this module lies one folder down among the packages.
-  Folders folders{parent_folder(parent_folder(own_module_path()))};
-  for (std::string& folder : environment_list("PYTHONPATH")) folders.push_back(std::move(folder));
-  Folders prefixes;
-  if (const auto python = find_program("python3")) prefixes.push_back(parent_folder(parent_folder(*python)));
-  if (const auto home = environment("HOME")) prefixes.push_back(*home + "/.local");
-  prefixes.emplace_back("/usr/local");
-  for (const std::string& prefix : prefixes) {
-    for (const std::string& name : list_folder(prefix + "/lib")) {
-      if (!name.starts_with("python3")) continue;
-      for (const char* kind : {"site", "dist"})
-        folders.push_back(fmt::format("{}/lib/{}/{}-packages", prefix, name, kind));
-    }
+/// Where pip installs packages for the Python whose programs are in `prefix`/bin.
+void add_package_folders(Folders& folders, const std::string& prefix) {
+  for (const std::string& name : list_folder(prefix + "/lib")) {
+    if (!name.starts_with("python3")) continue;
+    for (const char* kind : {"site", "dist"})
+      folders.push_back(fmt::format("{}/lib/{}/{}-packages", prefix, name, kind));
   }
+}
+
+/// The Python extension lies one folder down among the packages, and the command one folder down in the prefix.
+Folders own_package_folders() {
+  const std::string above = parent_folder(parent_folder(own_module_path()));
+  Folders folders{above};
+  add_package_folders(folders, above);
   return folders;
 }
 
-Folders system_folders(const std::string& file) {
+Folders other_package_folders() {
+  Folders folders = environment_list("PYTHONPATH");
+  if (const auto python = find_program("python3")) add_package_folders(folders, parent_folder(parent_folder(*python)));
+  if (const auto home = environment("HOME")) add_package_folders(folders, *home + "/.local");
+  add_package_folders(folders, "/usr/local");
+  return folders;
+}
+
+Folders usual_folders(const std::string& file, int major) {
   Folders folders = environment_list("LD_LIBRARY_PATH");
+  const std::string in_package = major == 12 ? "/nvidia/cuda_nvrtc/lib" : fmt::format("/nvidia/cu{}/lib", major);
+  for (const std::string& folder : own_package_folders()) folders.push_back(folder + in_package);
   if (auto folder = indexed_folder(file)) folders.push_back(*std::move(folder));
   for (const auto& root : {environment("CUDA_HOME"), environment("CUDA_PATH"), environment("CONDA_PREFIX"),
                            std::optional<std::string>("/usr/local/cuda")}) {
     if (root) folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
   }
-  return folders;
-}
-
-Folders pip_folders(int major) {
-  Folders folders = python_package_folders();
-  for (std::string& folder : folders)
-    folder += major == 12 ? "/nvidia/cuda_nvrtc/lib" : fmt::format("/nvidia/cu{}/lib", major);
+  for (const std::string& folder : other_package_folders()) folders.push_back(folder + in_package);
   return folders;
 }
 
@@ -72,9 +75,7 @@ std::string nvrtc_path(int driver_major) {
   if (chosen && file_status(*chosen)) return chosen->find('/') == std::string::npos ? "./" + *chosen : *chosen;
   for (const int major : driver_major >= 13 ? std::array{13, 12} : std::array{12, 13}) {
     const std::string file = fmt::format("libnvrtc.so.{}", major);
-    std::optional<std::string> path = first_holding(chosen ? Folders{*chosen} : system_folders(file), file);
-    if (!path && !chosen) path = first_holding(pip_folders(major), file);
-    if (path) return *path;
+    if (const auto path = first_holding(chosen ? Folders{*chosen} : usual_folders(file, major), file)) return *path;
   }
   if (chosen) fail<DeviceError>("no NVRTC: WARPKILN_NVRTC is \"{}\", which is not the library or its folder", *chosen);
   throw DeviceError(
