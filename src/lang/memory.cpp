@@ -23,7 +23,8 @@ std::vector<ir::Block> finder_of(const Place& place) {
   const std::vector<ir::Type> arguments(place.start.size() - 1, ir::scalar_type(DType::i32));
   return {builder().region(arguments, [&](const ir::Values& row) {
     ir::Values found;
-    for (const Value& coordinate : place.find_row(Coordinates(row.begin(), row.end()))) found.push_back(coordinate.ir());
+    for (const Value& coordinate : place.find_row(Coordinates(row.begin(), row.end())))
+      found.push_back(coordinate.ir());
     return found;
   })};
 }

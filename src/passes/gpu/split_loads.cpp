@@ -23,7 +23,8 @@ bool split_loads(Kernel& kernel, const target::Target& /*target*/) {
         Value& first_stop = first_stops[ring];
         if (!first_stop) first_stop = declare.value(Opcode::ring, {Kind::ring}, {}, {{"depth", slots.depth(ring)}});
         op.operands.back() = first_stop;
-        const Attributes first{{"by_engine", op.attributes.count("by_engine")}, {"shape", Integers{shape[0], shape[1]}}};
+        const Attributes first{{"by_engine", op.attributes.count("by_engine")},
+                               {"shape", Integers{shape[0], shape[1]}}};
         builder.append({Opcode::fill, op.operands, {}, first, std::exchange(op.regions, {})});
         op.operands = {first_stop, ring};
       }

@@ -34,7 +34,8 @@ class Window {
   [[nodiscard]] Index property(ir::Opcode code, int axis) const;
   [[nodiscard]] Range inside(int axis, ir::Value start, int extent) const;
   /// Calls `visit` for those of the rows that lie inside the tensor.
-  void for_each_row(const Range& rows, const std::function<void(const Index& row, const Index& in_tensor)>& visit) const;
+  void for_each_row(const Range& rows,
+                    const std::function<void(const Index& row, const Index& in_tensor)>& visit) const;
   /// Calls `move` for each piece inside the tensor: vectors as far as a row has them, and then scalars.
   void for_each_piece(const StoredTile& tile,
                       const std::function<void(const Index& in_tensor, const Index& in_tile, bool vector)>& move) const;

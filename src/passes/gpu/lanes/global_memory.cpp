@@ -14,7 +14,8 @@ namespace warpkiln::passes::lanes {
 using namespace ir;
 using layout::Layout;
 
-Window::Window(Lowering& lowering, const Op& op) : lowering_(lowering), tensor_(lowering[op.operands[0]]), finder_(has_finder(op) ? op.regions.data() : nullptr) {
+Window::Window(Lowering& lowering, const Op& op)
+    : lowering_(lowering), tensor_(lowering[op.operands[0]]), finder_(has_finder(op) ? op.regions.data() : nullptr) {
   const int rank = length(lowering.type(tensor_).shape);
   for (int axis = 0; axis < rank; ++axis) start_.push_back(lowering.index(lowering[op.operands[1 + axis]]));
   plane_ = first_element();
@@ -39,7 +40,8 @@ Window::Element Window::row(Index row) const {
   if (finder_ == nullptr) return advance(plane_, axis, start_[axis] + row);
   Values named(start_.begin(), start_.end() - 2);
   named.push_back(start_[axis] + row);
-  const Values found = find_row(lowering_, lowering_.source, *finder_, named, [&](Value old) { return lowering_[old]; });
+  const Values found =
+      find_row(lowering_, lowering_.source, *finder_, named, [&](Value old) { return lowering_[old]; });
   Element start = first_element();
   for (int at = 0; at <= axis; ++at) start = advance(start, at, lowering_.index(found[at]));
   return start;
