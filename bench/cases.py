@@ -52,10 +52,12 @@ class Case:
 
     @property
     def flops(self) -> int:
-        """Only the pairs that are visible count."""
+        """Only the pairs that are visible count. The backward pass counts 2.5 times the forward."""
         if groups := self.groups:
             return sum(group.flops for group in groups)
-        return 2 * self.batch * self.heads * self._pairs() * (self.dim + self.dim_v)
+        return (
+            (5 if self.suite == "backward" else 2) * self.batch * self.heads * self._pairs() * (self.dim + self.dim_v)
+        )
 
     def _pairs(self) -> int:
         if not self.causal:

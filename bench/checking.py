@@ -74,3 +74,12 @@ def check_agreement(case: Case, out: Tensor, other: Tensor) -> None:
     if wrong.any():
         first = wrong.nonzero()[0].tolist()
         raise WrongResultError(f"{int(wrong.sum())} rows differ from the peer's, first at [batch, query, head] {first}")
+
+
+def check_gradients(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> None:
+    """Compares each head with a peer's, loosely. Single rows may be nearly 0, and so have no relative error."""
+    for name, own, other in zip("qkv", ours, theirs, strict=True):
+        difference = torch.linalg.vector_norm(own - other, dim=(1, 3), dtype=torch.float32)
+        relative = (difference / torch.linalg.vector_norm(other, dim=(1, 3), dtype=torch.float32)).max()
+        if not relative <= max(1e-4, 4 * torch.finfo(own.dtype).eps):
+            raise WrongResultError(f"a head of d{name} differs from the peer's by {relative:.3g} of its size")

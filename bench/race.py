@@ -24,6 +24,7 @@ from pathlib import Path
 import torch
 from candidates import (
     DTYPES,
+    FP8_DTYPES,
     PEERS,
     Candidate,
     Inputs,
@@ -36,7 +37,7 @@ from candidates import (
     usual_peers,
 )
 from cases import Case, read_cases
-from checking import check_agreement, check_sample, dropout_pattern
+from checking import check_agreement, check_gradients, check_sample, dropout_pattern
 from timing import Call, as_graph, race, seconds_each
 from torch import Tensor
 
@@ -47,8 +48,8 @@ CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragg
 
 
 def why_skipped(case: Case) -> str | None:
-    if case.suite == "backward" or case.dtype not in DTYPES:
-        return "not built yet"
+    if case.dtype not in DTYPES or (case.suite == "backward" and case.dtype in FP8_DTYPES):
+        return f"warpkiln does not do this in {case.dtype}"
     if case.suite == "serving":
         return "no peer takes these caches; run `warpkiln bench serving`"
     if case.causal and case.seq_q != case.seq_k:
@@ -132,10 +133,28 @@ def time_ragged(case: Case, rounds: int) -> dict[str, float]:
     return seconds
 
 
+def time_backward(case: Case, peers: list[str], rounds: int) -> dict[str, float]:
+    """The gradients of q, k and v through autograd, from a forward pass that is not timed."""
+    inputs, variant = make_inputs(case), Variant(case)
+    candidates = checked_candidates(variant, inputs, peers)
+    d_out = torch.randn_like(candidates["warpkiln"](inputs))
+    for tensor in inputs:
+        tensor.requires_grad_()
+    calls = {
+        name: functools.partial(torch.autograd.grad, attend(inputs), inputs, d_out, retain_graph=True)
+        for name, attend in candidates.items()
+    }
+    if not case.number("dropout"):
+        for peer in calls.keys() - {"warpkiln"}:
+            check_gradients(calls["warpkiln"](), calls[peer]())
+    return race({**calls}, rounds, case.on_gpu)
+
+
 def time_case(case: Case, peers: list[str] | None, rounds: int) -> dict[str, float]:
     if case.groups:
         return time_ragged(case, rounds)
-    return time_dense(case, usual_peers(case) if peers is None or not case.on_gpu else peers, rounds)
+    timer = time_backward if case.suite == "backward" else time_dense
+    return timer(case, usual_peers(case) if peers is None or not case.on_gpu else peers, rounds)
 
 
 def describe(case: Case, seconds: dict[str, float]) -> str:
