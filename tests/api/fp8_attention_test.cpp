@@ -152,7 +152,7 @@ TEST(Fp8Attention, RefusesBadScales) {
   const Array three(DType::f32, {1, 1, 1});
   const Array integers(DType::i32, {1});
   EXPECT_THAT(call(DType::bf16, {.k_scale = 2.0}),
-              ThrowsMessage<TypeError>(HasSubstr("k_scale is for e4m3 and e5m2 inputs, but q is bf16")));
+              ThrowsMessage<TypeError>(HasSubstr("k_scale is for e4m3 and e5m2 inputs, but k is bf16")));
   EXPECT_THAT(call(DType::e4m3, {.v_scale = three.view()}),
               ThrowsMessage<ArgumentError>(HasSubstr("the 4 heads of q or the 2 of k, but has [3]")));
   EXPECT_THAT(call(DType::e4m3, {.q_scale = integers.view()}),
