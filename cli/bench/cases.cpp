@@ -215,8 +215,6 @@ void check_case(const Case& shape) {
   require(!features.longest ||
               (features.page && !features.bias && shape.batch > 1 && *features.longest <= shape.batch * shape.seq_k),
           "longest needs page, no bias, and a batch of 2 or more that has so many keys");
-  require(!shape.is_backward() || !(features.cache || features.page || features.lengths || features.latent),
-          "the backward pass takes no cache");
 }
 
 }  // namespace warpkiln::bench

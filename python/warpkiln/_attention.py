@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array")
 _NO_WINDOW = (None, None)
-ONLY_MEASURE = object()  # As the workspace, it makes `attention` return the size that it needs.
+ONLY_MEASURE = object()  # As the workspace, it makes either pass return the size that it needs.
 
 
 class _Options(TypedDict, total=False):

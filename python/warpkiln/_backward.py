@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from . import _core, _options
 from ._arrays import FP8_CODES, Library, View, library_of, type_name
+from ._attention import ONLY_MEASURE
 from ._variant import Variant
 
-_ONLY_MEASURE = object()  # As the workspace, it makes `attention_backward` return the size that it needs.
 _GRADIENT_DTYPES = {_core.dtypes[name]: name for name in ("float32", "float16", "bfloat16")}
 
 
@@ -124,7 +124,7 @@ def attention_backward(
     gpu = q_view[4]
     stream = library.stream(gpu) if gpu >= 0 else 0
     call = saved, list(gradients.views.values()), gradients.arrays, *settings, variant.options, device, stream
-    if workspace is _ONLY_MEASURE:
+    if workspace is ONLY_MEASURE:
         return (_core.backward_workspace_bytes(*call),)
     # The library's own allocator knows about streams and captured graphs.
     if workspace is None and gpu >= 0:
@@ -138,7 +138,7 @@ def attention_backward(
 
 def backward_workspace_bytes(d_out: Any, q: Any, k: Any, v: Any, out: Any, lse: Any, **options: Any) -> int:
     """The size of `workspace` that `attention_backward` needs with these arguments. Nothing is written."""
-    options["workspace"] = _ONLY_MEASURE
+    options["workspace"] = ONLY_MEASURE
     size: int = attention_backward(d_out, q, k, v, out, lse, **options)[0]
     return size
 

@@ -39,12 +39,10 @@ void check_kinds_of_batch(const AttentionOptions& options) {
 std::array<Operand, 3> checked_inputs(const Tensor& q, const Tensor& k, const Tensor& v,
                                       const AttentionOptions& options) {
   check_kinds_of_batch(options);
-  const auto operand = [&](std::string_view name, const Tensor& tensor, bool ragged) {
-    return Operand(name, tensor, ragged ? 3 : 4, axes_text(ragged, options.layout));
-  };
   const bool ragged_keys = options.cu_seqlens_k.has_value();
-  const std::array inputs{operand("q", q, is_ragged(options)), operand("k", k, ragged_keys),
-                          operand("v", v, ragged_keys)};
+  const std::array inputs{heads_operand("q", q, is_ragged(options), options.layout),
+                          heads_operand("k", k, ragged_keys, options.layout),
+                          heads_operand("v", v, ragged_keys, options.layout)};
   const auto& [queries, keys, values] = inputs;
   check_attention_variant(q.dtype, q.dtype, q.shape[q.rank - 1], v.shape[v.rank - 1]);
   if (!numeric::is_fp8(k.dtype) || numeric::bits(q.dtype) != 16) check_same_type(keys, queries);
@@ -87,6 +85,10 @@ void check_attention_variant(DType dtype, DType out_dtype, std::int64_t dim, std
   check_out_dtype(out_dtype, dtype);
   require(dim >= 1 && dim <= dim_limit, "the dim of q must be from 1 to {}, but is {}", dim_limit, dim);
   require(dim_v >= 1 && dim_v <= dim_v_limit, "the dim of v must be from 1 to {}, but is {}", dim_v_limit, dim_v);
+}
+
+Operand heads_operand(std::string_view name, const Tensor& tensor, bool ragged, TensorLayout layout) {
+  return {name, tensor, ragged ? 3 : 4, axes_text(ragged, layout)};
 }
 
 Operand checked_lse(std::string_view name, const Tensor& lse, const Tensor& q, TensorLayout layout) {

@@ -13,6 +13,8 @@ void check_attention_inputs(const Tensor& q, const Tensor& k, const Tensor& v, c
 void check_attention_arguments(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                                const AttentionOptions& options);
 
+/// A tensor of heads, which has 3 axes if it is ragged and else 4.
+Operand heads_operand(std::string_view name, const Tensor& tensor, bool ragged, TensorLayout layout);
 /// The LSE that goes with `q`, or with an output.
 Operand checked_lse(std::string_view name, const Tensor& lse, const Tensor& q, TensorLayout layout);
 

@@ -11,10 +11,6 @@
 
 namespace warpkiln::api {
 
-/// Where a layout has the sequence and the heads. The batch is always first and the dim last.
-inline int sequence_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 1 : 2; }
-inline int head_axis(TensorLayout layout) { return layout == TensorLayout::bshd ? 2 : 1; }
-
 inline bool is_ragged(const AttentionOptions& options) { return options.cu_seqlens_q.has_value(); }
 inline bool has_cache(const AttentionOptions& options) { return options.kv_lengths || options.page_table; }
 

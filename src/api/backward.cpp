@@ -31,18 +31,7 @@ runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
 
 runtime::Key key_of(const kernels::RowTermsProblem& problem) {
   const auto& [dtype, out_dtype, d_out_dtype, aligned, q_starts, warps] = problem;
-  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, q_starts.value_or(DType::boolean), warps);
-}
-
-/// With a last axis of one element, after the three of the batch, the heads and the queries.
-ir::TensorArgument column_for_each_head(const Tensor& tensor) {
-  ir::TensorArgument argument = argument_of(with_rank(tensor, 3));
-  argument.sizes[3] = argument.strides[3] = 1;
-  return argument;
-}
-
-ir::TensorArgument dense_heads(std::int64_t batch, std::int64_t heads, std::int64_t rows, std::int64_t columns) {
-  return {nullptr, {batch, heads, rows, columns}, {heads * rows * columns, rows * columns, columns, 1}};
+  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, code_of(q_starts), warps);
 }
 
 /// Until the scratch memory is known, that is null.
@@ -113,16 +102,17 @@ void BackwardPlan::plan_row_terms(const BackwardCall& call) {
                    .q_starts = problem.q_starts,
                    .warps = kernels::warps_beside_sweeps(device_->target())};
   const auto [copies, term_heads, term_rows] = kernels::row_terms_shape(task_.operands.q, problem.ragged());
-  const ir::TensorArgument terms = dense_heads(copies, term_heads, term_rows, 1);
-  rows_ = {.out = argument_of(out),
-           .d_out = argument_of(d_out),
-           .lse = column_for_each_head(call.lse),
-           .d_lse = call.d_lse ? column_for_each_head(*call.d_lse) : ir::TensorArgument{},
-           .references = terms,
-           .deltas = terms,
-           .in_base_2 = !problem.changes_scores(),
-           .copy = copies_d_out_ ? dense_heads(batch, heads, queries, dim_v) : ir::TensorArgument{},
-           .q_starts = task_.operands.q_starts};
+  const ir::TensorArgument terms = kernels::dense_argument(nullptr, {copies, term_heads, term_rows, 1});
+  rows_ = {
+      .out = argument_of(out),
+      .d_out = argument_of(d_out),
+      .lse = lse_argument_of(call.lse),
+      .d_lse = lse_argument_of(call.d_lse),
+      .references = terms,
+      .deltas = terms,
+      .in_base_2 = !problem.changes_scores(),
+      .copy = copies_d_out_ ? kernels::dense_argument(nullptr, {batch, heads, queries, dim_v}) : ir::TensorArgument{},
+      .q_starts = task_.operands.q_starts};
 }
 
 void BackwardPlan::plan_sweeps(const BackwardCall& call) {
@@ -194,7 +184,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
   rows.references.data = address_in(scratch, offsets_.references);
   rows.deltas.data = address_in(scratch, offsets_.deltas);
   rows.copy.data = address_in(scratch, offsets_.copy);
-  const kernels::AttentionLaunch first = kernels::row_terms_launch(rows_problem_, rows);
+  const kernels::Launch first = kernels::row_terms_launch(rows_problem_, rows);
   launch(device_->executable(key_of(rows_problem_), [&] { return kernels::row_terms_kernel(rows_problem_); }),
          first.blocks, first.arguments);
 

@@ -14,20 +14,14 @@
 namespace warpkiln::api {
 namespace {
 
-void check_shaped_like(std::string_view name, const Tensor& tensor, const Tensor& like) {
-  const Operand sound(name, tensor);
-  if (same_shape(tensor, like)) return;
-  fail<ArgumentError>("{} must have the shape {}, but has {}", name, shape_text(like), shape_text(tensor));
-}
-
 void check_results(const BackwardCall& call) {
   const auto check_like_out = [&](std::string_view name, const Tensor& tensor) {
     check_float(name, tensor.dtype);
-    check_shaped_like(name, tensor, out_for(call.q, call.v, tensor.dtype));
+    check_shape({name, tensor}, out_for(call.q, call.v, tensor.dtype));
   };
   const auto check_like_lse = [&](std::string_view name, const Tensor& tensor) {
     if (tensor.dtype != DType::f32) fail<TypeError>("{} must be f32, but is {}", name, numeric::name(tensor.dtype));
-    check_shaped_like(name, tensor, lse_for(call.q, call.options));
+    check_shape({name, tensor}, lse_for(call.q, call.options));
   };
   check_like_out("d_out", call.d_out);
   check_like_out("out", call.out);
@@ -41,19 +35,18 @@ void check_gradient_shapes(const BackwardCall& call) {
   require(options.bias || !gradients.bias, "the gradient of bias needs a bias, but none is given");
   require(options.sink_logits || !gradients.sink_logits,
           "the gradient of sink_logits needs sink_logits, but none are given");
-  if (gradients.q) check_shaped_like("dq", *gradients.q, call.q);
-  if (gradients.k) check_shaped_like("dk", *gradients.k, call.k);
-  if (gradients.v) check_shaped_like("dv", *gradients.v, call.v);
-  if (gradients.bias) check_shaped_like("the gradient of bias", *gradients.bias, *options.bias);
-  if (gradients.sink_logits)
-    check_shaped_like("the gradient of sink_logits", *gradients.sink_logits, *options.sink_logits);
+  if (gradients.q) check_shape({"dq", *gradients.q}, call.q);
+  if (gradients.k) check_shape({"dk", *gradients.k}, call.k);
+  if (gradients.v) check_shape({"dv", *gradients.v}, call.v);
+  if (gradients.bias) check_shape({"the gradient of bias", *gradients.bias}, *options.bias);
+  if (gradients.sink_logits) check_shape({"the gradient of sink_logits", *gradients.sink_logits}, *options.sink_logits);
   for (const auto& [array, gradient] : gradients.arrays) {
     number_of_array(options, array);
     if (!numeric::is_float(array.dtype)) {
       fail<TypeError>("an array of score_mod must hold floats to have a gradient, but is {}",
                       numeric::name(array.dtype));
     }
-    check_shaped_like("the gradient of an array of score_mod", gradient, array);
+    check_shape({"the gradient of an array of score_mod", gradient}, array);
     require(is_empty(gradient) || is_dense(gradient), "the gradient of an array of score_mod must be contiguous");
     require(dense_bytes(gradient) / numeric::bytes(gradient.dtype) < 1U << 30U,
             "an array of score_mod must have fewer than 2^30 elements to have a gradient, but has the shape {}",

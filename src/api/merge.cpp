@@ -13,7 +13,7 @@ void check_merge(const AttentionResult& first, const AttentionResult& second, co
                  TensorLayout layout) {
   const bool ragged = first.out.rank == 3;
   const auto values = [&](std::string_view name, const Tensor& tensor) {
-    const Operand operand(name, tensor, ragged ? 3 : 4, axes_text(ragged, layout));
+    const Operand operand = heads_operand(name, tensor, ragged, layout);
     check_float(name, tensor.dtype);
     check_shape(operand, first.out);
     return operand;

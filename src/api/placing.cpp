@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "api/attention_checks.h"
 #include "api/attention_keys.h"
 #include "api/attention_operands.h"
 #include "api/attention_shapes.h"
@@ -12,10 +13,6 @@
 
 namespace warpkiln::api {
 namespace {
-
-Operand tokens_operand(std::string_view name, const Tensor& tensor, bool ragged, TensorLayout layout) {
-  return {name, tensor, ragged ? 3 : 4, axes_text(ragged, layout)};
-}
 
 /// [batch, length, heads, dim].
 ir::TensorArgument tokens_first(const Tensor& tensor, TensorLayout layout) {
@@ -79,8 +76,8 @@ void move_tokens(std::initializer_list<TokenMove> moves, std::string_view device
 }
 
 TokenMove move_of_keys(const Tensor& k_cache, const Tensor& k, const AppendOptions& options) {
-  return {.source = tokens_operand("k", k, options.cu_seqlens.has_value(), options.layout),
-          .destination = tokens_operand("k_cache", k_cache, false, options.layout),
+  return {.source = heads_operand("k", k, options.cu_seqlens.has_value(), options.layout),
+          .destination = heads_operand("k_cache", k_cache, false, options.layout),
           .layout = options.layout,
           .to_cache = true,
           .positions = options.kv_lengths,
@@ -99,8 +96,8 @@ void warpkiln::append_to_cache(const Tensor& k_cache, const Tensor& v_cache, con
   using namespace api;
   const TokenMove keys = move_of_keys(k_cache, k, options);
   TokenMove values = keys;
-  values.source = tokens_operand("v", v, options.cu_seqlens.has_value(), options.layout);
-  values.destination = tokens_operand("v_cache", v_cache, false, options.layout);
+  values.source = heads_operand("v", v, options.cu_seqlens.has_value(), options.layout);
+  values.destination = heads_operand("v_cache", v_cache, false, options.layout);
   values.rotary.reset();
   values.scale = options.v_scale;
   values.scale_name = "v_scale";
@@ -119,8 +116,8 @@ void warpkiln::append_to_cache(const Tensor& k_cache, const Tensor& k, const App
 void warpkiln::rotate(const Tensor& x, const Tensor& out, const Rotary& rotary, const RotateOptions& options) {
   using namespace api;
   const bool ragged = options.cu_seqlens.has_value();
-  const TokenMove move{.source = tokens_operand("x", x, ragged, options.layout),
-                       .destination = tokens_operand("out", out, ragged, options.layout),
+  const TokenMove move{.source = heads_operand("x", x, ragged, options.layout),
+                       .destination = heads_operand("out", out, ragged, options.layout),
                        .layout = options.layout,
                        .to_cache = false,
                        .positions = options.positions,

@@ -74,7 +74,6 @@ void check_same_location(const Operand& operand, const Operand& first);
 /// For a small array, which is copied if it is on the host.
 void check_on_host_or_with(const Operand& array, const Operand& first);
 void check_same_type(const Operand& operand, const Operand& first);
-/// The ranks are known to agree.
 void check_shape(const Operand& operand, const Tensor& wanted);
 
 /// No two elements of an output may share a byte.

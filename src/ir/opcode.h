@@ -152,8 +152,8 @@ enum class Opcode : std::uint8_t {
   /// (pending...) {in_flight} -> tiles. Waits for all started dots but the newest `in_flight`.
   await,
   /// (tensor, an i32 for each axis, ring) [optional finder]: waits for the ring's next slot to be free, and starts a
-  /// load
-  /// into it. (ring, ring) {shape, order} is a relay, which moves the first ring's next tile to the second.
+  /// load into it.
+  /// (ring, ring) {shape, order} is a relay, which moves the first ring's next tile to the second.
   fill,
   /// (ring): where a fill waits in registers, writes it to its slot.
   deposit,
@@ -249,8 +249,8 @@ enum class Opcode : std::uint8_t {
   wgmma_fence,
   /// (a, b, optional accumulator) {type, optional b_type, b_high, b_transposed, and for a shared `a`: a_high,
   /// a_transposed} -> N / 2 f32, in flight: m64nNk16, or k32 in fp8. `b` is the low word of a descriptor and `b_high`
-  /// the
-  /// high one; `a` is the like, or 16 bytes in registers.
+  /// the high one.
+  /// `a` is the like, or 16 bytes in registers.
   wgmma,
   wgmma_commit,
   /// (vectors in flight...) {in_flight} -> the same vectors, readable if the wait covers them.

@@ -23,6 +23,13 @@ class ArgumentList {
   std::size_t count_ = 0;
 };
 
+/// Of four axes, row-major and with no gaps.
+inline ir::TensorArgument dense_argument(void* data, const std::array<std::int64_t, 4>& sizes) {
+  return {data,
+          {sizes[0], sizes[1], sizes[2], sizes[3]},
+          {sizes[1] * sizes[2] * sizes[3], sizes[2] * sizes[3], sizes[3], 1}};
+}
+
 /// Of a kernel that has a block for each tile.
 struct Launch {
   explicit Launch(std::int64_t tiles) : blocks(static_cast<int>(tiles)) {

@@ -36,18 +36,12 @@ std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule&
                           : divide_up(rows, schedule.tile_queries());
 }
 
-int padded_width(int dim, const AttentionSchedule& schedule) {
-  return tile_width(dim > 64 ? round_up(dim, schedule.column_step) : dim);
-}
-
 std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperands& operands) {
   return problem.ragged() ? operands.q_starts.sizes[0] - 1 : operands.q.sizes[0];
 }
 
 TensorArgument in_scratch(void* scratch, std::int64_t offset_bytes, const std::array<std::int64_t, 4>& sizes) {
-  return {scratch == nullptr ? nullptr : static_cast<char*>(scratch) + offset_bytes,
-          {sizes[0], sizes[1], sizes[2], sizes[3]},
-          {sizes[1] * sizes[2] * sizes[3], sizes[2] * sizes[3], sizes[3], 1}};
+  return dense_argument(scratch == nullptr ? nullptr : static_cast<char*>(scratch) + offset_bytes, sizes);
 }
 
 TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
@@ -248,12 +242,13 @@ std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const A
 }
 
 int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction) : padded_width(problem.dim, schedule);
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction)
+                           : padded_width(problem.dim, schedule.column_step);
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
-                      schedule);
+                      schedule.column_step);
 }
 
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {

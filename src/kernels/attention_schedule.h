@@ -6,12 +6,16 @@
 #include <vector>
 
 #include "kernels/attention_problem.h"
+#include "support/integers.h"
 #include "target/target.h"
 
 namespace warpkiln::kernels {
 
 /// The columns of a tile that holds `dim`: whole steps of the matrix instructions. Loads fill the rest with zeros.
 constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
+
+/// The same, where a head wider than 64 is padded to a multiple of `step`.
+constexpr int padded_width(int dim, int step) { return tile_width(dim > 64 ? round_up(dim, step) : dim); }
 
 /// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
 struct AttentionSchedule {

@@ -78,11 +78,9 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
   });
 }
 
-AttentionLaunch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands) {
+Launch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands) {
   const auto& sizes = operands.out.sizes;
-  const std::int64_t blocks = sizes[0] * sizes[1] * divide_up(operands.deltas.sizes[2], term_rows);
-  require(blocks < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", blocks);
-  AttentionLaunch launch{.blocks = static_cast<int>(blocks)};
+  Launch launch(sizes[0] * sizes[1] * divide_up(operands.deltas.sizes[2], term_rows));
   for (const ir::TensorArgument* tensor : {&operands.out, &operands.d_out, &operands.copy, &operands.lse,
                                            &operands.d_lse, &operands.references, &operands.deltas})
     launch.arguments.add(*tensor);

@@ -36,7 +36,7 @@ struct RowTermsOperands {
 };
 
 ir::Kernel row_terms_kernel(const RowTermsProblem& problem);
-AttentionLaunch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands);
+Launch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands);
 
 /// It runs after the kernel above. The logits and their gradient are [heads].
 ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int warps);

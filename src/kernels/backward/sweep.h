@@ -35,9 +35,7 @@ struct SweepSchedule {
   bool staged_output = false;
 
   /// The columns of a tile that holds `dim`. TMA is slow to fill an odd number of 16.
-  [[nodiscard]] int width(int dim) const {
-    return producer_warps > 0 && dim > 64 ? round_up(dim, 32) : tile_width(dim);
-  }
+  [[nodiscard]] int width(int dim) const { return padded_width(dim, producer_warps > 0 ? 32 : 16); }
 
   bool operator==(const SweepSchedule&) const = default;
 };

@@ -31,7 +31,7 @@ TensorArgument strip_map(const Sweep& sweep, const AttentionOperands& forward, v
   // The sinks and the window may each end in a partial block.
   const std::int64_t blocks = (sweep.transposed() ? forward.q : forward.k).sizes[2] / sweep.schedule.step + 2;
   const std::int64_t words = divide_up(blocks, blocks_in_word);
-  return {data, {batch, heads, strips, words}, {heads * strips * words, strips * words, words, 1}};
+  return dense_argument(data, {batch, heads, strips, words});
 }
 
 std::int64_t bias_tiles(const SweepSchedule& schedule, const TensorArgument& d_bias) {
