@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "api/attention_checks.h"
+#include "api/attention/checks.h"
 #include "api/placement.h"
 #include "api/tensor_checks.h"
 #include "cli/array_flags.h"

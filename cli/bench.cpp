@@ -11,9 +11,9 @@
 #include "cli/bench/timing.h"
 #include "cli/case_flags.h"
 #include "cli/common_flags.h"
-#include "kernels/attention_schedule.h"
+#include "kernels/attention/schedule.h"
 #include "kernels/backward/sweep.h"
-#include "kernels/matmul.h"
+#include "kernels/matmul/matmul.h"
 #include "support/error.h"
 
 namespace warpkiln::cli {

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "api/attention_option_checks.h"
+#include "api/attention/option_checks.h"
 #include "cli/files/disk.h"
 #include "cli/words.h"
 #include "ir/text.h"

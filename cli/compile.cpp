@@ -5,13 +5,13 @@
 #include <cstdio>
 #include <map>
 
-#include "api/attention_tuning.h"
-#include "api/backward_call.h"
-#include "api/matmul.h"
+#include "api/attention/backward_call.h"
+#include "api/attention/tuning.h"
+#include "api/matmul/matmul.h"
 #include "cli/variant_flags.h"
 #include "emit/emit.h"
 #include "ir/text.h"
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "kernels/backward/sweep.h"
 #include "support/error.h"
 

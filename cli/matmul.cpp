@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "api/matmul_checks.h"
+#include "api/matmul/checks.h"
 #include "api/placement.h"
 #include "api/tensor_checks.h"
 #include "cli/array_flags.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "api/attention_tuning.h"
+#include "api/attention/tuning.h"
 #include "cli/bench/throughput.h"
 #include "cli/bench/timing.h"
 #include "cli/case_flags.h"

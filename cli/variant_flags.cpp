@@ -1,6 +1,6 @@
 #include "cli/variant_flags.h"
 
-#include "api/attention_checks.h"
+#include "api/attention/checks.h"
 #include "api/tensor_checks.h"
 #include "numeric/dtype.h"
 #include "support/error.h"

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "api/attention_shapes.h"
-#include "api/matmul_checks.h"
+#include "api/attention/shapes.h"
+#include "api/matmul/checks.h"
 #include "api/placement.h"
 #include "api/tensor_checks.h"
 #include "cli/files/disk.h"

@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-#include "api/matmul_checks.h"
+#include "api/matmul/checks.h"
 #include "view.h"
 
 namespace nb = nanobind;

@@ -10,8 +10,8 @@
 #include <map>
 #include <utility>
 
-#include "api/attention.h"
-#include "api/attention_checks.h"
+#include "api/attention/attention.h"
+#include "api/attention/checks.h"
 #include "backward.h"
 #include "device_tensor.h"
 #include "dlpack.h"

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <functional>
 
-#include "api/attention_shapes.h"
-#include "api/backward.h"
+#include "api/attention/backward.h"
+#include "api/attention/shapes.h"
 #include "api/host_functions.h"
 #include "api/strided_copy.h"
 #include "cli/bench/timing.h"

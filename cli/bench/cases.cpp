@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "api/attention_checks.h"
-#include "api/attention_option_checks.h"
-#include "api/backward_call.h"
+#include "api/attention/backward_call.h"
+#include "api/attention/checks.h"
+#include "api/attention/option_checks.h"
 #include "api/tensor_checks.h"
 #include "cli/files/array.h"
 #include "cli/words.h"

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "api/matmul_checks.h"
+#include "api/matmul/checks.h"
 #include "api/tensor_checks.h"
 #include "cli/common_flags.h"
 #include "cli/files/array.h"

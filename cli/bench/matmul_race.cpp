@@ -9,8 +9,8 @@
 #include <functional>
 #include <random>
 
-#include "api/matmul.h"
-#include "api/matmul_checks.h"
+#include "api/matmul/checks.h"
+#include "api/matmul/matmul.h"
 #include "api/placement.h"
 #include "api/strided_copy.h"
 #include "cli/bench/timing.h"

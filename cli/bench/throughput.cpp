@@ -12,7 +12,7 @@
 #include <optional>
 #include <thread>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "api/host_functions.h"
 #include "cli/bench/timing.h"
 #include "numeric/dtype.h"

@@ -8,7 +8,7 @@
 #include <random>
 #include <utility>
 
-#include "api/attention_shapes.h"
+#include "api/attention/shapes.h"
 #include "api/strided_copy.h"
 #include "numeric/dtype.h"
 #include "numeric/element.h"

@@ -11,8 +11,8 @@
 #include <numeric>
 #include <random>
 
-#include "api/attention_checks.h"
-#include "api/attention_option_checks.h"
+#include "api/attention/checks.h"
+#include "api/attention/option_checks.h"
 #include "cli/files/array.h"
 #include "cli/words.h"
 #include "support/error.h"

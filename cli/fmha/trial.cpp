@@ -6,8 +6,8 @@
 #include <limits>
 #include <numeric>
 
-#include "api/attention.h"
-#include "api/attention_shapes.h"
+#include "api/attention/attention.h"
+#include "api/attention/shapes.h"
 #include "api/tensor_checks.h"
 #include "numeric/element.h"
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <span>
 
-#include "kernels/formula.h"
+#include "kernels/formula/formula.h"
 #include "warpkiln/formula.h"
 
 namespace warpkiln::api {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <utility>
 
-#include "kernels/traced_ranges.h"
+#include "kernels/formula/traced_ranges.h"
 #include "support/error.h"
 #include "support/integers.h"
 

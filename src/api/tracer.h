@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/traced_formula.h"
+#include "kernels/formula/traced_formula.h"
 #include "warpkiln/formula.h"
 
 namespace warpkiln::api {

@@ -23,7 +23,7 @@ int Tickets::blocks_for(std::int64_t count, int resident) {
   return static_cast<int>(std::min(count, round_up(divide_up(count, most_turns), resident)));
 }
 
-Tickets::Tickets(const lang::Tensor& counters, const Value& count)
+Tickets::Tickets(const lang::GlobalTensor& counters, const Value& count)
     : counters_(counters), count_(count), aside_(lang::local(most_turns + 1)) {}
 
 void Tickets::first_round(const std::function<void(const Ticket&)>& locate, const lang::Body& work) {

@@ -22,7 +22,7 @@ class Tickets {
   /// How many blocks to launch for `count` tickets, where `resident` run at one time.
   static int blocks_for(std::int64_t count, int resident);
 
-  Tickets(const lang::Tensor& counters, const lang::Value& count);
+  Tickets(const lang::GlobalTensor& counters, const lang::Value& count);
 
   /// `locate` turns a ticket into the scalars that `work` needs, and assigns them to values of the caller's. One thread
   /// does that, ahead of the others.
@@ -33,7 +33,7 @@ class Tickets {
   void second_round(const std::function<void(const Ticket&)>& work) const;
 
  private:
-  lang::Tensor counters_;
+  lang::GlobalTensor counters_;
   lang::Value count_;
   lang::Buffer aside_;  ///< By turn, 1 + the number of a ticket put aside. Last, 1 + the last such turn.
 };

@@ -16,12 +16,11 @@ ir::Value add_argument(ir::Type type) {
 
 }  // namespace
 
-ir::Kernel build_kernel(std::string name, const Team& team, const Body& program) {
+ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Overlap& overlap) {
   Recording recording(std::move(name), {{"warps", team.warps},
                                         {"producer_warps", team.producer_warps},
                                         {"ping_pong", team.ping_pong ? 1 : 0},
                                         {"resident_blocks", team.resident_blocks}});
-  const Overlap& overlap = team.overlap;
   for (const auto& [choice, value] : {std::pair<const char*, int>{"copy_together", overlap.copy_together},
                                       {"share_slots", overlap.share_slots},
                                       {"read_ahead", overlap.read_ahead},
@@ -34,7 +33,7 @@ ir::Kernel build_kernel(std::string name, const Team& team, const Body& program)
   return std::move(recording.kernel());
 }
 
-Tensor tensor_argument(DType dtype, ir::Shape shape, int alignment) {
+GlobalTensor tensor_argument(DType dtype, ir::Shape shape, int alignment) {
   return {
       {add_argument({.kind = ir::Kind::tensor, .element = dtype, .shape = std::move(shape), .alignment = alignment})}};
 }

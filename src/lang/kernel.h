@@ -26,14 +26,13 @@ struct Team {
   int producer_warps = 0;  ///< That do nothing but fill the rings.
   bool ping_pong = false;  ///< Warpgroups take turns to start their dots.
   int resident_blocks = 1;
-  Overlap overlap{};
 };
 
 /// Runs `program` and returns what it recorded, verified.
-ir::Kernel build_kernel(std::string name, const Team& team, const Body& program);
+ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Overlap& overlap = {});
 
 /// The kernel's next argument. See `ir::Type` for `any_size` and the alignment.
-Tensor tensor_argument(DType dtype, ir::Shape shape, int alignment = 0);
+GlobalTensor tensor_argument(DType dtype, ir::Shape shape, int alignment = 0);
 Value scalar_argument(DType dtype);
 
 Value block_index();

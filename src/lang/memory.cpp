@@ -10,7 +10,7 @@ namespace {
 
 using ir::Opcode;
 
-ir::Values place(const Tensor& tensor, const std::vector<Value>& at) {
+ir::Values place(const GlobalTensor& tensor, const std::vector<Value>& at) {
   const std::size_t rank = builder().type(tensor.memory).shape.size();
   require(at.size() == rank, "a tensor with {} axes needs as many coordinates, but got {}", rank, at.size());
   ir::Values operands{tensor.memory};
@@ -31,29 +31,29 @@ std::vector<ir::Block> finder_of(const Place& place) {
 
 }  // namespace
 
-Value Tensor::size(int axis) const {
+Value GlobalTensor::size(int axis) const {
   return Value(builder().value(Opcode::size, ir::scalar_type(DType::i32), {memory}, {{"axis", axis}}));
 }
 
-Value Tensor::stride(int axis) const {
+Value GlobalTensor::stride(int axis) const {
   return Value(builder().value(Opcode::stride, ir::scalar_type(DType::i64), {memory}, {{"axis", axis}}));
 }
 
-DType Tensor::dtype() const { return builder().type(memory).element; }
+DType GlobalTensor::dtype() const { return builder().type(memory).element; }
 
 Ring ring(int depth) {
   require(depth >= 1, "a ring's depth must be at least 1, but is {}", depth);
   return {builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}})};
 }
 
-Value load(const Tensor& tensor, const Place& at, int rows, int columns, Ring through) {
+Value load(const GlobalTensor& tensor, const Place& at, int rows, int columns, Ring through) {
   ir::Values operands = place(tensor, at.start);
   if (through.slots) operands.push_back(through.slots);
   const ir::Type tile = ir::tile_type(tensor.dtype(), rows, columns);
   return Value(builder().values(Opcode::load, {tile}, operands, {}, finder_of(at))[0]);
 }
 
-Value gather(const Tensor& tensor, std::vector<Value> indices) {
+Value gather(const GlobalTensor& tensor, std::vector<Value> indices) {
   ir::Type result = ir::scalar_type(tensor.dtype());
   for (const Value& index : indices) {
     require(index.dtype() == DType::i32, "gather needs i32 indices, but got {}", numeric::name(index.dtype()));
@@ -67,7 +67,7 @@ Value gather(const Tensor& tensor, std::vector<Value> indices) {
   return Value(builder().value(Opcode::gather, result, place(tensor, indices)));
 }
 
-void store(const Tensor& tensor, const Place& at, const Value& tile, Route route) {
+void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route route) {
   ir::Values operands = place(tensor, at.start);
   operands.push_back(convert(tile, tensor.dtype()).ir());
   const ir::Attributes attributes = route == Route::staged ? ir::Attributes{{"staged", 1}} : ir::Attributes{};

@@ -11,11 +11,13 @@ namespace warpkiln::lang {
 
 /// Memory that scalars are read from and written to by index.
 struct Buffer {
+  [[nodiscard]] bool defined() const { return static_cast<bool>(memory); }
+
   ir::Value memory;
 };
 
 /// An argument of the kernel in global memory. As a buffer, it is indexed from its first element.
-struct Tensor : Buffer {
+struct GlobalTensor : Buffer {
   [[nodiscard]] Value size(int axis) const;
   /// An i64, in elements.
   [[nodiscard]] Value stride(int axis) const;
@@ -24,6 +26,8 @@ struct Tensor : Buffer {
 
 /// Slots in shared memory through which loads run ahead of their use. Its position carries across loops.
 struct Ring {
+  [[nodiscard]] bool defined() const { return static_cast<bool>(slots); }
+
   ir::Value slots;
 };
 
@@ -45,10 +49,10 @@ struct Place {
 };
 
 /// What lies outside the tensor is 0.
-Value load(const Tensor& tensor, const Place& at, int rows, int columns, Ring through = {});
+Value load(const GlobalTensor& tensor, const Place& at, int rows, int columns, Ring through = {});
 
 /// The elements at these i32 indices, one for each axis, which broadcast together. What lies outside the tensor is 0.
-Value gather(const Tensor& tensor, std::vector<Value> indices);
+Value gather(const GlobalTensor& tensor, std::vector<Value> indices);
 
 enum class Route : std::uint8_t {
   direct,
@@ -56,7 +60,7 @@ enum class Route : std::uint8_t {
 };
 
 /// Converts the tile to the tensor's type. What lies outside the tensor is dropped.
-void store(const Tensor& tensor, const Place& at, const Value& tile, Route route = Route::direct);
+void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route route = Route::direct);
 
 /// `count` zeros of type i32 that belong to the block.
 Buffer local(int count);

@@ -4,11 +4,11 @@
 
 namespace warpkiln::lang {
 
-void scatter_maximum(const Tensor& tensor, const Value& indices, const Value& values) {
+void scatter_maximum(const GlobalTensor& tensor, const Value& indices, const Value& values) {
   builder().effect(ir::Opcode::atomic_maximum, {tensor.memory, indices.ir(), values.ir()});
 }
 
-void scatter_add(const Tensor& tensor, const Value& indices, const Value& values) {
+void scatter_add(const GlobalTensor& tensor, const Value& indices, const Value& values) {
   builder().effect(ir::Opcode::atomic_add, {tensor.memory, indices.ir(), values.ir()});
 }
 

@@ -6,8 +6,8 @@
 
 namespace warpkiln::lang {
 
-void scatter_maximum(const Tensor& tensor, const Value& indices, const Value& values);
+void scatter_maximum(const GlobalTensor& tensor, const Value& indices, const Value& values);
 /// Adds to the 64-bit integer whose low word is at the index, and whose high word follows.
-void scatter_add(const Tensor& tensor, const Value& indices, const Value& values);
+void scatter_add(const GlobalTensor& tensor, const Value& indices, const Value& values);
 
 }  // namespace warpkiln::lang

@@ -26,6 +26,7 @@ class Value {
   [[nodiscard]] ir::Value ir() const;
   [[nodiscard]] const ir::Type& type() const;
   [[nodiscard]] DType dtype() const { return type().element; }
+  [[nodiscard]] bool is_tile() const { return type().is_tile(); }
   [[nodiscard]] int rows() const;
   [[nodiscard]] int columns() const;
 

@@ -4,11 +4,11 @@
 #include <random>
 #include <set>
 
-#include "api/attention_checks.h"
-#include "api/attention_operands.h"
+#include "api/attention/checks.h"
+#include "api/attention/operands.h"
 #include "api/problem.h"
 #include "api/tensor_checks.h"
-#include "kernels/formula.h"
+#include "kernels/formula/formula.h"
 #include "numeric/dtype.h"
 #include "runtime/signature.h"
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "api/problem.h"
-#include "kernels/attention_schedule.h"
+#include "kernels/attention/schedule.h"
 #include "numeric/dtype.h"
 #include "reference/accuracy.h"
 #include "runtime/compile.h"

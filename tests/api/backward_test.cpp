@@ -1,4 +1,4 @@
-#include "api/backward.h"
+#include "api/attention/backward.h"
 
 #include <gmock/gmock.h>
 

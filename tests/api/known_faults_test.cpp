@@ -8,7 +8,7 @@
 #include "api/placement.h"
 #include "api/problem.h"
 #include "emit/emit.h"
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "numeric/dtype.h"
 #include "passes/pipeline.h"
 #include "support/vulkan.h"

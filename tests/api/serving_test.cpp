@@ -6,7 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "api/placement.h"
 #include "api/problem.h"
 #include "random/dice.h"

@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "api/placement.h"
 #include "api/problem.h"
 #include "numeric/dtype.h"

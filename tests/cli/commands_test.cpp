@@ -11,7 +11,7 @@
 #include "cli/files/npy.h"
 #include "cli/files/safetensors.h"
 #include "cli/words.h"
-#include "kernels/attention_schedule.h"
+#include "kernels/attention/schedule.h"
 #include "numeric/element.h"
 #include "reference/accuracy.h"
 #include "runtime/device.h"

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "api/attention.h"
-#include "api/matmul.h"
+#include "api/attention/attention.h"
+#include "api/matmul/matmul.h"
 #include "emit/hip_on_host.h"
 #include "random/program.h"
 #include "runtime/compile.h"

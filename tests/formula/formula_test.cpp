@@ -41,7 +41,7 @@ ir::Kernel tabulate(const std::vector<ScoreMod>& functions) {
     const lang::Value query = lang::scalar_argument(DType::i32) + lang::row_numbers(rows);
     const lang::Value key = lang::scalar_argument(DType::i32) + lang::column_numbers(columns);
     const lang::Value score = (lang::row_numbers(rows) * columns + lang::column_numbers(columns) - 192) * 0.0625;
-    const lang::Tensor out = lang::tensor_argument(DType::f32, {ir::any_size, columns});
+    const lang::GlobalTensor out = lang::tensor_argument(DType::f32, {ir::any_size, columns});
     for (int index = 0; index < length(functions); ++index) {
       const lang::Value tile = api::formula_of(functions[index])->declare()({score, batch, head, query, key});
       store(out, {index * rows, 0}, broadcast(tile, rows, columns));
@@ -282,7 +282,7 @@ TEST(Formula, MeansTheSameOnEveryDevice) {
 /// Loads a tile that sticks out of the tensor, whose rows are aligned or not.
 ir::Kernel load_bytes() {
   return lang::build_kernel("load_bytes", {.warps = 1}, [] {
-    const lang::Tensor out = lang::tensor_argument(DType::f32, {rows, 32});
+    const lang::GlobalTensor out = lang::tensor_argument(DType::f32, {rows, 32});
     const lang::Value flags =
         load(lang::tensor_argument(DType::boolean, {ir::any_size, ir::any_size}, 16), {0, 0}, rows, 32);
     const lang::Value loose = load(lang::tensor_argument(DType::boolean, {ir::any_size, ir::any_size}), {0, 0}, 1, 32);

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "emit/emit.h"
-#include "kernels/attention.h"
-#include "kernels/matmul.h"
+#include "kernels/attention/attention.h"
+#include "kernels/matmul/matmul.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/ops.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "passes/pipeline.h"
 #include "sim/simulator.h"
 

@@ -82,8 +82,8 @@ TEST(SweepKernels, KeepTheirDotsInFlightOnHopper) {
 // Three blocks each add 2^31 - 1 to the first number 16 times, its negative to the second, and nothing far away.
 TEST(ScatterKernels, CarryIntoTheHighWordAndSkipZeros) {
   const ir::Kernel kernel = lang::build_kernel("scatter", {.warps = 4}, [] {
-    const lang::Tensor sums = lang::tensor_argument(DType::i32, {2, 2});
-    const lang::Tensor peaks = lang::tensor_argument(DType::i32, {1, 1});
+    const lang::GlobalTensor sums = lang::tensor_argument(DType::i32, {2, 2});
+    const lang::GlobalTensor peaks = lang::tensor_argument(DType::i32, {1, 1});
     const lang::Value kind = broadcast(lang::column_numbers(4), 16, 4);
     constexpr int most = 0x7fffffff;
     scatter_add(sums, where(kind < 2, kind * 2, 1 << 20), where(kind == 0, most, where(kind == 1, -most, 0)));

@@ -25,7 +25,7 @@ std::vector<std::string> fp8_devices() {
   return names;
 }
 
-lang::Tensor matrix_argument(DType dtype, bool aligned = true) {
+lang::GlobalTensor matrix_argument(DType dtype, bool aligned = true) {
   return lang::tensor_argument(dtype, {ir::any_size, ir::any_size}, aligned ? 16 / numeric::bytes(dtype) : 0);
 }
 
@@ -40,11 +40,11 @@ struct Chain {
 
   [[nodiscard]] ir::Kernel kernel() const {
     return lang::build_kernel("chain", team, [&] {
-      const lang::Tensor a = matrix_argument(dtype, aligned);
-      const lang::Tensor b = matrix_argument(dtype, aligned);
-      const lang::Tensor c = matrix_argument(dtype, aligned);
-      const lang::Tensor out = matrix_argument(DType::f32);
-      const auto tile = [](const lang::Tensor& from, int down, int across) {
+      const lang::GlobalTensor a = matrix_argument(dtype, aligned);
+      const lang::GlobalTensor b = matrix_argument(dtype, aligned);
+      const lang::GlobalTensor c = matrix_argument(dtype, aligned);
+      const lang::GlobalTensor out = matrix_argument(DType::f32);
+      const auto tile = [](const lang::GlobalTensor& from, int down, int across) {
         return load(from, {0, 0}, down, across, lang::ring(1));
       };
       const Value left = a_in_registers ? in_registers(tile(a, rows, inner)) : tile(a, rows, inner);
@@ -128,8 +128,8 @@ TEST(Fp8DotKernels, Assemble) {
 /// y = x, converted by way of `dtype`.
 std::vector<double> converted(const std::string& device, const Array& x, DType dtype) {
   const ir::Kernel kernel = lang::build_kernel("convert", {}, [&] {
-    const lang::Tensor from = matrix_argument(x.dtype);
-    const lang::Tensor to = matrix_argument(dtype);
+    const lang::GlobalTensor from = matrix_argument(x.dtype);
+    const lang::GlobalTensor to = matrix_argument(dtype);
     store(to, {0, 0}, load(from, {0, 0}, 16, x.count() / 16));
   });
   return run_on(device, kernel, {.arrays = {x, dense_matrix(dtype, 16, x.count() / 16)}})[1].values();

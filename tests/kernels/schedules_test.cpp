@@ -6,7 +6,7 @@
 #include <regex>
 #include <set>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "numeric/dtype.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"

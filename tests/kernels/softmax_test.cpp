@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "support/launch.h"
 
 namespace warpkiln::kernels {

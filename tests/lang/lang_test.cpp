@@ -16,7 +16,7 @@ using testing::ThrowsMessage;
 
 ir::Kernel storing(const std::function<Value()>& compute) {
   return lang::build_kernel("test", {}, [&] {
-    const lang::Tensor out = lang::tensor_argument(DType::f32, {2, 2});
+    const lang::GlobalTensor out = lang::tensor_argument(DType::f32, {2, 2});
     store(out, {0, 0}, broadcast(compute(), 2, 2));
   });
 }

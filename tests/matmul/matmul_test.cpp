@@ -1,4 +1,4 @@
-#include "api/matmul.h"
+#include "api/matmul/matmul.h"
 
 #include <gmock/gmock.h>
 

@@ -30,8 +30,8 @@ int stored_columns(const DotOperand& operand) { return operand.codes == DType::u
 ir::Kernel scaled_dot_kernel(const ScaledDotCase& kinds) {
   return lang::build_kernel("scaled_dot", {}, [&] {
     const auto operand = [&](const DotOperand& kind, int rows) {
-      const lang::Tensor codes = lang::tensor_argument(kind.codes, {rows, stored_columns(kind)});
-      const lang::Tensor scales = lang::tensor_argument(DType::u8, {rows, dot_depth / 32});
+      const lang::GlobalTensor codes = lang::tensor_argument(kind.codes, {rows, stored_columns(kind)});
+      const lang::GlobalTensor scales = lang::tensor_argument(DType::u8, {rows, dot_depth / 32});
       lang::Scaled scaled{.codes = load(codes, {0, 0}, rows, stored_columns(kind)), .folded = kinds.folded};
       if (kind.scaled) scaled.scales = load(scales, {0, 0}, rows, dot_depth / 32);
       return scaled;

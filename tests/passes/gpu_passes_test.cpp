@@ -19,8 +19,8 @@ constexpr lang::Team specialised{.warps = 8, .producer_warps = 4};
 
 /// What the programs here work on.
 struct Parts {
-  lang::Tensor x = lang::tensor_argument(DType::bf16, {ir::any_size, 64}, 8);
-  lang::Tensor y = lang::tensor_argument(DType::f32, {ir::any_size, 64}, 4);
+  lang::GlobalTensor x = lang::tensor_argument(DType::bf16, {ir::any_size, 64}, 8);
+  lang::GlobalTensor y = lang::tensor_argument(DType::f32, {ir::any_size, 64}, 4);
   lang::Ring first, second;
 
   explicit Parts(int depth) : first(lang::ring(depth)), second(lang::ring(depth)) {}
@@ -110,7 +110,7 @@ TEST(SplitRoles, GivesTheProducerOnlyLoadsAndTheirLoop) {
 
 TEST(SplitRoles, SendsWhatOneThreadDrewToBothRoles) {
   const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [](const Parts& parts) {
-    const lang::Tensor counter = lang::tensor_argument(DType::i32, {1});
+    const lang::GlobalTensor counter = lang::tensor_argument(DType::i32, {1});
     Value drawn;
     lang::once([&] { drawn = atomic_add(counter, 0, 1); });
     store(parts.y, {drawn * 64, 0}, parts.block(drawn, parts.first));

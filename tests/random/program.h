@@ -68,7 +68,7 @@ class Generator {
                        [&](const Value& trip) { write_job(trip * lang::block_count() + lang::block_index()); });
     }
     launch_.arrays.push_back(dense_matrix(DType::i32, 1, 1));
-    const lang::Tensor counter = lang::tensor_argument(DType::i32, {1, 1});
+    const lang::GlobalTensor counter = lang::tensor_argument(DType::i32, {1, 1});
     Value ticket = 0;
     const auto draw = [&] { lang::once([&] { ticket = atomic_add(counter, 0, 1); }); };
     draw();
@@ -448,9 +448,11 @@ inline Program random_program(unsigned seed) {
   lang::Team team{.warps = dice.pick({4, 4, 4, 8, 8, 12}), .producer_warps = dice.pick({0, 4})};
   team.ping_pong = team.warps > 4 && dice.one_in(2);
   Dice timing(~seed);
-  team.overlap = {timing.one_in(2), timing.one_in(2), timing.pick({0, 1, 3}), timing.one_in(2), timing.one_in(2)};
+  const lang::Overlap overlap{timing.one_in(2), timing.one_in(2), timing.pick({0, 1, 3}), timing.one_in(2),
+                              timing.one_in(2)};
   Program program;
-  program.kernel = lang::build_kernel("random", team, [&] { Generator(dice, team, program.launch).write_program(); });
+  const auto write = [&] { Generator(dice, team, program.launch).write_program(); };
+  program.kernel = lang::build_kernel("random", team, write, overlap);
   return program;
 }
 

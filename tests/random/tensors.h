@@ -49,7 +49,7 @@ inline void fill_randomly(Dice& dice, Array& array, int rank, int axis, std::int
 
 /// A tensor, and a place in its last two axes at which a tile may hang over any edge.
 struct Window {
-  lang::Tensor tensor;
+  lang::GlobalTensor tensor;
   int row = 0;
   int column = 0;
 };

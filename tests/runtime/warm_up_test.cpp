@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "api/placement.h"
 #include "runtime/device_kinds.h"
 #include "runtime/fixture.h"

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "ir/verify.h"
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "lang/kernel.h"
 #include "numeric/element.h"
 #include "passes/pipeline.h"
@@ -136,9 +136,9 @@ Case matmul(std::string name, std::string target, lang::Team team, lang::Route r
     const int rows = 16 * team.warps;
     const auto program = [&] {
       const auto matrix = [] { return lang::tensor_argument(DType::f16, {ir::any_size, ir::any_size}, 8); };
-      const lang::Tensor a = matrix();
-      const lang::Tensor b = matrix();
-      const lang::Tensor c = matrix();
+      const lang::GlobalTensor a = matrix();
+      const lang::GlobalTensor b = matrix();
+      const lang::GlobalTensor c = matrix();
       const lang::Ring a_ring = lang::ring(2);
       const lang::Ring b_ring = lang::ring(2);
       for_range(0, a.size(0) / rows, [&](const lang::Value& tile) {

@@ -11,7 +11,7 @@
 #include <map>
 #include <set>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "reference/accuracy.h"
 #include "runtime/cache.h"
 #include "runtime/cache_slot.h"

@@ -20,9 +20,9 @@ inline ir::Kernel matmul_kernel(const MatmulSchedule& schedule) {
     const auto matrix = [&] {
       return lang::tensor_argument(DType::bf16, {ir::any_size, ir::any_size}, schedule.alignment);
     };
-    const lang::Tensor a = matrix();
-    const lang::Tensor b = matrix();
-    const lang::Tensor c = matrix();
+    const lang::GlobalTensor a = matrix();
+    const lang::GlobalTensor b = matrix();
+    const lang::GlobalTensor c = matrix();
     const lang::Ring a_ring = lang::ring(schedule.depth);
     const lang::Ring b_ring = lang::ring(schedule.depth);
     const auto pieces = [](const Value& size, int extent) { return (size + (extent - 1)) / extent; };

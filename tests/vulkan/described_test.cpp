@@ -5,7 +5,7 @@
 #include <map>
 
 #include "emit/emit.h"
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "kernels/backward/sweep.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "api/attention.h"
+#include "api/attention/attention.h"
 #include "api/placement.h"
 #include "random/program.h"
 #include "reference/accuracy.h"
@@ -53,7 +53,7 @@ class VulkanKernels : public testing::Test {
   /// Each block writes its own number.
   static ir::Kernel numbering_kernel() {
     return lang::build_kernel("numbering", {.warps = 1}, [] {
-      const lang::Tensor out = lang::tensor_argument(DType::i32, {ir::any_size, 1});
+      const lang::GlobalTensor out = lang::tensor_argument(DType::i32, {ir::any_size, 1});
       store(out, {lang::block_index(), 0}, lang::full(1, 1, 0, DType::i32) + lang::block_index());
     });
   }
@@ -102,8 +102,8 @@ TEST_F(VulkanKernels, AHalfPrecisionAccumulatorIsRightWhereOnlyF32Sums) {
 TEST_F(VulkanKernels, ARoundingHappensEvenIfItIsWidenedAgain) {
   for (const DType narrow : {DType::f16, DType::bf16, DType::e4m3, DType::e5m2}) {
     const ir::Kernel kernel = lang::build_kernel("rounding", {.warps = 1}, [&] {
-      const lang::Tensor in = lang::tensor_argument(DType::f32, {1, 16});
-      const lang::Tensor out = lang::tensor_argument(DType::f32, {1, 16});
+      const lang::GlobalTensor in = lang::tensor_argument(DType::f32, {1, 16});
+      const lang::GlobalTensor out = lang::tensor_argument(DType::f32, {1, 16});
       store(out, {0, 0}, convert(round_to(load(in, {0, 0}, 1, 16), narrow), DType::f32));
     });
     Launch launch{{dense_matrix(DType::f32, 1, 16), dense_matrix(DType::f32, 1, 16)}};

@@ -18,10 +18,10 @@ inline ir::Kernel half_accumulator_kernel() {
     const auto rows = [](DType dtype) {
       return lang::tensor_argument(dtype, {ir::any_size, 16}, 16 / numeric::bytes(dtype));
     };
-    const lang::Tensor q = rows(DType::f16);
-    const lang::Tensor k = rows(DType::f16);
-    const lang::Tensor v = rows(DType::f16);
-    const lang::Tensor out = rows(DType::f32);
+    const lang::GlobalTensor q = rows(DType::f16);
+    const lang::GlobalTensor k = rows(DType::f16);
+    const lang::GlobalTensor v = rows(DType::f16);
+    const lang::GlobalTensor out = rows(DType::f32);
     Value top = lang::full(16, 1, -1e30);
     Value sum = lang::full(16, 1, 0);
     Value weighted = lang::full(16, 16, 0);

@@ -6,7 +6,8 @@ namespace warpkiln::kernels {
 
 using lang::Value;
 
-Pairing::Pairing(const SweepArguments& arguments, const lang::Tensor& by_query, const lang::Tensor& by_key, int dim)
+Pairing::Pairing(const SweepArguments& arguments, const lang::GlobalTensor& by_query, const lang::GlobalTensor& by_key,
+                 int dim)
     : schedule_(arguments.schedule),
       own_(arguments.sweep.transposed() ? by_key : by_query),
       other_(arguments.sweep.transposed() ? by_query : by_key),

@@ -23,10 +23,11 @@ class Pairing {
                                        int count) const;
 
  private:
-  Pairing(const SweepArguments& arguments, const lang::Tensor& by_query, const lang::Tensor& by_key, int dim);
+  Pairing(const SweepArguments& arguments, const lang::GlobalTensor& by_query, const lang::GlobalTensor& by_key,
+          int dim);
 
   const SweepSchedule& schedule_;
-  lang::Tensor own_, other_;
+  lang::GlobalTensor own_, other_;
   int width_;
   lang::Ring own_ring_, other_ring_, column_ring_;
 };

@@ -3,8 +3,8 @@
 #include <limits>
 #include <numbers>
 
-#include "kernels/attention_arguments.h"
-#include "kernels/sequences.h"
+#include "kernels/attention/arguments.h"
+#include "kernels/attention/sequences.h"
 #include "kernels/tiling.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -17,7 +17,7 @@ using lang::Value;
 constexpr int term_rows = 64;
 constexpr int term_columns = 32;
 
-lang::Tensor per_query_argument() { return heads_argument(DType::f32, ir::any_size, false); }
+lang::GlobalTensor per_query_argument() { return heads_argument(DType::f32, ir::any_size, false); }
 
 }  // namespace
 
@@ -30,13 +30,13 @@ std::array<std::int64_t, 3> row_terms_shape(const ir::TensorArgument& q, bool ra
 ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
   return lang::build_kernel("row_terms", {.warps = problem.warps}, [&] {
     constexpr double infinity = std::numeric_limits<double>::infinity();
-    const lang::Tensor out = heads_argument(problem.out_dtype, ir::any_size, problem.aligned);
-    const lang::Tensor d_out = heads_argument(problem.d_out_dtype, ir::any_size, problem.aligned);
-    const lang::Tensor copy = heads_argument(problem.dtype, ir::any_size, problem.aligned);
-    const lang::Tensor lse = per_query_argument();
-    const lang::Tensor d_lse = per_query_argument();
-    const lang::Tensor references = per_query_argument();
-    const lang::Tensor deltas = per_query_argument();
+    const lang::GlobalTensor out = heads_argument(problem.out_dtype, ir::any_size, problem.aligned);
+    const lang::GlobalTensor d_out = heads_argument(problem.d_out_dtype, ir::any_size, problem.aligned);
+    const lang::GlobalTensor copy = heads_argument(problem.dtype, ir::any_size, problem.aligned);
+    const lang::GlobalTensor lse = per_query_argument();
+    const lang::GlobalTensor d_lse = per_query_argument();
+    const lang::GlobalTensor references = per_query_argument();
+    const lang::GlobalTensor deltas = per_query_argument();
     const Value factor = lang::scalar_argument(DType::f32);
 
     const Value tiles = tiles_over(deltas.size(2), term_rows);
@@ -64,7 +64,7 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
       const Value rows = lang::row_numbers(term_rows);
       idle = idle | (rows < tokens.start(0) - row) | (rows >= tokens.start(tokens.starts.size(0) - 1) - row);
     }
-    const auto store_term = [&](const lang::Tensor& terms, const Value& column) {
+    const auto store_term = [&](const lang::GlobalTensor& terms, const Value& column) {
       store(terms, at(0), column);
       for (int shift = 1; problem.q_starts && shift < row_terms_alignment; ++shift) {
         store(terms, {shift, plane, row + shift, 0}, column);
@@ -93,10 +93,10 @@ Launch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& 
 ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int warps) {
   return lang::build_kernel("sink_gradient", {.warps = warps}, [&] {
     constexpr int rows = 256;
-    const lang::Tensor lse = per_query_argument();
-    const lang::Tensor deltas = per_query_argument();
-    const lang::Tensor logits = lang::tensor_argument(logits_dtype, {ir::any_size});
-    const lang::Tensor gradient = lang::tensor_argument(gradient_dtype, ir::Shape(2, ir::any_size));
+    const lang::GlobalTensor lse = per_query_argument();
+    const lang::GlobalTensor deltas = per_query_argument();
+    const lang::GlobalTensor logits = lang::tensor_argument(logits_dtype, {ir::any_size});
+    const lang::GlobalTensor gradient = lang::tensor_argument(gradient_dtype, ir::Shape(2, ir::any_size));
     const Value head = lang::block_index();
     const Value logit = convert(element_of(logits, {head}), DType::f32);
     Value sums = lang::full(rows, 1, 0);

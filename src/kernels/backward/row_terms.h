@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 
 namespace warpkiln::kernels {
 

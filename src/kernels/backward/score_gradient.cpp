@@ -15,10 +15,10 @@ ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& 
   if (arguments.problem.dropout) drop_ = drop(arguments, frame);
   references_ = load_term(arguments.references, rings.references);
   // Along a row they take many registers, so from a ring, which is quick to read, they come as late as they can.
-  if (!rings.deltas.slots) deltas_ = load_term(arguments.deltas, {});
+  if (!rings.deltas.defined()) deltas_ = load_term(arguments.deltas, {});
 }
 
-Value ScoreGradient::load_term(const lang::Tensor& terms, lang::Ring through) const {
+Value ScoreGradient::load_term(const lang::GlobalTensor& terms, lang::Ring through) const {
   if (!frame_.transposed) return load(terms, queries_.at(0), frame_.queries, 1);
   const auto& [view, head, row] = queries_;
   if (!with_.problem.ragged()) return load(terms, {view, head, 0, row}, 1, frame_.queries, through);

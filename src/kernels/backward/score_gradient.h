@@ -1,7 +1,7 @@
 // From a block of products to its weights, and from their gradient back to that of the products.
 #pragma once
 
-#include "kernels/attention_scores.h"
+#include "kernels/attention/scores.h"
 #include "kernels/backward/strips.h"
 
 namespace warpkiln::kernels {
@@ -41,7 +41,7 @@ class ScoreGradient {
   [[nodiscard]] Gradients differentiate(const Tape& tape, const lang::Value& d_weights) const;
 
  private:
-  [[nodiscard]] lang::Value load_term(const lang::Tensor& terms, lang::Ring through) const;
+  [[nodiscard]] lang::Value load_term(const lang::GlobalTensor& terms, lang::Ring through) const;
 
   const SweepArguments& with_;
   ScoreFrame frame_;

@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "kernels/attention/band.h"
+#include "kernels/attention/score_frame.h"
 #include "kernels/backward/strips.h"
-#include "kernels/band.h"
-#include "kernels/score_frame.h"
 
 namespace warpkiln::kernels {
 

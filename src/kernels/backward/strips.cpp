@@ -1,6 +1,6 @@
 #include "kernels/backward/strips.h"
 
-#include "kernels/sequences.h"
+#include "kernels/attention/sequences.h"
 #include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
@@ -44,7 +44,7 @@ Strip Strips::numbered(const Value& batch, const Value& head, const Value& numbe
 }
 
 Strip Strips::from_row(const Value& batch, const Value& head, const Value& row) const {
-  const auto run_of = [&](const lang::Tensor& starts, const lang::Tensor& tensor) -> TokenRun {
+  const auto run_of = [&](const lang::GlobalTensor& starts, const lang::GlobalTensor& tensor) -> TokenRun {
     if (!ragged_) return {0, tensor.size(2)};
     const Tokens tokens{starts, tensor.size(2)};
     const Value start = tokens.start(batch);

@@ -55,7 +55,7 @@ class Strips {
  private:
   const SweepArguments& with_;
   bool ragged_, transposed_;
-  lang::Tensor own_;  ///< q or k.
+  lang::GlobalTensor own_;  ///< q or k.
   lang::Value all_heads_, in_head_;
 };
 

@@ -126,20 +126,19 @@ ir::Kernel sweep_kernel(const Sweep& sweep) {
   const SweepSchedule& schedule = sweep.schedule;
   require(schedule.step % 8 == 0 && schedule.slice % 8 == 0,
           "schedule's step and slice must be multiples of 8, but are {} and {}", schedule.step, schedule.slice);
-  const lang::Team team{schedule.warps,
-                        schedule.producer_warps,
-                        schedule.ping_pong,
-                        schedule.resident_blocks,
-                        {.read_ahead = schedule.read_ahead}};
-  if (sweep.gives == Gradient::bias) return lang::build_kernel("bias_sweep", team, [&] { sweep_bias(sweep); });
-  return lang::build_kernel(sweep.transposed() ? "key_sweep" : "query_sweep", team, [&] { StripSweep(sweep).run(); });
+  const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
+  const auto build = [&](const char* name, const lang::Body& program) {
+    return lang::build_kernel(name, team, program, {.read_ahead = schedule.read_ahead});
+  };
+  if (sweep.gives == Gradient::bias) return build("bias_sweep", [&] { sweep_bias(sweep); });
+  return build(sweep.transposed() ? "key_sweep" : "query_sweep", [&] { StripSweep(sweep).run(); });
 }
 
 // A block for each row of the map.
 ir::Kernel sweep_map_kernel(const Sweep& sweep) {
   return lang::build_kernel("sweep_map", {.warps = sweep.schedule.warps}, [&] {
     const SweepArguments arguments(sweep);
-    const lang::Tensor& map = arguments.block_map;
+    const lang::GlobalTensor& map = arguments.block_map;
     const Value number = lang::block_index() % map.size(2);
     const Value head = lang::block_index() / map.size(2) % map.size(1);
     const Value batch = lang::block_index() / map.size(2) / map.size(1);

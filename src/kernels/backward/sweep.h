@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 #include "kernels/backward/tally.h"
 #include "support/integers.h"
 

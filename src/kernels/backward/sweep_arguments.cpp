@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "kernels/attention/sequences.h"
 #include "kernels/backward/row_terms.h"
-#include "kernels/sequences.h"
 #include "kernels/tickets.h"
 #include "support/error.h"
 #include "support/integers.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernels/attention_arguments.h"
+#include "kernels/attention/arguments.h"
 #include "kernels/backward/sweep.h"
 
 namespace warpkiln::kernels {
@@ -14,12 +14,12 @@ struct SweepArguments : ScoreArguments {
 
   const Sweep& sweep;
   const SweepSchedule& schedule;
-  lang::Tensor q, k, v, d_out;
-  lang::Tensor references, deltas;  ///< Their last two axes are swapped if the sweep is transposed.
-  lang::Tensor gradient, d_v;
-  lang::Tensor counters;
+  lang::GlobalTensor q, k, v, d_out;
+  lang::GlobalTensor references, deltas;  ///< Their last two axes are swapped if the sweep is transposed.
+  lang::GlobalTensor gradient, d_v;
+  lang::GlobalTensor counters;
   lang::Value scale, last_heads;
-  lang::Tensor block_map;  ///< [batch*, heads*, strips, words], with words as in the forward pass.
+  lang::GlobalTensor block_map;  ///< [batch*, heads*, strips, words], with words as in the forward pass.
   std::optional<Tally> tally;
 };
 

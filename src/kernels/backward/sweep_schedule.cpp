@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/attention_tables.h"
+#include "kernels/attention/tables.h"
 #include "kernels/backward/sweep.h"
 #include "kernels/schedule_text.h"
 #include "numeric/dtype.h"

@@ -84,7 +84,7 @@ Value Tally::read(const Value& first, int count) const {
 ir::Kernel tally_kernel(TallyStep step, DType gradient_dtype, int warps) {
   return lang::build_kernel(step == TallyStep::clear ? "clear_tally" : "read_tally", {.warps = warps}, [&] {
     const Tally tally;
-    const lang::Tensor gradient = lang::tensor_argument(gradient_dtype, {ir::any_size, 1});
+    const lang::GlobalTensor gradient = lang::tensor_argument(gradient_dtype, {ir::any_size, 1});
     const Value first = lang::block_index() * sums_in_block;
     if (step == TallyStep::clear) return tally.clear(first, sums_in_block);
     store(gradient, {first, 0}, tally.read(first, sums_in_block));

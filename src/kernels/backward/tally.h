@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "kernels/attention.h"
-#include "kernels/formula.h"
+#include "kernels/attention/attention.h"
+#include "kernels/formula/formula.h"
 
 namespace warpkiln::kernels {
 
@@ -34,7 +34,7 @@ class Tally {
   [[nodiscard]] lang::Value read(const lang::Value& first, int count) const;
 
  private:
-  lang::Tensor peaks_, sums_;
+  lang::GlobalTensor peaks_, sums_;
 };
 
 /// The kernels that run before the first round and after the second.

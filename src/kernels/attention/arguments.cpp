@@ -1,0 +1,281 @@
+// The arguments of the attention kernels: declared by the constructor, and passed in the same order by
+// `attention_launch`.
+#include "kernels/attention/arguments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "kernels/attention/sequences.h"
+#include "kernels/tickets.h"
+#include "numeric/fp8.h"
+#include "support/error.h"
+#include "support/integers.h"
+#include "target/fp8_operands.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using ir::TensorArgument;
+using lang::scalar_argument;
+using lang::tensor_argument;
+using lang::Value;
+
+static_assert(attention_counters == Tickets::counters);
+
+int alignment(DType dtype, bool aligned) { return aligned ? 16 / numeric::bytes(dtype) : 0; }
+
+ir::Shape any_shape(int rank) { return ir::Shape(rank, ir::any_size); }
+
+/// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
+std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                       const AttentionOperands& operands) {
+  const std::int64_t rows = operands.q.sizes[2];
+  return problem.ragged() ? rows / schedule.tile_queries() + operands.q_starts.sizes[0] + 1
+                          : divide_up(rows, schedule.tile_queries());
+}
+
+std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperands& operands) {
+  return problem.ragged() ? operands.q_starts.sizes[0] - 1 : operands.q.sizes[0];
+}
+
+TensorArgument in_scratch(void* scratch, std::int64_t offset_bytes, const std::array<std::int64_t, 4>& sizes) {
+  return dense_argument(scratch == nullptr ? nullptr : static_cast<char*>(scratch) + offset_bytes, sizes);
+}
+
+TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                         const AttentionOperands& operands) {
+  if (!problem.needs_block_map()) return {};
+  const auto [batch, heads] = mask_planes(problem, operands);
+  const std::int64_t tiles = row_tiles(problem, schedule, operands);
+  // The sinks and the window may each end in a partial block.
+  const std::int64_t words = divide_up(most_keys(problem, operands) / schedule.keys + 2, blocks_in_word);
+  return in_scratch(operands.scratch, 0, {batch, divide_up(heads, schedule.packed_heads), tiles, words});
+}
+
+std::int64_t elements(const TensorArgument& map) { return map.sizes[0] * map.strides[0]; }
+
+/// The scratch memory holds these one after another. All their elements have 4 bytes.
+struct Scratch {
+  Scratch(const AttentionProblem& problem, const AttentionSchedule& schedule, const AttentionOperands& operands)
+      : map(block_map(problem, schedule, operands)), bytes(4 * elements(map)) {
+    if (!schedule.split_keys) return;
+    const KeySplit& split = operands.split;
+    const std::int64_t tiles = sequences_of(problem, operands) * operands.q.sizes[1] / schedule.packed_heads *
+                               (problem.ragged() ? 1 : row_tiles(problem, schedule, operands));
+    const std::int64_t rows = split.parts > 1 ? split.queries * schedule.packed_heads : 0;
+    for (const auto& [tensor, columns] : {std::pair{&part_outs, tile_width(problem.dim_v)}, {&part_weights, 2}}) {
+      *tensor = in_scratch(operands.scratch, round_up(bytes, 16), {tiles, split.parts, rows, columns});
+      bytes = round_up(bytes, 16) + 4 * elements(*tensor);
+    }
+  }
+
+  TensorArgument map, part_outs, part_weights;
+  std::int64_t bytes;
+};
+
+/// How many heads go together at the end: enough work for the long tiles before them to finish, if their keys and
+/// values fit in the cache. Without a mask all tiles take equally long.
+std::int64_t last_heads(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                        const AttentionOperands& operands, std::int64_t tiles, int blocks) {
+  if ((!problem.causal && !problem.needs_block_map() && !problem.ragged()) || schedule.packed_heads > 1) return 1;
+  constexpr int tiles_for_each_block = 4;         // The mean tile is half the longest, so 2 would only just do.
+  constexpr std::int64_t cache_bytes = 32 << 20;  // Of an H100's 50 MB of L2, what keys and values can count on.
+  const std::int64_t head_bytes =
+      most_keys(problem, operands) * (problem.dim + problem.dim_v) * numeric::bytes(problem.dtype);
+  const std::int64_t fit = std::max<std::int64_t>(cache_bytes / std::max<std::int64_t>(head_bytes, 1), 1);
+  return std::min({divide_up(std::int64_t{blocks} * tiles_for_each_block, tiles),
+                   fit * (operands.q.sizes[1] / operands.k.sizes[1]), operands.q.sizes[0] * operands.q.sizes[1]});
+}
+
+}  // namespace
+
+AttentionArguments::AttentionArguments(const AttentionProblem& problem, const AttentionSchedule& schedule)
+    : ScoreArguments(problem), schedule(schedule) {
+  q = heads_argument(problem.dtype, problem.dim, problem.aligned);
+  k = heads_argument(problem.kv_dtype(), problem.dim, problem.aligned);
+  v = heads_argument(problem.kv_dtype(), problem.v_column_major ? ir::any_size : problem.dim_v, problem.aligned);
+  out = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned);
+  lse = heads_argument(DType::f32, ir::any_size, false);
+  counters = tensor_argument(DType::i32, {Tickets::counters});
+  scale = scalar_argument(DType::f32);
+  last_heads = scalar_argument(DType::i32);
+  if (numeric::is_fp8(problem.kv_dtype())) gain = scalar_argument(DType::f32);
+  if (problem.q_scales) q_scales = tensor_argument(*problem.q_scales, any_shape(2));
+  if (problem.k_scales) k_scales = tensor_argument(*problem.k_scales, any_shape(2));
+  if (problem.v_scales) v_scales = tensor_argument(*problem.v_scales, any_shape(2));
+  declare_scores();
+  if (problem.kv_lengths) kv_lengths = tensor_argument(*problem.kv_lengths, any_shape(1));
+  if (problem.page_table) page_table = tensor_argument(*problem.page_table, any_shape(2));
+  if (problem.needs_block_map()) block_map = tensor_argument(DType::i32, any_shape(4));
+  if (!schedule.split_keys) return;
+  part_outs = heads_argument(DType::f32, tile_width(problem.dim_v), true);
+  part_weights = heads_argument(DType::f32, 2, false);
+  least_part_blocks = scalar_argument(DType::i32);
+}
+
+void ScoreArguments::declare_scores() {
+  for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
+  from_the_end = scalar_argument(DType::i32);
+  if (problem.q_offsets) q_offsets = tensor_argument(*problem.q_offsets, any_shape(1));
+  if (problem.q_starts) q_starts = tensor_argument(*problem.q_starts, any_shape(1));
+  if (problem.k_starts) k_starts = tensor_argument(*problem.k_starts, any_shape(1));
+
+  if (problem.softcap) softcap = scalar_argument(DType::f32);
+  if (problem.alibi_slopes) alibi_slopes = tensor_argument(*problem.alibi_slopes, any_shape(2));
+  if (problem.sink_logits) sink_logits = tensor_argument(*problem.sink_logits, any_shape(1));
+  const auto score_tensor = [&](const ScoreTensor& kind) {
+    return tensor_argument(kind.dtype, any_shape(4),
+                           alignment(kind.dtype, kind.aligned && problem.blocks_are_aligned()));
+  };
+  if (problem.bias) bias = score_tensor(*problem.bias);
+  if (problem.mask) mask = score_tensor(*problem.mask);
+  if (problem.score_mod != nullptr) score_mod = problem.score_mod->declare();
+  if (problem.mask_mod != nullptr) mask_mod = problem.mask_mod->declare();
+
+  if (!problem.dropout) return;
+  least_kept = scalar_argument(DType::i32);
+  dropout_gain = scalar_argument(DType::f32);
+  seed = scalar_argument(DType::i64);
+  if (problem.seed) seed_array = tensor_argument(*problem.seed, any_shape(1));
+}
+
+AttentionLaunch attention_launch(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                                 const AttentionOperands& operands, int cores) {
+  const std::int64_t tiles = row_tiles(problem, schedule, operands) * value_splits(problem, schedule);
+  const std::int64_t jobs = operands.q.sizes[0] * operands.q.sizes[1] / schedule.packed_heads * tiles *
+                            (schedule.split_keys ? operands.split.parts : 1);
+  AttentionLaunch launch{.blocks = Tickets::blocks_for(jobs, cores * schedule.resident_blocks)};
+  ArgumentList& list = launch.arguments;
+  list.add(operands.q);
+  list.add(operands.k);
+  if (problem.k_starts) {
+    list.add(views_from_each_row(operands.v));
+  } else {
+    list.add(problem.v_column_major ? transposed(operands.v) : operands.v);
+  }
+  list.add(problem.ragged() ? views_up_to_each_row(operands.out, problem.out_dtype) : operands.out);
+  list.add(problem.ragged() ? views_up_to_each_row(operands.lse, DType::f32) : operands.lse);
+  list.add(TensorArgument{operands.counters, {attention_counters}, {1}});
+  list.add(operands.scale);
+  list.add(last_heads(problem, schedule, operands, tiles, launch.blocks));
+  if (numeric::is_fp8(problem.kv_dtype())) list.add(operands.gain);
+  if (problem.q_scales) list.add(operands.q_scales);
+  if (problem.k_scales) list.add(operands.k_scales);
+  if (problem.v_scales) list.add(operands.v_scales);
+  add_score_arguments(list, problem, operands);
+  if (problem.kv_lengths) list.add(operands.kv_lengths);
+  if (problem.page_table) list.add(operands.page_table);
+  const Scratch scratch(problem, schedule, operands);
+  if (problem.needs_block_map()) {
+    const TensorArgument& map = scratch.map;
+    require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
+    // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
+    const std::int64_t sequences = problem.k_starts ? std::max<std::int64_t>(sequences_of(problem, operands), 1) : 1;
+    launch.map_blocks = static_cast<int>(elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
+    list.add(map);
+  }
+  if (!schedule.split_keys) return launch;
+  list.add(scratch.part_outs);
+  list.add(scratch.part_weights);
+  list.add(std::int64_t{operands.split.least_blocks});
+  const auto [rows, columns] = merged_extents(problem, schedule);
+  const std::int64_t pieces =
+      scratch.part_outs.sizes[0] * divide_up(scratch.part_outs.sizes[2], rows) * divide_up(problem.dim_v, columns);
+  require(pieces < 1 << 30, "a call may merge 2^30 pieces, but this one has {}; ask for splits=1", pieces);
+  launch.merge_blocks = static_cast<int>(pieces);
+  return launch;
+}
+
+void add_score_arguments(ArgumentList& list, const AttentionProblem& problem, const AttentionOperands& operands) {
+  for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
+    list.add(position);
+  list.add(std::int64_t{operands.from_the_end ? 1 : 0});
+  if (problem.q_offsets) list.add(operands.q_offsets);
+  if (problem.q_starts) list.add(operands.q_starts);
+  if (problem.k_starts) list.add(operands.k_starts);
+
+  if (problem.softcap) list.add(operands.softcap);
+  if (problem.alibi_slopes) list.add(operands.alibi_slopes);
+  if (problem.sink_logits) list.add(operands.sink_logits);
+  if (problem.bias) list.add(operands.bias);
+  if (problem.mask) list.add(operands.mask);
+  for (const TensorArgument& array : operands.score_arrays) list.add(array);
+  for (const TensorArgument& array : operands.mask_arrays) list.add(array);
+
+  if (!problem.dropout) return;
+  list.add(std::min<std::int64_t>(std::llround(operands.dropout * 0x1p32), 0xffffffff) - 0x80000000LL);
+  list.add(operands.dropout < 1 ? 1 / (1 - operands.dropout) : 0.0);
+  list.add(operands.seed);
+  if (problem.seed) list.add(operands.seed_array);
+}
+
+std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
+                                     const AttentionOperands& operands) {
+  return Scratch(problem, schedule, operands).bytes;
+}
+
+std::int64_t most_keys(const AttentionProblem& problem, const AttentionOperands& operands) {
+  return operands.k.sizes[2] * (problem.page_table ? operands.page_table.sizes[1] : 1);
+}
+
+lang::GlobalTensor heads_argument(DType dtype, int dim, bool aligned) {
+  return tensor_argument(dtype, {ir::any_size, ir::any_size, ir::any_size, dim}, alignment(dtype, aligned));
+}
+
+TensorArgument transposed(TensorArgument tensor) {
+  std::swap(tensor.sizes[2], tensor.sizes[3]);
+  std::swap(tensor.strides[2], tensor.strides[3]);
+  return tensor;
+}
+
+std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands) {
+  const auto varies = [&](int axis, Formula::Input input) {
+    return (problem.mask && operands.mask.sizes[axis] > 1) ||
+           (problem.mask_mod != nullptr && problem.mask_mod->reads(input));
+  };
+  const std::int64_t batch =
+      varies(0, Formula::Input::batch) || problem.q_offsets || problem.kv_lengths ? operands.q.sizes[0] : 1;
+  const std::int64_t heads = varies(1, Formula::Input::head) ? operands.q.sizes[1] : 1;
+  return {batch, heads};
+}
+
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction)
+                           : padded_width(problem.dim, schedule.column_step);
+}
+
+int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
+                      schedule.column_step);
+}
+
+int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return divide_up(problem.dim_v, value_columns(problem, schedule));
+}
+
+/// Small pieces, because each waits for its parts one after another.
+std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return {std::gcd(schedule.queries, 16), std::min(tile_width(problem.dim_v), schedule.queries < 16 ? 128 : 32)};
+}
+
+Value spread(const lang::GlobalTensor& tensor, int axis, const Value& index) {
+  return minimum(index, tensor.size(axis) - 1);
+}
+
+Value element_of(const lang::GlobalTensor& tensor, const std::vector<Value>& indices) {
+  if (std::ranges::any_of(indices, [](const Value& index) { return index.is_tile(); })) {
+    std::vector<Value> within = indices;
+    for (int axis = 0; axis < length(within); ++axis) within[axis] = spread(tensor, axis, within[axis]);
+    return gather(tensor, within);
+  }
+  Value index = convert(Value(0), DType::i64);
+  for (int axis = 0; axis < length(indices); ++axis) index += spread(tensor, axis, indices[axis]) * tensor.stride(axis);
+  // A ragged batch of no sequences still has a job, for its spare tokens.
+  Value element = convert(Value(0), tensor.dtype());
+  if_then(tensor.size(0) > 0, [&] { element = read(tensor, index); });
+  return element;
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/attention/problem.h"
+#include "support/integers.h"
+#include "target/target.h"
+
+namespace warpkiln::kernels {
+
+/// The columns of a tile that holds `dim`: whole steps of the matrix instructions. Loads fill the rest with zeros.
+constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
+
+/// The same, where a head wider than 64 is padded to a multiple of `step`.
+constexpr int padded_width(int dim, int step) { return tile_width(dim > 64 ? round_up(dim, step) : dim); }
+
+/// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
+struct AttentionSchedule {
+  int queries = 128;  ///< The rows of a tile.
+  int keys = 128;     ///< In a block.
+  int warps = 8;
+  int producer_warps = 0;
+  int resident_blocks = 1;
+  int q_depth = 1;  ///< Slots in each ring. With 0 the queries are loaded straight into registers.
+  int k_depth = 2;
+  int v_depth = 2;
+  int sum_columns = 8;  ///< Partial sums kept for each row, so that lanes meet only at the end of a tile.
+  bool q_in_registers = false;
+  bool skew = false;        ///< Each block's P V goes out with the next block's Q K.
+  bool join_tiles = false;  ///< The skew carries on from one tile into the next.
+  bool ping_pong = false;
+  bool staged_output = false;
+  bool fast_loop = true;  ///< Try each tile with the fast softmax first.
+
+  int value_columns = 0;  ///< Of the output that one tile covers, with the scores worked out anew for each. 0 is all.
+  int column_step = 16;   ///< Tiles of heads wider than 64 are padded to a multiple of this.
+  int bias_depth = 0;     ///< With 0 a bias is loaded straight into registers.
+
+  // As in `lang::Overlap`.
+  bool copy_together = false;
+  bool share_slots = false;
+  int read_ahead = 0;
+  bool read_slices = false;
+  bool preread = false;
+
+  bool fp8_dots = false;  ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
+  int settle_keys = 0;    ///< After about this many keys the second dot's sums move to a true f32 sum. 0 is never.
+
+  int packed_heads = 1;     ///< That share a tile: each query has a row for each. It divides a KV head's query heads.
+  bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
+
+  /// How many of a head's queries a tile holds. Any rows left over are idle.
+  [[nodiscard]] int tile_queries() const { return queries / packed_heads; }
+
+  bool operator==(const AttentionSchedule&) const = default;
+};
+
+struct ScheduleChoice {
+  AttentionSchedule schedule;
+  std::string_view reason;
+};
+
+/// How much work there is for how many multiprocessors. By default, plenty.
+struct Grid {
+  std::int64_t heads = 1 << 20;  ///< Of the whole batch.
+  int cores = 1;
+  std::int64_t sequences = 1;
+  std::int64_t group = 1;      ///< The query heads of one KV head.
+  std::int64_t most_keys = 0;  ///< That any sequence could have.
+  int splits = 0;              ///< As the caller asks, or 0.
+  bool batch_invariant = false;
+};
+
+/// Quick, and free of allocation: every call asks. Throws `ArgumentError` if the target cannot run the problem.
+ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
+                               std::int64_t seq_k, Grid grid = {});
+
+/// The schedules that are worth trying in a search, from `chosen` on. Some may not fit the target, which compiling them
+/// will say.
+std::vector<AttentionSchedule> schedule_candidates(const AttentionProblem& problem, const target::Target& target,
+                                                   const AttentionSchedule& chosen);
+
+/// Every field, as "queries=128 keys=128 ...".
+std::string describe(const AttentionSchedule& schedule);
+/// `schedule` with the fields that `text` names, in `describe`'s form, replaced. A bad field is an `ArgumentError`.
+AttentionSchedule amend(AttentionSchedule schedule, std::string_view text);
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,73 @@
+#include "kernels/attention/sequences.h"
+
+#include <bit>
+#include <cstdint>
+#include <functional>
+
+#include "kernels/attention/arguments.h"
+#include "numeric/dtype.h"
+
+namespace warpkiln::kernels {
+
+using lang::Value;
+
+namespace {
+
+/// The last number from 0 to `high` that is `reached`, or -1. None that is follows one that is not.
+Value last_reached(Value high, const std::function<Value(const Value&)>& reached) {
+  Value low = -1;
+  const auto halve = [&] {
+    const Value middle = high - (high - low) / 2;
+    const Value holds = reached(middle);
+    low = where(holds, middle, low);
+    high = where(holds, high, middle - 1);
+  };
+  lang::while_loop([&] { return low < high; }, halve);
+  return low;
+}
+
+}  // namespace
+
+Value Tokens::start(const Value& sequence, const Value& least) const {
+  return convert(clamp(element_of(starts, {sequence}), least, count), DType::i32);
+}
+
+SequenceTile find_sequence(const Tokens& tiled, const Value& tile, int rows) {
+  const Value last = tiled.starts.size(0) - 1;
+  const Value low = last_reached(last, [&](const Value& at) { return tiled.start(at) / rows + at < tile; });
+  SequenceTile found{.batch = maximum(low, 0)};
+  const Value first = where(low < 0, 0, tiled.start(found.batch));
+  found.row = (tile - first / rows - low - 1) * rows;
+  found.end = where(low == last, tiled.count, tiled.start(low + 1, first));
+  found.length = found.end - first;
+  found.is_spare = (low < 0) | (low == last);
+  return found;
+}
+
+SequenceTile find_sequence(const Tokens& tiled, const Tokens& other, const Value& tile, int rows) {
+  SequenceTile found = find_sequence(tiled, tile, rows);
+  found.other_start = other.start(found.batch);
+  found.other_length = where(found.is_spare, 0, other.start(found.batch + 1, found.other_start) - found.other_start);
+  return found;
+}
+
+SequenceTile sequence_of_token(const Tokens& tokens, const Value& token) {
+  const Value last = tokens.starts.size(0) - 1;
+  const Value low = last_reached(last, [&](const Value& at) { return tokens.start(at) <= token; });
+  const Value batch = maximum(low, 0);
+  return {.batch = batch, .row = maximum(token - tokens.start(batch), 0), .is_spare = (low < 0) | (low == last)};
+}
+
+ir::TensorArgument views_from_each_row(ir::TensorArgument tensor) {
+  tensor.sizes[0] = tensor.sizes[2];
+  tensor.strides[0] = tensor.strides[2];
+  return tensor;
+}
+
+ir::TensorArgument views_up_to_each_row(ir::TensorArgument tensor, DType dtype) {
+  const std::int64_t shift = (tensor.sizes[2] - 1) * tensor.strides[2] * numeric::bytes(dtype);
+  tensor.data = std::bit_cast<void*>(std::bit_cast<std::intptr_t>(tensor.data) - shift);
+  return views_from_each_row(tensor);
+}
+
+}  // namespace warpkiln::kernels

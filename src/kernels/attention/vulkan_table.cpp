@@ -1,0 +1,75 @@
+// A Vulkan device has no name to look up, so its schedule follows from its matrices, its lanes and its shared memory.
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/attention/tables.h"
+#include "numeric/fp8.h"
+#include "support/integers.h"
+#include "target/vulkan.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+/// Equal parts, so that the last is not mostly padding.
+int split_columns(int dim_v, int most) {
+  return dim_v <= most ? 0 : tile_width(divide_up(dim_v, divide_up(dim_v, most)));
+}
+
+/// What the loaded operands leave must hold the weights, a fragment of each warp's for reductions, and some lists.
+bool fits_beside_operands(const AttentionSchedule& schedule, const target::VulkanAbilities& device,
+                          const std::optional<target::CooperativeShape>& matrix) {
+  constexpr int lists = 1280;
+  const int room = device.shared_bytes - target::staging_bytes(device, 1) -
+                   (schedule.q_in_registers ? 0 : target::staging_bytes(device, 0));
+  if (!matrix) return schedule.queries * (schedule.keys + 1) * 4 + lists <= room;
+  const bool converts = device.matrix_conversions && matrix->columns == matrix->contraction;
+  const int weights = converts ? 0 : schedule.queries * (schedule.keys + 8) * 2;
+  return weights + (schedule.warps + 1) * matrix->rows * (matrix->columns + 1) * 4 + lists <= room;
+}
+
+}  // namespace
+
+ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q) {
+  const target::VulkanAbilities& device = *target.vulkan;
+  const auto matrix = target::best_matrix(device, numeric::is_fp8(problem.dtype) ? DType::f16 : problem.dtype);
+  const auto [rows, columns] = matrix ? layout::Point{matrix->rows, matrix->columns} : target::lane_grid(device.lanes);
+  const int fewest_keys = std::lcm(8, matrix ? std::lcm(columns, matrix->contraction) : columns);
+  const int warps = std::min(device.most_warps, 4);
+  AttentionSchedule schedule{.keys = fewest_keys, .warps = warps, .k_depth = 1, .v_depth = 1};
+  schedule.sum_columns = std::gcd(columns, 16);
+
+  if (device.is_software) {
+    schedule.queries = rows * warps;
+    schedule.value_columns = split_columns(problem.dim_v, matrix ? 16 : 64);
+    schedule.fast_loop = false;
+    return {schedule, "a driver for CPUs takes long to compile large tiles"};
+  }
+
+  // A lane can afford about 128 registers for sums, and 32 for queries.
+  const int most_columns = matrix ? std::clamp(128 * device.lanes / rows, 16, device.shared_bytes / 128) : 128;
+  schedule.value_columns = split_columns(problem.dim_v, most_columns / 16 * 16);
+  const int width = std::max(tile_width(problem.dim), tile_width(std::min(problem.dim_v, most_columns)));
+  const int in_each_lane = rows * width / device.lanes;
+  const bool is_plain = !problem.changes_scores() && !problem.dropout && !problem.needs_block_map();
+  int strips = matrix ? (in_each_lane <= 32 && is_plain ? 2 : 1) : std::clamp(64 / std::max(in_each_lane, 1), 1, 4);
+  while (strips > 1 && seq_q <= rows * warps * (strips / 2)) strips /= 2;
+  schedule.queries = rows * warps * strips;
+  schedule.keys = round_up(matrix && in_each_lane <= 64 ? 64 : 32, fewest_keys);
+  schedule.q_in_registers = matrix && rows * tile_width(problem.dim) / device.lanes <= 64;
+  // These may hide whole blocks with -inf, and then most tiles would run twice.
+  schedule.fast_loop = matrix && !problem.bias && problem.score_mod == nullptr;
+
+  while (!fits_beside_operands(schedule, device, matrix) && schedule.queries > rows) {
+    if (schedule.keys > 2 * fewest_keys) {
+      schedule.keys = round_up(schedule.keys / 2, fewest_keys);
+    } else {
+      schedule.queries = round_up(schedule.queries / 2, rows);
+      schedule.warps = std::min(schedule.warps, schedule.queries / rows);
+    }
+  }
+  if (!matrix)
+    return {schedule, "the device has no matrices of this type, so small tiles go through plain multiply-adds"};
+  return {schedule, "each subgroup has as many rows of cooperative matrices as its registers hold"};
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,33 @@
+#include "kernels/attention/weighted_sum.h"
+
+namespace warpkiln::kernels {
+
+WeightedSum::WeightedSum(int rows, int columns, int settle_blocks)
+    : settle_blocks_(settle_blocks), recent_(lang::full(rows, columns, 0)) {
+  if (settle_blocks == 0) return;
+  settled_ = recent_;
+  owed_ = lang::full(rows, 1, 1);
+  blocks_left_ = settle_blocks;
+}
+
+void WeightedSum::scale(const lang::Value& factor) {
+  recent_ *= factor;
+  if (settle_blocks_ > 0) owed_ *= factor;
+}
+
+void WeightedSum::settle_if_due() {
+  if (settle_blocks_ == 0) return;
+  blocks_left_ = blocks_left_ - 1;
+  if_then(blocks_left_ == 0, [&] {
+    settled_ = total();
+    recent_ *= 0.0;  // The assembler would keep true zeros in the registers that the loop's counters need.
+    owed_ = lang::full(owed_.rows(), 1, 1);
+    blocks_left_ = settle_blocks_;
+  });
+}
+
+lang::Value WeightedSum::total() const {
+  return settle_blocks_ == 0 ? recent_ : multiply_add(settled_, owed_, recent_);
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,153 @@
+#include "kernels/matmul/arguments.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kernels/tickets.h"
+#include "numeric/dtype.h"
+#include "support/error.h"
+#include "support/integers.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using Part = MatmulProgram::Part;
+using Needs = MatmulProgram::Needs;
+
+static_assert(matmul_counters == Tickets::counters);
+
+/// The scratch memory starts with the survey's verdict.
+constexpr std::int64_t verdict_bytes = 16;
+
+bool has_verdict(const MatmulProgram& program) {
+  return program.part == Part::survey || program.needs != Needs::nothing;
+}
+
+bool reads_wide_x(const MatmulProgram& program) {
+  return program.part == Part::multiply && program.schedule.widen_first;
+}
+
+/// Whether x is widened by a kernel of its own, always or if the survey says so.
+bool may_widen_first(const MatmulProblem& problem, const MatmulSchedule& schedule) {
+  return numeric::bits(problem.x_dtype) == 8 && (schedule.survey || schedule.widen_first);
+}
+
+void check_schedule(const MatmulProblem& problem, const MatmulSchedule& schedule) {
+  require(schedule.contraction % ir::scale_block == 0, "schedule's contraction must be a multiple of 32, but is {}",
+          schedule.contraction);
+  require(schedule.tokens % schedule.pieces == 0, "schedule's pieces must divide its {} tokens, but is {}",
+          schedule.tokens, schedule.pieces);
+  require(!schedule.survey || schedule.fold, "schedule's survey=1 needs fold=1");
+  require(!schedule.widen_first || (!schedule.fold && numeric::bits(problem.x_dtype) == 8),
+          "schedule's widen_first=1 needs fold=0 and an x in fp8");
+  require(schedule.splits == 1 || !(problem.group_offsets || schedule.survey || schedule.widen_first),
+          "schedule's splits must be 1 with group_offsets, survey=1 or widen_first=1, but is {}", schedule.splits);
+}
+
+MatmulLaunch multiply_launch(const MatmulProgram& program, const MatmulLengths& lengths, int cores) {
+  const MatmulSchedule& schedule = program.schedule;
+  const std::int64_t bands = program.problem.group_offsets
+                                 ? std::min(lengths.m, lengths.m / schedule.tokens + lengths.experts + 1)
+                                 : divide_up(lengths.m, schedule.tokens);
+  const std::int64_t across = divide_up(lengths.n, schedule.outputs);
+  const std::int64_t tiles = std::min<std::int64_t>(bands * across, std::int64_t{1} << 40) * schedule.splits;
+  return {program, Tickets::blocks_for(tiles, cores * schedule.resident_blocks)};
+}
+
+}  // namespace
+
+MatmulArguments::MatmulArguments(const MatmulProgram& program)
+    : program(program), problem(program.problem), schedule(program.schedule) {
+  const auto tensor = [](DType dtype, int rank, bool aligned = false) {
+    return lang::tensor_argument(dtype, ir::Shape(rank, ir::any_size), aligned ? 16 / numeric::bytes(dtype) : 0);
+  };
+  x = tensor(reads_wide_x(program) ? DType::bf16 : problem.x_dtype, 2, problem.aligned || reads_wide_x(program));
+  weights = tensor(DType::u8, 3, problem.aligned);
+  // Outside a ring a thread fetches single bytes, which it need not touch before it uses them.
+  const bool wide_loads = program.part == Part::survey || (schedule.scale_depth > 0 && schedule.trip() % 512 == 0);
+  scales = lang::tensor_argument(DType::u8, ir::Shape(3, ir::any_size),
+                                 std::min(problem.scale_alignment, wide_loads ? 16 : 1));
+  out = tensor(problem.out_dtype, 3, problem.out_aligned);
+  if (problem.x_scales) x_scales = tensor(*problem.x_scales, 2);
+  if (problem.bias) bias = tensor(*problem.bias, 3);
+  if (problem.group_offsets) group_offsets = tensor(*problem.group_offsets, 1);
+  x_scale = lang::scalar_argument(DType::f32);
+  counters = lang::tensor_argument(DType::i32, {matmul_counters});
+  if (has_verdict(program)) verdict = lang::tensor_argument(DType::i32, {1});
+  if (program.part == Part::widen) wide_x = tensor(DType::bf16, 2, true);
+  if (schedule.splits > 1) partials = tensor(DType::f32, 3);
+}
+
+ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* counters) const {
+  using ir::TensorArgument;
+  const auto [m, n, k, experts] = operands.lengths();
+  const MatmulProblem& problem = program.problem;
+  void* const past_verdict =
+      operands.scratch != nullptr ? static_cast<std::byte*>(operands.scratch) + verdict_bytes : nullptr;
+  const TensorArgument wide_x{past_verdict, {m, k}, {k, 1}};
+  const TensorArgument& out = operands.out;
+
+  ArgumentList list;
+  list.add(reads_wide_x(program) ? wide_x : operands.x);
+  list.add(operands.weights);
+  list.add(operands.scales);
+  list.add(TensorArgument{
+      out.data, {problem.group_offsets ? m : 1, m, n}, {out.strides[0], out.strides[0], out.strides[1]}});
+  if (problem.x_scales) list.add(operands.x_scales);
+  if (problem.bias) list.add(operands.bias);
+  if (problem.group_offsets) list.add(operands.group_offsets);
+  list.add(operands.x_scale);
+  list.add(TensorArgument{counters, {matmul_counters}, {1}});
+  if (has_verdict(program)) list.add(TensorArgument{operands.scratch, {1}, {1}});
+  if (program.part == Part::widen) list.add(wide_x);
+  if (program.schedule.splits > 1) {
+    list.add(TensorArgument{past_verdict, {program.schedule.splits, n, m}, {m * n, m, 1}});
+  }
+  return list;
+}
+
+lang::Value MatmulArguments::if_needed(const lang::Value& count) const {
+  if (program.needs == Needs::nothing) return count;
+  return where(read(verdict, 0) == (program.needs == Needs::wide_scales ? 1 : 0), count, 0);
+}
+
+lang::Value pieces_of(const lang::Value& length, const lang::Value& piece) {
+  return length / piece + minimum(length % piece, 1);
+}
+
+std::int64_t matmul_scratch_bytes(const MatmulProblem& problem, const MatmulSchedule& schedule,
+                                  const MatmulLengths& lengths) {
+  check_schedule(problem, schedule);
+  if (schedule.splits > 1) return verdict_bytes + 4 * lengths.m * lengths.n * schedule.splits;
+  if (may_widen_first(problem, schedule)) return verdict_bytes + 2 * lengths.m * lengths.k;
+  return schedule.survey ? verdict_bytes : 0;
+}
+
+void for_each_launch(const MatmulProblem& problem, const MatmulSchedule& schedule, const target::Target& target,
+                     const MatmulLengths& lengths, int cores, const std::function<void(const MatmulLaunch&)>& visit) {
+  check_schedule(problem, schedule);
+  // The blocks of these share out their tiles by turns.
+  const auto beside = [&](Part part, Needs needs, std::int64_t tiles, int resident) {
+    require(tiles < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", tiles);
+    const MatmulSchedule team{.splits = schedule.splits,
+                              .producer_warps = part == Part::widen ? schedule.producer_warps : 0,
+                              .resident_blocks = resident};
+    visit({{part, problem, team, needs},
+           static_cast<int>(std::clamp<std::int64_t>(tiles, 1, std::int64_t{cores} * resident))});
+  };
+  const auto tiles_of = [](std::int64_t rows, std::int64_t columns, layout::Point tile) {
+    return divide_up(rows, tile[0]) * divide_up(columns, tile[1]);
+  };
+
+  MatmulProgram last{Part::multiply, problem, schedule};
+  if (schedule.survey) {
+    beside(Part::survey, Needs::nothing, lengths.experts * divide_up(lengths.n, survey_tile[0]), 2);
+    visit(multiply_launch({Part::multiply, problem, schedule, Needs::narrow_scales}, lengths, cores));
+    last = {Part::multiply, problem, wide_schedule(problem, target), Needs::wide_scales};
+  }
+  if (last.schedule.widen_first) beside(Part::widen, last.needs, tiles_of(lengths.m, lengths.k, widen_tile), 2);
+  visit(multiply_launch(last, lengths, cores));
+  if (schedule.splits > 1) beside(Part::merge, Needs::nothing, tiles_of(lengths.m, lengths.n, merge_tile), 4);
+}
+
+}  // namespace warpkiln::kernels

@@ -1,0 +1,49 @@
+#include "kernels/matmul/jobs.h"
+
+namespace warpkiln::kernels {
+
+using lang::Value;
+
+MatmulJobs::MatmulJobs(const MatmulArguments& arguments)
+    : arguments_(arguments), across_(pieces_of(arguments.weights.size(1), arguments.schedule.outputs)) {
+  const Value tokens = arguments.x.size(0);
+  const Value whole = tokens / arguments.schedule.tokens;
+  bands_ = arguments.problem.group_offsets ? whole + minimum(tokens - whole - 1, arguments.weights.size(0)) + 1
+                                           : pieces_of(tokens, arguments.schedule.tokens);
+}
+
+/// Offsets come from the device unchecked, so they are made to rise and held within x.
+Value MatmulJobs::end_of_group() const {
+  const lang::GlobalTensor& offsets = arguments_.group_offsets;
+  Value end = arguments_.x.size(0);
+  if_then(expert_ < arguments_.weights.size(0),
+          [&] { end = convert(clamp(read(offsets, (expert_ + 1) * offsets.stride(0)), begin_, end), DType::i32); });
+  return end;
+}
+
+MatmulJob MatmulJobs::locate(const Tickets::Ticket& ticket) {
+  const MatmulSchedule& schedule = arguments_.schedule;
+  const Value band = ticket.number / across_ / schedule.splits;
+  MatmulJob job{.ticket = ticket,
+                .output = ticket.number % across_ * schedule.outputs,
+                .split = ticket.number / across_ % schedule.splits,
+                .expert = 0,
+                .group = 0,
+                .token = band * schedule.tokens};
+  if (!arguments_.problem.group_offsets) return job;
+
+  const auto next_group = [&] {
+    expert_ += 1;
+    begin_ = end_;
+    end_ = end_of_group();
+    bands_so_far_ += pieces_of(end_ - begin_, schedule.tokens);
+  };
+  lang::while_loop([&] { return (bands_so_far_ <= band) & (end_ < arguments_.x.size(0)); }, next_group);
+  job.expert = expert_;
+  job.group = begin_;
+  job.token = end_ - (bands_so_far_ - band) * schedule.tokens;
+  job.exists = band < bands_so_far_;
+  return job;
+}
+
+}  // namespace warpkiln::kernels

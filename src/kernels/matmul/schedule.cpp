@@ -1,0 +1,190 @@
+// From a matmul to its schedule. Hopper's are worked out from an H100's limits and a few timings, and the CPU's tuned
+// on a Xeon.
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "kernels/matmul/matmul.h"
+#include "kernels/schedule_text.h"
+#include "numeric/dtype.h"
+#include "support/integers.h"
+#include "target/vulkan.h"
+
+namespace warpkiln::kernels {
+namespace {
+
+using MatmulField = ScheduleField<MatmulSchedule>;
+
+constexpr std::array matmul_fields{
+    MatmulField{"tokens", &MatmulSchedule::tokens, 1, 1024},
+    MatmulField{"outputs", &MatmulSchedule::outputs, 1, 1024},
+    MatmulField{"contraction", &MatmulSchedule::contraction, 32, 1024},
+    MatmulField{"steps", &MatmulSchedule::steps, 1, 8},
+    MatmulField{"pieces", &MatmulSchedule::pieces, 1, 4},
+    MatmulField{"splits", &MatmulSchedule::splits, 1, 64},
+    MatmulField{"warps", &MatmulSchedule::warps, 1, 32},
+    MatmulField{"producer_warps", &MatmulSchedule::producer_warps, 0, 4},
+    MatmulField{"resident_blocks", &MatmulSchedule::resident_blocks, 1, 16},
+    MatmulField{"depth", &MatmulSchedule::depth, 1, 16},
+    MatmulField{"scale_depth", &MatmulSchedule::scale_depth, 0, 16},
+    MatmulField{"fold", &MatmulSchedule::fold},
+    MatmulField{"overlap", &MatmulSchedule::overlap},
+    MatmulField{"ping_pong", &MatmulSchedule::ping_pong},
+    MatmulField{"survey", &MatmulSchedule::survey},
+    MatmulField{"widen_first", &MatmulSchedule::widen_first},
+};
+
+bool is_fp8(const MatmulProblem& problem) { return numeric::bits(problem.x_dtype) == 8; }
+
+/// What a schedule is chosen by.
+struct MatmulCase {
+  const MatmulProblem& problem;
+  const target::Target& target;
+  MatmulLengths lengths;
+  int cores = 1;
+
+  /// The tokens that a tile should have room for: all, or twice an expert's share, up to a power of two.
+  [[nodiscard]] int tokens(int least, int most) const {
+    const std::int64_t wanted =
+        std::min(lengths.m, 2 * divide_up(lengths.m, std::max<std::int64_t>(lengths.experts, 1)));
+    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(wanted, least, most))));
+  }
+
+  [[nodiscard]] std::int64_t tiles(int tokens, int outputs) const {
+    const std::int64_t bands = std::max(divide_up(lengths.m, tokens), std::min(lengths.m, lengths.experts));
+    return bands * divide_up(lengths.n, outputs);
+  }
+
+  [[nodiscard]] bool fills_the_chip(int tokens, int outputs) const {
+    return tiles(tokens, outputs) >= divide_up(3 * cores, 4);
+  }
+
+  /// Splits the contraction until `blocks` have work, but leaves each at least two trips.
+  void split_for(MatmulSchedule& schedule, int blocks) const {
+    if (problem.group_offsets) return;
+    const std::int64_t trips = divide_up(lengths.k, schedule.trip());
+    const std::int64_t wanted =
+        std::min({blocks / tiles(schedule.tokens, schedule.outputs), trips / 2, std::int64_t{16}});
+    if (wanted > 1) schedule.splits = static_cast<int>(divide_up(trips, divide_up(trips, wanted)));
+  }
+};
+
+/// The deepest rings that leave room for `resident_blocks`, up to `most`.
+int deepest_rings(const MatmulProblem& problem, const target::Target& target, const MatmulSchedule& schedule,
+                  int most) {
+  constexpr int slot_bytes = 1024;
+  constexpr int barriers_and_lists = 4096;
+  const int x_bytes = schedule.widen_first ? 2 : numeric::bytes(problem.x_dtype);
+  // A loop that converts x writes it to shared memory again: once from fp8, and as two terms from f16.
+  const int converts = problem.x_dtype == DType::bf16 || schedule.widen_first || schedule.survey ? 0 : 2 * x_bytes;
+  const int converted_steps = schedule.fold ? (schedule.tokens <= 32 ? 128 : 32) : schedule.trip();
+  const int fixed = barriers_and_lists + converts * schedule.tokens * converted_steps +
+                    schedule.scale_depth * round_up(schedule.outputs * schedule.trip() / ir::scale_block, slot_bytes);
+  const int step = round_up(schedule.outputs * schedule.contraction / 2, slot_bytes) +
+                   round_up(schedule.tokens * schedule.contraction * x_bytes, slot_bytes);
+  return std::clamp((target.shared_bytes / schedule.resident_blocks - fixed) / step, 1, most);
+}
+
+MatmulChoice hopper_matmul(const MatmulCase& at) {
+  // The narrowest dot that keeps the matrix unit busy. Two of them fit in the registers beside the total.
+  constexpr int piece_tokens = 64;
+  const MatmulProblem& problem = at.problem;
+  const bool fold = problem.x_dtype != DType::bf16;
+  if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) {
+    if (!fold) return {wide_schedule(problem, at.target), "many tokens share each unpacked weight"};
+    MatmulSchedule schedule{.tokens = 256, .outputs = 128, .pieces = 2, .warps = 8, .producer_warps = 4};
+    schedule.contraction = is_fp8(problem) ? 128 : 64;
+    // On an H100, four pieces with `overlap` took 11% longer.
+    schedule.fold = schedule.survey = true;
+    schedule.depth = deepest_rings(problem, at.target, schedule, 5);
+    return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
+  }
+
+  MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
+  const bool few = schedule.tokens <= 32;
+  if (!few && at.fills_the_chip(schedule.tokens, 128)) {
+    schedule.outputs = 128;
+    schedule.warps = 8;
+  }
+  schedule.resident_blocks = few ? 2 : 1;
+  schedule.contraction =
+      (schedule.tokens == 16 ? 256 : 128) / (schedule.tokens == 32 ? 1 : numeric::bytes(problem.x_dtype));
+  // With four steps of 128 tokens the assembler puts off the promotions, and runs out of registers.
+  schedule.steps = schedule.tokens == 16 || schedule.tokens == 128 ? 2 : 4;
+  // A trip ends by waiting for its last dot, so longer ones save 4% on an H100, where they leave no tail.
+  if (schedule.tokens == 16 && is_fp8(problem) && at.lengths.k % 1024 == 0) schedule.steps = 4;
+  if (fold) schedule.pieces = divide_up(schedule.tokens, piece_tokens);
+  if (problem.scale_alignment == 16 && schedule.trip() % 512 == 0) schedule.scale_depth = 4;
+  schedule.depth = deepest_rings(problem, at.target, schedule, 8);
+  at.split_for(schedule, at.cores);
+  return {schedule, "the time goes to reading weights, so one step is unpacked while the last is multiplied"};
+}
+
+MatmulChoice gpu_matmul(const MatmulCase& at) {
+  if (at.tokens(16, 128) == 128 && at.fills_the_chip(128, 128)) {
+    return {wide_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
+  }
+  MatmulSchedule schedule{.tokens = at.tokens(16, 64), .resident_blocks = 2};
+  schedule.contraction = schedule.tokens <= 32 ? 128 : 64;
+  schedule.depth = deepest_rings(at.problem, at.target, schedule, 4);
+  at.split_for(schedule, 4 * at.cores);
+  return {schedule, "the time goes to reading weights, so many small blocks are in flight"};
+}
+
+/// The unpacked weights, and at the end the sums, pass through shared memory whole.
+MatmulChoice vulkan_matmul(const MatmulCase& at) {
+  const target::VulkanAbilities& device = *at.target.vulkan;
+  MatmulSchedule schedule{.contraction = ir::scale_block, .warps = std::min(device.most_warps, 4), .depth = 1};
+  auto matrix = target::best_matrix(device, DType::bf16);
+  if (!matrix && at.problem.x_dtype != DType::bf16 && device.shared_bytes >= 32768 && !device.is_software) {
+    matrix = target::best_matrix(device, DType::f16);
+    schedule.fold = matrix.has_value();
+  }
+  if (!matrix) {
+    schedule.outputs = std::min(target::lane_grid(device.lanes)[0] * schedule.warps * (device.is_software ? 1 : 2), 32);
+    schedule.tokens = device.is_software ? 16 : at.tokens(8, 32);
+    return {schedule,
+            "the device has no matrices that hold the weights, so small tiles go through plain multiply-adds"};
+  }
+  schedule.outputs = matrix->rows * schedule.warps;
+  const int most_tokens = device.shared_bytes < 49152 ? 16 : (schedule.fold ? 32 : 64);
+  schedule.tokens = round_up(at.tokens(16, most_tokens), matrix->columns);
+  return {schedule, "each subgroup unpacks one strip of cooperative matrices"};
+}
+
+MatmulChoice cpu_matmul(const MatmulCase& at) {
+  MatmulSchedule schedule{.tokens = at.tokens(1, 128), .outputs = 16, .contraction = 256, .warps = 1, .scale_depth = 1};
+  if (schedule.tokens <= 4) schedule.contraction = 1024;
+  if (schedule.tokens <= 8) return {schedule, "few tokens: vectors run along the contraction"};
+  schedule.outputs = 192;
+  schedule.contraction = 128;
+  return {schedule, "vectors run along the tokens, and tall tiles share the cost of turning them"};
+}
+
+}  // namespace
+
+MatmulChoice choose_schedule(const MatmulProblem& problem, const target::Target& target, const MatmulLengths& lengths,
+                             int cores) {
+  const MatmulCase at{problem, target, lengths, cores};
+  if (!target.is_gpu()) return cpu_matmul(at);
+  if (target.vulkan != nullptr) return vulkan_matmul(at);
+  return target.matrix_unit == target::MatrixUnit::warpgroup ? hopper_matmul(at) : gpu_matmul(at);
+}
+
+MatmulSchedule wide_schedule(const MatmulProblem& problem, const target::Target& target) {
+  MatmulSchedule schedule{.tokens = 128, .outputs = 128, .contraction = 64, .warps = 8, .widen_first = is_fp8(problem)};
+  if (target.matrix_unit == target::MatrixUnit::warpgroup) {
+    schedule.producer_warps = 4;
+    if (problem.x_dtype != DType::f16) schedule.tokens = 256;
+  }
+  schedule.depth = deepest_rings(problem, target, schedule, schedule.producer_warps > 0 ? 6 : 3);
+  return schedule;
+}
+
+std::string describe(const MatmulSchedule& schedule) { return describe_fields(matmul_fields, schedule); }
+
+MatmulSchedule amend(MatmulSchedule schedule, std::string_view text) {
+  return amend_fields(matmul_fields, schedule, text);
+}
+
+}  // namespace warpkiln::kernels
