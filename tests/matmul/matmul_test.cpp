@@ -195,9 +195,14 @@ TEST_F(VulkanMatmulKernels, FoldTheirScalesIntoF16) {
   Product({.m = 9, .n = 24}).expect_right("vulkan", "fold=1 outputs=16 tokens=8 warps=2");
 }
 
+std::vector<std::string> hopper_devices() {
+  std::vector<std::string> names{"sim:sm_90a"};
+  if (runtime::best_device().target().name == "sm_90a") names.push_back(runtime::best_device().name());
+  return names;
+}
+
 TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
-  for (const std::string& device : matmul_devices()) {
-    if (runtime::device_named(device).target().name != "sm_90a") continue;
+  for (const std::string& device : hopper_devices()) {
     for (const std::int64_t m : {30, 60, 100}) {
       for (const std::int64_t n : {40, 136}) Product({.m = m, .n = n, .k = 512}).expect_right(device);
     }
@@ -210,8 +215,7 @@ TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
 }
 
 TEST(HopperMatmulKernels, KeepTheirErrorAsTheContractionGrows) {
-  for (const std::string& device : matmul_devices()) {
-    if (runtime::device_named(device).target().name != "sm_90a") continue;
+  for (const std::string& device : hopper_devices()) {
     Product product({.m = 1, .n = 8, .k = 16384});
     // With all terms positive, sums that truncate would drift.
     for (int index = 0; index < 8 * 8192; ++index) static_cast<char*>(product.weights.data)[index] &= 0x77;
