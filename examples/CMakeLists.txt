@@ -8,3 +8,13 @@ foreach(source ${example_sources})
   target_compile_options(${example} PRIVATE -pedantic-errors -Wpadded -Werror=padded)
   target_link_libraries(${example} PRIVATE warpkiln::c m)
 endforeach()
+
+# Lessons in the tile language, which see only the public headers. Each takes a device, and checks its own result.
+file(GLOB lesson_sources CONFIGURE_DEPENDS *.cpp)
+add_custom_target(lessons)
+foreach(source ${lesson_sources})
+  cmake_path(GET source STEM lesson)
+  add_executable(${lesson} ${source})
+  target_link_libraries(${lesson} PRIVATE warpkiln::warpkiln)
+  add_dependencies(lessons ${lesson})
+endforeach()

@@ -11,6 +11,7 @@
 #include "warpkiln/device_tensor.h"       // IWYU pragma: export
 #include "warpkiln/dtype.h"               // IWYU pragma: export
 #include "warpkiln/error.h"               // IWYU pragma: export
+#include "warpkiln/kernel.h"              // IWYU pragma: export
 #include "warpkiln/matmul.h"              // IWYU pragma: export
 #include "warpkiln/tensor.h"              // IWYU pragma: export
 #include "warpkiln/warm_up.h"             // IWYU pragma: export

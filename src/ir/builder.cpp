@@ -4,6 +4,11 @@
 
 namespace warpkiln::ir {
 
+void Builder::append(Op op) {
+  if (!op.line) op.line = line_;
+  block_->ops.push_back(std::move(op));
+}
+
 void Builder::effect(Opcode code, Values operands, Attributes attributes) {
   append({code, std::move(operands), {}, std::move(attributes)});
 }
@@ -96,7 +101,8 @@ void rewrite_ops(Kernel& kernel, Block& block, const std::function<void(Builder&
   Builder builder(kernel, block);
   for (Op& op : old) {
     for (Block& region : op.regions) rewrite_ops(kernel, region, rewrite);
-    rewrite(builder, std::move(op));
+    builder.set_line(op.line);
+    at_line(builder.line(), [&] { rewrite(builder, std::move(op)); });
   }
 }
 

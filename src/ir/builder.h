@@ -17,7 +17,11 @@ class Builder {
   [[nodiscard]] Block& block() const { return *block_; }
   [[nodiscard]] const Type& type(Value value) const { return kernel_->type(value); }
 
-  void append(Op op) { block_->ops.push_back(std::move(op)); }
+  /// Of the ops appended from now on, unless they have their own.
+  void set_line(SourceLine line) { line_ = std::move(line); }
+  [[nodiscard]] const SourceLine& line() const { return line_; }
+
+  void append(Op op);
   /// An op with no result.
   void effect(Opcode code, Values operands = {}, Attributes attributes = {});
   /// An op with one result.
@@ -46,6 +50,7 @@ class Builder {
  private:
   Kernel* kernel_;
   Block* block_;
+  SourceLine line_;
 };
 
 /// Rebuilds a block and the regions in it, innermost first. `rewrite` gets each op and appends whatever replaces it;

@@ -49,14 +49,14 @@ Value Kernel::make_value(Type type) {
 
 void walk(const Block& block, const std::function<void(const Op&)>& visit) {
   for (const Op& op : block.ops) {
-    visit(op);
+    at_line(op.line, [&] { visit(op); });
     for (const Block& region : op.regions) walk(region, visit);
   }
 }
 
 void walk_and_edit(Block& block, const std::function<void(Op&)>& visit) {
   for (Op& op : block.ops) {
-    visit(op);
+    at_line(op.line, [&] { visit(op); });
     for (Block& region : op.regions) walk_and_edit(region, visit);
   }
 }
@@ -81,7 +81,7 @@ Block clone(Kernel& kernel, const Block& block, std::map<Value, Value>& renamed)
   };
   Block copy{renew(block.arguments)};
   for (const Op& op : block.ops) {
-    Op& made = copy.ops.emplace_back(Op{op.code, op.operands, renew(op.results), op.attributes});
+    Op& made = copy.ops.emplace_back(Op{op.code, op.operands, renew(op.results), op.attributes, {}, op.line});
     for (Value& operand : made.operands) {
       if (const auto found = renamed.find(operand); found != renamed.end()) operand = found->second;
     }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "ir/opcode.h"
+#include "ir/source_line.h"
 #include "ir/type.h"
 
 namespace warpkiln::ir {
@@ -71,6 +72,7 @@ struct Op {
   Values results;
   Attributes attributes;
   std::vector<Block> regions;
+  SourceLine line{};
 
   [[nodiscard]] Value result() const { return results.at(0); }
 };
@@ -95,7 +97,7 @@ struct Kernel {
   Value make_value(Type type);
 };
 
-/// Calls `visit` on each op in the order written, an op before those in its regions.
+/// Calls `visit` on each op in the order written, an op before those in its regions. Its mistakes name the op's line.
 void walk(const Block& block, const std::function<void(const Op&)>& visit);
 void walk_and_edit(Block& block, const std::function<void(Op&)>& visit);
 

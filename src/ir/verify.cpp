@@ -210,16 +210,22 @@ std::string operand_types(const Kernel& kernel, const Op& op) {
 
 }  // namespace
 
-std::optional<std::string> verify(const Kernel& kernel) {
+std::optional<Flaw> find_flaw(const Kernel& kernel) {
   Verifier verifier(kernel);
   try {
     verifier.check_kernel();
     return std::nullopt;
   } catch (const BrokenRule& broken) {
     const Op* op = verifier.current();
-    if (op == nullptr) return broken.rule + excerpt(kernel, op);
-    return fmt::format("{}: {}{}{}", info(op->code).name, broken.rule, operand_types(kernel, *op), excerpt(kernel, op));
+    if (op == nullptr) return Flaw{op, broken.rule};
+    return Flaw{op, fmt::format("{}: {}{}", info(op->code).name, broken.rule, operand_types(kernel, *op))};
   }
+}
+
+std::optional<std::string> verify(const Kernel& kernel) {
+  const std::optional<Flaw> flaw = find_flaw(kernel);
+  if (!flaw) return std::nullopt;
+  return flaw->rule + excerpt(kernel, flaw->op);
 }
 
 }  // namespace warpkiln::ir

@@ -7,8 +7,15 @@
 
 namespace warpkiln::ir {
 
-/// The first rule that the kernel breaks at its level, with the offending op shown in its place; nothing if it is
-/// sound. The caller knows whose fault that is.
+struct Flaw {
+  const Op* op;  ///< Null if it lies in the kernel itself.
+  std::string rule;
+};
+
+/// The first rule that the kernel breaks at its level; nothing if it is sound. The caller knows whose fault that is.
+std::optional<Flaw> find_flaw(const Kernel& kernel);
+
+/// The same as text, with the offending op shown in its place.
 std::optional<std::string> verify(const Kernel& kernel);
 
 }  // namespace warpkiln::ir

@@ -69,13 +69,13 @@ void record_loop(ir::Op loop, const std::vector<ir::Type>& arguments,
 }
 
 /// A region for each body. A value that any of them assigns, and that all leave defined, becomes a result.
-void record_branches(ir::Op branch, const std::vector<Body>& bodies) {
+void record_branches(const Call& call, ir::Op branch, const std::vector<Body>& bodies) {
   Recording& recording = Recording::current();
   const Bindings before = recording.bindings();
   std::map<int, ir::Values> outcomes;
   for (const Body& body : bodies) {
     branch.regions.push_back(builder().region({}, [&](const ir::Values&) {
-      if (body) body();
+      call.call_back(body);
       return ir::Values{};
     }));
     for (const auto& [serial, value] : before) {
@@ -99,27 +99,37 @@ void record_branches(ir::Op branch, const std::vector<Body>& bodies) {
 
 }  // namespace
 
-void for_range(const Value& begin, const Value& end, const std::function<void(const Value&)>& body) {
-  record_loop({Opcode::for_range, {begin.ir(), end.ir()}}, {begin.type()}, [&](const ir::Values& arguments) {
-    body(Value(arguments[0]));
+void for_range(const Value& begin, const Value& end, const std::function<void(const Value&)>& body, Site site) {
+  const Call call(site);
+  record_loop({Opcode::for_range, {in_ir(begin), in_ir(end)}}, {type_of(begin)}, [&](const ir::Values& arguments) {
+    call.call_back([&] { body(from_ir(arguments[0])); });
     return ir::Values{};
   });
 }
 
-void while_loop(const std::function<Value()>& condition, const Body& body) {
-  const ir::Value at_first = condition().ir();
-  record_loop({Opcode::while_loop, {at_first}}, {}, [&](const ir::Values&) {
-    body();
-    return ir::Values{condition().ir()};
+void while_loop(const std::function<Value()>& condition, const Body& body, Site site) {
+  const Call call(site);
+  const auto test = [&] {
+    ir::Value holds;
+    call.call_back([&] { holds = in_ir(condition()); });
+    return holds;
+  };
+  record_loop({Opcode::while_loop, {test()}}, {}, [&](const ir::Values&) {
+    call.call_back(body);
+    return ir::Values{test()};
   });
 }
 
-void if_then(const Value& condition, const Body& then, const Body& otherwise) {
-  record_branches({Opcode::if_else, {condition.ir()}}, {then, otherwise});
+void if_then(const Value& condition, const Body& then, const Body& otherwise, Site site) {
+  const Call call(site);
+  require(!condition.is_tile(), "if_then needs a scalar condition, but got a tile; for each element, write `where`");
+  record_branches(call, {Opcode::if_else, {in_ir(condition)}}, {then, otherwise});
 }
 
-void if_any(const Value& rows, const Body& body) { record_branches({Opcode::if_any, {rows.ir()}}, {body, {}}); }
+void if_any(const Value& rows, const Body& body) {
+  record_branches(Call(Site()), {Opcode::if_any, {in_ir(rows)}}, {body, {}});
+}
 
-void once(const Body& body) { record_branches({Opcode::once}, {body}); }
+void once(const Body& body) { record_branches(Call(Site()), {Opcode::once}, {body}); }
 
 }  // namespace warpkiln::lang

@@ -1,12 +1,13 @@
-// The tile language: C++ that runs while a kernel is built, and records Tile IR. This header brings in all of it.
+// From a program in the tile language to Tile IR. This header brings in the public language and the library's
+// additions.
 #pragma once
 
 #include <string>
 
+#include "ir/ir.h"
 #include "lang/control.h"
 #include "lang/math.h"
 #include "lang/memory.h"
-#include "lang/tile.h"
 #include "lang/value.h"
 
 namespace warpkiln::lang {
@@ -20,22 +21,11 @@ struct Overlap {
   bool preread = false;        ///< A dot's first step is read as soon as the dot before it is done.
 };
 
-/// Who does the work of a block. It never changes the result, and a target ignores what it has no use for.
-struct Team {
-  int warps = 4;           ///< That share out the rows of each tile.
-  int producer_warps = 0;  ///< That do nothing but fill the rings.
-  bool ping_pong = false;  ///< Warpgroups take turns to start their dots.
-  int resident_blocks = 1;
-};
+/// Runs `program` and returns what it recorded, verified. A user's kernel has a `line`, and its mistakes name theirs.
+ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Overlap& overlap = {},
+                        const ir::SourceLine& line = {});
 
-/// Runs `program` and returns what it recorded, verified.
-ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Overlap& overlap = {});
-
-/// The kernel's next argument. See `ir::Type` for `any_size` and the alignment.
-GlobalTensor tensor_argument(DType dtype, ir::Shape shape, int alignment = 0);
-Value scalar_argument(DType dtype);
-
-Value block_index();
-Value block_count();
+/// With the promise of an alignment: see `ir::Type`.
+GlobalTensor tensor_argument(DType dtype, ir::Shape shape, int alignment);
 
 }  // namespace warpkiln::lang

@@ -3,6 +3,8 @@
 #include <limits>
 #include <numbers>
 
+#include "lang/recording.h"
+
 namespace warpkiln::lang {
 
 namespace {
@@ -36,13 +38,18 @@ Value shifted_sine(const Value& angle, double phase) {
 
 }  // namespace
 
-Value clamp(const Value& operand, const Value& least, const Value& most) {
+Value clamp(const Value& operand, const Value& least, const Value& most, Site site) {
+  const Call call(site);
   return minimum(maximum(operand, least), most);
 }
 
-Value exp(const Value& operand) { return exp2(operand * log2e); }
+Value exp(const Value& operand, Site site) {
+  const Call call(site);
+  return exp2(operand * log2e);
+}
 
-Value tanh(const Value& operand) {
+Value tanh(const Value& operand, Site site) {
+  const Call call(site);
   // The closed form cancels near 0, where a few terms of the series are enough.
   const Value square = operand * operand;
   const Value series = multiply_add(multiply_add(square, 2.0 / 15, -1.0 / 3), square, 1.0);
@@ -50,9 +57,13 @@ Value tanh(const Value& operand) {
   return where(square < 0.025, operand * series, closed);
 }
 
-Value log(const Value& operand) { return log2(operand) * std::numbers::ln2; }
+Value log(const Value& operand, Site site) {
+  const Call call(site);
+  return log2(operand) * std::numbers::ln2;
+}
 
-Value sqrt(const Value& operand) {
+Value sqrt(const Value& operand, Site site) {
+  const Call call(site);
   const Value rough = exp2(log2(operand) * 0.5);
   const Value refined = multiply_add(multiply_add(-rough, rough, operand), 0.5 / rough, rough);
   return where(is_finite(refined), refined, rough);

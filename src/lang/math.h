@@ -5,13 +5,6 @@
 
 namespace warpkiln::lang {
 
-Value clamp(const Value& operand, const Value& least, const Value& most);
-Value exp(const Value& operand);
-/// To about 2^-19 of the result, near 0 too.
-Value tanh(const Value& operand);
-Value log(const Value& operand);
-/// Exact where the root is.
-Value sqrt(const Value& operand);
 /// To about 2^-22, like the next.
 Value sin(const Value& operand);
 Value cos(const Value& operand);

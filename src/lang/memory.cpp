@@ -4,6 +4,7 @@
 
 #include "lang/recording.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace warpkiln::lang {
 namespace {
@@ -11,89 +12,101 @@ namespace {
 using ir::Opcode;
 
 ir::Values place(const GlobalTensor& tensor, const std::vector<Value>& at) {
-  const std::size_t rank = builder().type(tensor.memory).shape.size();
+  const std::size_t rank = type_of(tensor).shape.size();
   require(at.size() == rank, "a tensor with {} axes needs as many coordinates, but got {}", rank, at.size());
-  ir::Values operands{tensor.memory};
-  for (const Value& coordinate : at) operands.push_back(coordinate.ir());
+  ir::Values operands{in_ir(tensor)};
+  for (const Value& coordinate : at) operands.push_back(in_ir(coordinate));
   return operands;
 }
 
-std::vector<ir::Block> finder_of(const Place& place) {
+std::vector<ir::Block> finder_of(const Place& place, const Call& call) {
   if (!place.find_row) return {};
   const std::vector<ir::Type> arguments(place.start.size() - 1, ir::scalar_type(DType::i32));
   return {builder().region(arguments, [&](const ir::Values& row) {
-    ir::Values found;
-    for (const Value& coordinate : place.find_row(Coordinates(row.begin(), row.end())))
-      found.push_back(coordinate.ir());
-    return found;
+    Coordinates found;
+    for (const ir::Value coordinate : row) found.push_back(from_ir(coordinate));
+    call.call_back([&] { found = place.find_row(found); });
+    ir::Values yielded;
+    for (const Value& coordinate : found) yielded.push_back(in_ir(coordinate));
+    return yielded;
   })};
+}
+
+Value of_axis(Opcode code, DType dtype, const GlobalTensor& tensor, int axis, const Site& site) {
+  const Call call(site);
+  const int rank = length(type_of(tensor).shape);
+  require(axis >= 0 && axis < rank, "axis must be from 0 to {}, but is {}", rank - 1, axis);
+  return from_ir(builder().value(code, ir::scalar_type(dtype), {in_ir(tensor)}, {{"axis", axis}}));
 }
 
 }  // namespace
 
-Value GlobalTensor::size(int axis) const {
-  return Value(builder().value(Opcode::size, ir::scalar_type(DType::i32), {memory}, {{"axis", axis}}));
+Value GlobalTensor::size(int axis, Site site) const { return of_axis(Opcode::size, DType::i32, *this, axis, site); }
+Value GlobalTensor::stride(int axis, Site site) const { return of_axis(Opcode::stride, DType::i64, *this, axis, site); }
+
+DType GlobalTensor::dtype(Site site) const {
+  const Call call(site);
+  return type_of(*this).element;
 }
 
-Value GlobalTensor::stride(int axis) const {
-  return Value(builder().value(Opcode::stride, ir::scalar_type(DType::i64), {memory}, {{"axis", axis}}));
-}
-
-DType GlobalTensor::dtype() const { return builder().type(memory).element; }
-
-Ring ring(int depth) {
+Ring ring(int depth, Site site) {
+  const Call call(site);
   require(depth >= 1, "a ring's depth must be at least 1, but is {}", depth);
-  return {builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}})};
+  return from_ir<Ring>(builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}}));
 }
 
-Value load(const GlobalTensor& tensor, const Place& at, int rows, int columns, Ring through) {
+Value load(const GlobalTensor& tensor, const Place& at, int rows, int columns, Ring through, Site site) {
+  const Call call(site);
   ir::Values operands = place(tensor, at.start);
-  if (through.slots) operands.push_back(through.slots);
+  if (through.defined()) operands.push_back(in_ir(through));
   const ir::Type tile = ir::tile_type(tensor.dtype(), rows, columns);
-  return Value(builder().values(Opcode::load, {tile}, operands, {}, finder_of(at))[0]);
+  return from_ir(builder().values(Opcode::load, {tile}, operands, {}, finder_of(at, call))[0]);
 }
 
-Value gather(const GlobalTensor& tensor, std::vector<Value> indices) {
+Value gather(const GlobalTensor& tensor, std::vector<Value> indices, Site site) {
+  const Call call(site);
   ir::Type result = ir::scalar_type(tensor.dtype());
   for (const Value& index : indices) {
     require(index.dtype() == DType::i32, "gather needs i32 indices, but got {}", numeric::name(index.dtype()));
-    if (!index.type().is_tile()) continue;
+    if (!index.is_tile()) continue;
     result.shape.resize(2);
     result.shape = {std::max(result.shape[0], index.rows()), std::max(result.shape[1], index.columns())};
   }
   if (result.is_tile()) {
     for (Value& index : indices) index = broadcast(index, result.shape[0], result.shape[1]);
   }
-  return Value(builder().value(Opcode::gather, result, place(tensor, indices)));
+  return from_ir(builder().value(Opcode::gather, result, place(tensor, indices)));
 }
 
-void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route route) {
+void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route route, Site site) {
+  const Call call(site);
   ir::Values operands = place(tensor, at.start);
-  operands.push_back(convert(tile, tensor.dtype()).ir());
+  operands.push_back(in_ir(convert(tile, tensor.dtype())));
   const ir::Attributes attributes = route == Route::staged ? ir::Attributes{{"staged", 1}} : ir::Attributes{};
-  builder().values(Opcode::store, {}, operands, attributes, finder_of(at));
+  builder().values(Opcode::store, {}, operands, attributes, finder_of(at, call));
 }
 
-Buffer local(int count) { return {builder().value(Opcode::local, ir::buffer_type(DType::i32, count))}; }
+Buffer local(int count) { return from_ir<Buffer>(builder().value(Opcode::local, ir::buffer_type(DType::i32, count))); }
 
 void sync() { builder().effect(Opcode::sync); }
 
 Value read(const Buffer& buffer, const Value& index) {
-  const DType dtype = builder().type(buffer.memory).element;
-  return Value(builder().value(Opcode::read, ir::scalar_type(dtype), {buffer.memory, index.ir()}));
+  const DType dtype = type_of(buffer).element;
+  return from_ir(builder().value(Opcode::read, ir::scalar_type(dtype), {in_ir(buffer), in_ir(index)}));
 }
 
 void write(const Buffer& buffer, const Value& index, const Value& value) {
-  builder().effect(Opcode::write, {buffer.memory, index.ir(), value.ir()});
+  builder().effect(Opcode::write, {in_ir(buffer), in_ir(index), in_ir(value)});
 }
 
 Value atomic_add(const Buffer& buffer, const Value& index, const Value& value, Order order) {
   const ir::Attributes attributes = order == Order::relaxed ? ir::Attributes{{"relaxed", 1}} : ir::Attributes{};
-  return Value(builder().value(Opcode::atomic_add, value.type(), {buffer.memory, index.ir(), value.ir()}, attributes));
+  return from_ir(
+      builder().value(Opcode::atomic_add, type_of(value), {in_ir(buffer), in_ir(index), in_ir(value)}, attributes));
 }
 
 void atomic_maximum(const Buffer& buffer, const Value& index, const Value& value) {
-  builder().effect(Opcode::atomic_maximum, {buffer.memory, index.ir(), value.ir()});
+  builder().effect(Opcode::atomic_maximum, {in_ir(buffer), in_ir(index), in_ir(value)});
 }
 
 }  // namespace warpkiln::lang

@@ -12,15 +12,23 @@ namespace warpkiln::lang {
 using ir::Opcode;
 
 Value::Value() { Recording::enrol(*this); }
-Value::Value(ir::Value value) : value_(value) { Recording::enrol(*this); }
-Value::Value(int number) : Value(builder().integer(number)) {}
-Value::Value(double number) : Value(builder().constant(ir::scalar_type(DType::f32), static_cast<float>(number))) {}
-Value::Value(const Value& other) : Value(other.value_) {}
+
+Value::Value(int number, Site site) : Value() {
+  const Call call(site);
+  Recording::current().point(*this, builder().integer(number));
+}
+
+Value::Value(double number, Site site) : Value() {
+  const Call call(site);
+  Recording::current().point(*this, builder().constant(ir::scalar_type(DType::f32), static_cast<float>(number)));
+}
+
+Value::Value(const Value& other) : Handle(other) { Recording::enrol(*this); }
 
 Value& Value::operator=(const Value& other) {
   if (this == &other) return *this;
   Recording::enrol(*this);
-  value_ = other.value_;
+  Handle::operator=(other);
   return *this;
 }
 
@@ -28,14 +36,18 @@ Value::~Value() {
   if (recording_ != nullptr) recording_->live_.erase(serial_);
 }
 
-ir::Value Value::ir() const {
-  require(defined(), "a value was used before it was set, or outside the loop or branch that first set it");
-  return value_;
+DType Value::dtype(Site site) const {
+  const Call call(site);
+  return type_of(*this).element;
 }
 
-const ir::Type& Value::type() const { return builder().type(ir()); }
-int Value::rows() const { return type().is_tile() ? type().shape[0] : 1; }
-int Value::columns() const { return type().is_tile() ? type().shape[1] : 1; }
+bool Value::is_tile(Site site) const {
+  const Call call(site);
+  return type_of(*this).is_tile();
+}
+
+int Value::rows(Site site) const { return is_tile(site) ? type_of(*this).shape[0] : 1; }
+int Value::columns(Site site) const { return is_tile(site) ? type_of(*this).shape[1] : 1; }
 
 namespace {
 
@@ -51,76 +63,95 @@ DType common_dtype(const ir::Type& left, const ir::Type& right) {
 
 Value apply(Opcode code, std::initializer_list<Value> operands) {
   ir::Values spread;
-  const bool tiled = std::any_of(operands.begin(), operands.end(), [](const Value& at) { return at.type().is_tile(); });
+  const bool tiled = std::any_of(operands.begin(), operands.end(), [](const Value& at) { return at.is_tile(); });
   int rows = 1;
   int columns = 1;
   for (const Value& operand : operands) {
     rows = std::max(rows, operand.rows());
     columns = std::max(columns, operand.columns());
   }
-  for (const Value& operand : operands) spread.push_back(tiled ? broadcast(operand, rows, columns).ir() : operand.ir());
-  return Value(builder().apply(code, spread));
+  for (const Value& operand : operands)
+    spread.push_back(tiled ? in_ir(broadcast(operand, rows, columns)) : in_ir(operand));
+  return from_ir(builder().apply(code, spread));
 }
 
-Value combine(Opcode code, const Value& left, const Value& right) {
-  const DType dtype = common_dtype(left.type(), right.type());
+Value combine(Opcode code, const Value& left, const Value& right, const Site& site) {
+  const Call call(site);
+  const DType dtype = common_dtype(type_of(left), type_of(right));
   return apply(code, {convert(left, dtype), convert(right, dtype)});
+}
+
+Value unary(Opcode code, const Value& operand, const Site& site) {
+  const Call call(site);
+  return apply(code, {operand});
 }
 
 }  // namespace
 
-Value literal(std::int64_t number, DType dtype) { return Value(builder().integer(number, dtype)); }
+Value literal(std::int64_t number, DType dtype) { return from_ir(builder().integer(number, dtype)); }
 
-Value operator+(const Value& left, const Value& right) { return combine(Opcode::add, left, right); }
-Value operator-(const Value& left, const Value& right) { return combine(Opcode::subtract, left, right); }
-Value operator*(const Value& left, const Value& right) { return combine(Opcode::multiply, left, right); }
-Value operator/(const Value& left, const Value& right) { return combine(Opcode::divide, left, right); }
-Value operator%(const Value& left, const Value& right) { return combine(Opcode::remainder, left, right); }
-Value operator&(const Value& left, const Value& right) { return combine(Opcode::bit_and, left, right); }
-Value operator|(const Value& left, const Value& right) { return combine(Opcode::bit_or, left, right); }
-Value operator^(const Value& left, const Value& right) { return combine(Opcode::bit_xor, left, right); }
-Value operator<<(const Value& left, const Value& right) { return combine(Opcode::shift_left, left, right); }
-Value operator>>(const Value& left, const Value& right) { return combine(Opcode::shift_right, left, right); }
-Value operator<(const Value& left, const Value& right) { return combine(Opcode::less, left, right); }
-Value operator<=(const Value& left, const Value& right) { return combine(Opcode::less_equal, left, right); }
-Value operator>(const Value& left, const Value& right) { return right < left; }
-Value operator>=(const Value& left, const Value& right) { return right <= left; }
-Value operator==(const Value& left, const Value& right) { return combine(Opcode::equal, left, right); }
-Value operator!=(const Value& left, const Value& right) { return combine(Opcode::not_equal, left, right); }
-Value operator-(const Value& operand) { return apply(Opcode::negate, {operand}); }
-Value operator!(const Value& operand) { return operand ^ literal(1, DType::boolean); }
+Value operator+(const Term& left, const Term& right) { return combine(Opcode::add, left, right, right.site); }
+Value operator-(const Term& left, const Term& right) { return combine(Opcode::subtract, left, right, right.site); }
+Value operator*(const Term& left, const Term& right) { return combine(Opcode::multiply, left, right, right.site); }
+Value operator/(const Term& left, const Term& right) { return combine(Opcode::divide, left, right, right.site); }
+Value operator%(const Term& left, const Term& right) { return combine(Opcode::remainder, left, right, right.site); }
+Value operator&(const Term& left, const Term& right) { return combine(Opcode::bit_and, left, right, right.site); }
+Value operator|(const Term& left, const Term& right) { return combine(Opcode::bit_or, left, right, right.site); }
+Value operator^(const Term& left, const Term& right) { return combine(Opcode::bit_xor, left, right, right.site); }
+Value operator<<(const Term& left, const Term& right) { return combine(Opcode::shift_left, left, right, right.site); }
+Value operator>>(const Term& left, const Term& right) { return combine(Opcode::shift_right, left, right, right.site); }
+Value operator<(const Term& left, const Term& right) { return combine(Opcode::less, left, right, right.site); }
+Value operator<=(const Term& left, const Term& right) { return combine(Opcode::less_equal, left, right, right.site); }
+Value operator>(const Term& left, const Term& right) { return combine(Opcode::less, right, left, right.site); }
+Value operator>=(const Term& left, const Term& right) { return combine(Opcode::less_equal, right, left, right.site); }
+Value operator==(const Term& left, const Term& right) { return combine(Opcode::equal, left, right, right.site); }
+Value operator!=(const Term& left, const Term& right) { return combine(Opcode::not_equal, left, right, right.site); }
 
-Value minimum(const Value& left, const Value& right) { return combine(Opcode::minimum, left, right); }
-Value maximum(const Value& left, const Value& right) { return combine(Opcode::maximum, left, right); }
-Value absolute(const Value& operand) { return apply(Opcode::absolute, {operand}); }
-Value exp2(const Value& operand) { return apply(Opcode::exp2, {operand}); }
-Value log2(const Value& operand) { return apply(Opcode::log2, {operand}); }
+Value operator-(const Term& operand) { return unary(Opcode::negate, operand, operand.site); }
 
-Value multiply_add(const Value& left, const Value& right, const Value& addend) {
-  const DType dtype = common_dtype(left.type().with(common_dtype(left.type(), right.type())), addend.type());
+Value operator!(const Term& operand) {
+  const Call call(operand.site);
+  return operand.dtype() == DType::boolean ? operand ^ literal(1, DType::boolean) : operand == 0;
+}
+
+Value minimum(const Value& left, const Value& right, Site site) { return combine(Opcode::minimum, left, right, site); }
+Value maximum(const Value& left, const Value& right, Site site) { return combine(Opcode::maximum, left, right, site); }
+Value absolute(const Value& operand, Site site) { return unary(Opcode::absolute, operand, site); }
+Value exp2(const Value& operand, Site site) { return unary(Opcode::exp2, operand, site); }
+Value log2(const Value& operand, Site site) { return unary(Opcode::log2, operand, site); }
+
+Value multiply_add(const Value& left, const Value& right, const Value& addend, Site site) {
+  const Call call(site);
+  const DType dtype = common_dtype(type_of(left).with(common_dtype(type_of(left), type_of(right))), type_of(addend));
   return apply(Opcode::multiply_add, {convert(left, dtype), convert(right, dtype), convert(addend, dtype)});
 }
 
-Value where(const Value& condition, const Value& if_true, const Value& if_false) {
-  const DType dtype = common_dtype(if_true.type(), if_false.type());
+Value where(const Value& condition, const Value& if_true, const Value& if_false, Site site) {
+  const Call call(site);
+  const DType dtype = common_dtype(type_of(if_true), type_of(if_false));
   return apply(Opcode::select, {condition, convert(if_true, dtype), convert(if_false, dtype)});
 }
 
-Value convert(const Value& operand, DType dtype) { return Value(builder().convert(operand.ir(), dtype)); }
-
-Value round_to(const Value& operand, DType dtype) {
-  // A narrow operand may carry more precision than its type shows, so it is rounded all the same.
-  if (operand.dtype() == dtype && !numeric::is_narrow_float(dtype)) return operand;
-  return Value(builder().value(Opcode::round_to, operand.type().with(dtype), {operand.ir()}));
+Value convert(const Value& operand, DType dtype, Site site) {
+  const Call call(site);
+  return from_ir(builder().convert(in_ir(operand), dtype));
 }
 
-Value broadcast(const Value& operand, int rows, int columns) {
+Value round_to(const Value& operand, DType dtype, Site site) {
+  const Call call(site);
+  // A narrow operand may carry more precision than its type shows, so it is rounded all the same.
+  if (operand.dtype() == dtype && !numeric::is_narrow_float(dtype)) return operand;
+  return from_ir(builder().value(Opcode::round_to, type_of(operand).with(dtype), {in_ir(operand)}));
+}
+
+Value broadcast(const Value& operand, int rows, int columns, Site site) {
+  const Call call(site);
   const ir::Type wanted = ir::tile_type(operand.dtype(), rows, columns);
-  if (operand.type() == wanted) return operand;
+  if (type_of(operand) == wanted) return operand;
   if ((operand.rows() != 1 && operand.rows() != rows) || (operand.columns() != 1 && operand.columns() != columns)) {
-    fail<ArgumentError>("{} does not broadcast to {}", ir::print(operand.type()), ir::print(wanted));
+    fail<ArgumentError>("{} does not broadcast to {}", ir::print(type_of(operand)), ir::print(wanted));
   }
-  return Value(builder().value(Opcode::broadcast, wanted, {operand.ir()}));
+  return from_ir(builder().value(Opcode::broadcast, wanted, {in_ir(operand)}));
 }
 
 }  // namespace warpkiln::lang

@@ -30,7 +30,7 @@ template <typename... Arguments>
   throw Violation(fmt::format(rule, std::forward<Arguments>(arguments)...), lane, other);
 }
 
-/// The op as the kernel's text shows it, with its line number.
+/// The op as the kernel's text shows it, with its line number, and the user's line that it comes from.
 std::string printed_line(const ir::Kernel& kernel, const ir::Op& op);
 
 }  // namespace warpkiln::sim

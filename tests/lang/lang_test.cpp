@@ -77,7 +77,7 @@ TEST(Language, SaysWhatIsWrong) {
     return value;
   };
   expect_refused(escapes, "outside the loop or branch that first set it");
-  EXPECT_THAT([] { lang::block_index(); }, ThrowsMessage<ArgumentError>(HasSubstr("only while `build_kernel` runs")));
+  EXPECT_THAT([] { lang::block_index(); }, ThrowsMessage<ArgumentError>(HasSubstr("only in a kernel's program")));
 }
 
 }  // namespace

@@ -143,7 +143,8 @@ class KernelLowering {
   Values lower_block(const Block& block) {
     for (const Op& op : block.ops) {
       if (op.code == Opcode::yield) return lowered(op.operands);
-      lower(op);
+      lowering_.set_line(op.line);
+      at_line(op.line, [&] { lower(op); });
     }
     return {};
   }

@@ -54,7 +54,7 @@ bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
       read_by_threads |=
           any_within(op, [&](const Op& at) { return at.code != Opcode::start_dot && slots.reads(at, slot); });
     }
-    require_room(kernel, block, load, last, slots.depth(ring));
+    at_line(block.ops[load].line, [&] { require_room(kernel, block, load, last, slots.depth(ring)); });
     releases.emplace(last, Op{Opcode::release, {ring, slot}, {}, {{"read_by_threads", read_by_threads ? 1 : 0}}});
   }
   int place = 0;
