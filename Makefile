@@ -65,7 +65,7 @@ test-torch: configure-tests
 	@scripts/install-torch $(BUILD)-torch $(VENV)/bin/python
 	cmake --build $(BUILD) --parallel $(JOBS) --target _core
 	PYTHONPATH=$(abspath $(BUILD))/python $(BUILD)-torch/conda/bin/python -m pytest -q \
-	  $(patsubst %,tests/python/test_%.py,distributed autograd sdpa flash_attn)
+	  $(patsubst %,tests/python/test_%.py,distributed autograd sdpa flash_attn) tests/python/test_docs.py::test_pytorch
 
 test-sanitized: test-packages
 	$(configure) -B $(BUILD)-sanitized -DWARPKILN_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
