@@ -29,7 +29,7 @@ void CaseFlags::declare(Flags& flags) {
 }
 
 std::vector<Case> CaseFlags::chosen(bool all_by_default) const {
-  const bool from_table = !patterns_.empty() || cases_path_ || all_by_default;
+  const bool from_table = !patterns_.empty() || cases_path_ || (all_by_default && !has_shape());
   require(!from_table || !has_shape(), "a case has its own shape, so give cases or shape flags, but not both");
   std::vector<Case> cases = from_table ? known_cases() : std::vector{own_case()};
   if (!patterns_.empty()) cases = bench::select_cases(cases, patterns_);

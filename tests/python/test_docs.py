@@ -3,7 +3,7 @@
 python   runs by itself
 sh       its commands run in order, but for those that the tables below set aside
 console  the command after "$" runs, and prints the lines below it; "..." stands for anything
-cpp, c   runs if it has a `main`, and is otherwise compiled, with the names that DECLARED gives it
+cpp, c   runs if it has a `main`, and is otherwise quoted from examples/, or compiled with the names of DECLARED
 text     is no example
 
 A block that starts with a comment such as "// gram.ir: ..." is a file for the commands. To save time, kernels for the
@@ -97,8 +97,8 @@ def blocks_of(page):
         yield Block(f"{page.name}:{line}", found[1] or "text", found[2])
 
 
-# The code of tile-language.md is that of examples/, which is built and run with the C++ tests.
-BLOCKS = [block for page in PAGES if page.name != "tile-language.md" for block in blocks_of(page)]
+BLOCKS = [block for page in PAGES for block in blocks_of(page)]
+LESSONS = "".join(path.read_text() for path in ROOT.glob("examples/*.cpp"))
 
 
 def examples(language):
@@ -182,7 +182,7 @@ def write_inputs(folder, for_matmul):
 
 
 def test_every_block_is_checked():
-    assert sum(page.read_text().count("```") for page in PAGES if page.name != "tile-language.md") == 2 * len(BLOCKS)
+    assert sum(page.read_text().count("```") for page in PAGES) == 2 * len(BLOCKS)
     assert {block.language for block in BLOCKS} == {"python", "sh", "console", "cpp", "c", "cmake", "text"}
     commands = [command for block in examples("sh") + examples("console") for command in block.commands]
     for pattern in [*NEVER_RUN, *ONLY_IN_FULL, *WITHOUT_A_GPU, *SHORTENED]:
@@ -255,7 +255,8 @@ def test_program(block, checkout):
 @pytest.mark.parametrize("language", ["c", "cpp"])
 def test_fragments_compile(language, checkout):
     source = DECLARED[language]
-    for index, block in enumerate(block for block in examples(language) if not is_whole(block)):
+    fragments = [block for block in examples(language) if not is_whole(block) and block.text not in LESSONS]
+    for index, block in enumerate(fragments):
         page, line = block.place.split(":")
         source += "".join(re.findall(r"^#include.*\n", block.text, re.MULTILINE))
         body = re.sub(r"^#include.*", "", block.text, flags=re.MULTILINE)
