@@ -294,6 +294,7 @@ TEST_F(Commands, BenchReportsAFailedScheduleAndGoesOn) {
               ContainsRegex("mine/a bf16 +failed +[0-9.]+\\*.*mine/b bf16 +failed +[0-9.]+\\*.*geometric mean"));
   EXPECT_THAT(outcome.errors, HasSubstr("skipping mine/c"));
   EXPECT_THAT(output_of("warpkiln bench --list 'd128-s4k-*'"), testing::MatchesRegex("(prefill/d128-s4k-[^\n]*\n){2}"));
+  EXPECT_THAT(output_of("warpkiln bench --list --seq 77"), HasSubstr("77"));
 }
 
 TEST_F(Commands, LayoutDrawsEachElementsPlace) {
