@@ -30,7 +30,8 @@ Target nvidia(const char* name, MatrixUnit matrix_unit, CopyEngine copy_engine, 
           .lanes = 32,
           .shared_bytes = shared_kibibytes * 1024,
           .registers = 65536,
-          .vector_bytes = 16};
+          .vector_bytes = 16,
+          .works_on_packed_words = true};
 }
 
 /// `registers` counts those of the four SIMDs that a block may spread over.
@@ -44,6 +45,8 @@ Target amd(const char* name, int lanes, CopyEngine copy_engine, int shared_kibib
           .shared_bytes = shared_kibibytes * 1024,
           .registers = registers,
           .vector_bytes = 16,
+          .exchanges_lanes = true,
+          .hoists_addresses = true,
           .wave = wave};
 }
 

@@ -49,6 +49,12 @@ struct Target {
   int vector_bytes = 0;  ///< The widest access of one thread.
   /// Whether `multiply_add` is one instruction.
   bool fused_multiply_add = true;
+  /// Whether it has `exchange`, by which lanes a fixed distance apart trade values with no `shuffle`.
+  bool exchanges_lanes = false;
+  /// Whether it has `permute_bytes`, and multiplies bf16 in pairs.
+  bool works_on_packed_words = false;
+  /// Whether its compiler moves every address that it can out of a loop, even if it must then spill it.
+  bool hoists_addresses = false;
   WaveInstruction wave{};
   const VulkanAbilities* vulkan = nullptr;  ///< Only with Language::glsl.
 

@@ -199,8 +199,8 @@ class KernelLowering {
     lower_alike(op, op.code, lowered(op.operands));
   }
 
-  /// clang moves every address that it can out of a loop, and then spills it. Around an inner loop that gains nothing,
-  /// so the lane and the warp go through a shuffle that changes neither.
+  /// To hoist addresses out of a loop around an inner loop gains nothing, and costs spills. So the lane and the warp go
+  /// through a shuffle that changes neither.
   void forget_place() {
     Team& team = lowering_.team;
     const int lanes = lowering_.target.lanes;
@@ -216,7 +216,7 @@ class KernelLowering {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
         define(region.arguments, arguments);
         const Team outside = lowering_.team;
-        if (lowering_.target.language == target::Language::hip && is_outer_loop(op)) forget_place();
+        if (lowering_.target.hoists_addresses && is_outer_loop(op)) forget_place();
         Values yielded = lower_block(region);
         lowering_.team = outside;
         return yielded;

@@ -29,11 +29,9 @@ Value shuffle(Lowering& lowering, Value vector, Value lane) {
   return move_words(lowering, Opcode::shuffle, {vector, lane});
 }
 
-bool can_exchange(const Lowering& lowering) { return lowering.target.language == target::Language::hip; }
-
 /// From the lane whose number is the thread's own xor `distance`.
 Value exchange_words(Lowering& lowering, Value vector, int distance) {
-  if (!can_exchange(lowering)) return shuffle(lowering, vector, lowering.team.lane ^ distance);
+  if (!lowering.target.exchanges_lanes) return shuffle(lowering, vector, lowering.team.lane ^ distance);
   return move_words(lowering, Opcode::exchange, {vector}, {{"distance", distance}});
 }
 
@@ -71,7 +69,7 @@ Value take_step(Lowering& lowering, Value vector, const layout::Shuffle& step) {
   int taken = 0;
   for (const auto& [lane_xor, registers] : registers_by_xor) {
     const Value part = lowering.pick({vector}, registers);
-    if (from_itself && (lane_xor == 0 || can_exchange(lowering))) {
+    if (from_itself && (lane_xor == 0 || lowering.target.exchanges_lanes)) {
       parts.push_back(lane_xor == 0 ? part : exchange_words(lowering, part, lane_xor));
     } else {
       parts.push_back(shuffle(lowering, part, lowering.team.lane.mapped(step.lane_bases) ^ lane_xor));

@@ -59,9 +59,8 @@ class Unpacker {
         scales_(*result_.layout, scale_block) {}
 
   Value run() {
-    const bool pairs_on_nvidia =
-        packed_ && lowering_.target.language == target::Language::cuda && layout::run_length(*result_.layout) >= 2;
-    if (!pairs_on_nvidia || result_.element == DType::f32) return by_element();
+    const bool in_pairs = packed_ && lowering_.target.works_on_packed_words && layout::run_length(*result_.layout) >= 2;
+    if (!in_pairs || result_.element == DType::f32) return by_element();
     if (result_.element == DType::bf16) return by_pair();
     return op_.attributes.has("folded") ? by_table() : by_element();
   }
