@@ -108,10 +108,10 @@ class KernelLowering {
   void lower_side_by_side(std::span<const Op* const> roles) {
     if (roles.empty()) return;
     const Op& role = *roles[0];
-    const Team block = lowering_.team;
+    const PlaceInTeam block = lowering_.team;
     const int first = role.attributes.count("first_warp");
     const int warps = role.attributes.count("warps");
-    const Team own{block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
+    const PlaceInTeam own{block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
     const auto this_role = [&] {
       lowering_.team = own;
       if (any_within(role, [](const Op& op) { return op.code == Opcode::take_turn; })) {
@@ -202,7 +202,7 @@ class KernelLowering {
   /// To hoist addresses out of a loop around an inner loop gains nothing, and costs spills. So the lane and the warp go
   /// through a shuffle that changes neither.
   void forget_place() {
-    Team& team = lowering_.team;
+    PlaceInTeam& team = lowering_.team;
     const int lanes = lowering_.target.lanes;
     const Index thread =
         lowering_.index(lowering_.value(Opcode::shuffle, scalar_type(DType::i32), {team.thread, team.lane}));
@@ -215,7 +215,7 @@ class KernelLowering {
     for (const Block& region : op.regions) {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
         define(region.arguments, arguments);
-        const Team outside = lowering_.team;
+        const PlaceInTeam outside = lowering_.team;
         if (lowering_.target.hoists_addresses && is_outer_loop(op)) forget_place();
         Values yielded = lower_block(region);
         lowering_.team = outside;

@@ -13,8 +13,8 @@
 
 namespace warpkiln::passes::lanes {
 
-/// The warps that run the code being lowered. `thread` and `warp` count from the first of them.
-struct Team {
+/// A thread's place in its team: the warps that run the code being lowered. `thread` and `warp` count from the first.
+struct PlaceInTeam {
   Index thread, warp, lane;
   int warps = 0;
 };
@@ -41,7 +41,7 @@ class Lowering : public ir::Builder {
 
   const ir::Kernel& source;
   const target::Target& target;
-  Team team;
+  PlaceInTeam team;
   std::map<ir::Value, SharedTile> shared_tiles;
 
   /// What a value of the source has become.

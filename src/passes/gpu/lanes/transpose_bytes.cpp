@@ -56,7 +56,7 @@ void transpose_strip(Lowering& lowering, const SharedTile& from, const SharedTil
 }  // namespace
 
 void transpose_bytes(Lowering& lowering, const SharedTile& from, const SharedTile& to) {
-  const Team& team = lowering.team;
+  const PlaceInTeam& team = lowering.team;
   const int strips = layout::shape(*to.layout)[1] / strip_columns;
   const Index own_strips = (lowering.index(strips + team.warps - 1) - team.warp) / team.warps;
   lowering.for_range(lowering.integer(0), own_strips, {}, [&](Value trip, const Values&) {
