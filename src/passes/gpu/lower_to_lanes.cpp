@@ -1,12 +1,10 @@
 // This file lowers control flow and roles, and hands each other op to its part in lanes/.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <span>
 #include <tuple>
 #include <utility>
 
-#include "passes/gather.h"
 #include "passes/gpu/lanes/dots.h"
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
@@ -59,10 +57,6 @@ class KernelLowering {
 
   void run() {
     const Kernel& source = lowering_.source;
-    for (const Value argument : source.body.arguments) {
-      lowering_.define(argument, lowering_.kernel().make_value(source.type(argument)));
-      lowering_.block().arguments.push_back(lowering_[argument]);
-    }
     const std::vector<const Op*> roles = roles_of(source);
     const Index thread = lowering_.index(lowering_.value(Opcode::thread_index, scalar_type(DType::i32)));
     const int lanes = lowering_.target.lanes;
@@ -157,7 +151,7 @@ class KernelLowering {
 
   void lower(const Op& op) {
     Lowering& lowering = lowering_;
-    if (is_scatter(lowering.source, op)) return lower_scatter(op);
+    if (is_scatter(lowering.source, op)) return lower_scatter(lowering, op);
     switch (op.code) {
       case Opcode::role: return;
       case Opcode::iota: return lowering.define(op.result(), lower_iota(lowering, op));
@@ -168,7 +162,7 @@ class KernelLowering {
       case Opcode::transpose: return lower_transpose(op);
       case Opcode::load:
         return lowering.define(op.result(), load_in_layout(lowering, op, lowering.layout_of(op.result())));
-      case Opcode::gather: return lower_gather(op);
+      case Opcode::gather: return lowering.define(op.result(), lower_gather(lowering, op));
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
@@ -190,7 +184,7 @@ class KernelLowering {
       case Opcode::pass_turn: return signal_turn(Opcode::arrive_threads, (group() + 1) % groups());
       case Opcode::sync: return lower_sync(op);
       case Opcode::local: return lower_local(op);
-      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {vote(op.operands[0])});
+      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {any_in_warp(lowering, lowering[op.operands[0]])});
       case Opcode::read: return lower_read(op);
       default: break;
     }
@@ -214,7 +208,7 @@ class KernelLowering {
     std::vector<Block> regions;
     for (const Block& region : op.regions) {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
-        define(region.arguments, arguments);
+        lowering_.define(region.arguments, arguments);
         const PlaceInTeam outside = lowering_.team;
         if (lowering_.target.hoists_addresses && is_outer_loop(op)) forget_place();
         Values yielded = lower_block(region);
@@ -222,8 +216,8 @@ class KernelLowering {
         return yielded;
       }));
     }
-    define(op.results,
-           lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions)));
+    lowering_.define(op.results, lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes,
+                                                  std::move(regions)));
   }
 
   Value multiply(const Op& op) {
@@ -237,22 +231,6 @@ class KernelLowering {
   void lower_sync(const Op& op) {
     lowering_.meet(whole_block, warps_.all);
     if (!op.attributes.has("for_slots")) lowering_.block().ops.back().attributes.set("global", 1);
-  }
-
-  void lower_gather(const Op& op) {
-    const Values operands = lowered(op.operands);
-    lowering_.define(op.result(), gather_by_lane(lowering_, operands[0], std::span(operands).subspan(1)));
-  }
-
-  void lower_scatter(const Op& op) {
-    const Values operands = lowered(op.operands);
-    const layout::Layout& layout = lowering_.layout_of(op.operands[1]);
-    lowering_.if_then(lowering_.holds_first_copy(layout), [&] {
-      for (int at = 0; at < layout.registers.size(); ++at) {
-        const Value index = lowering_.element(operands[1], at);
-        scatter_element(lowering_, op.code, operands[0], index, lowering_.element(operands[2], at));
-      }
-    });
   }
 
   void lower_transpose(const Op& op) {
@@ -298,27 +276,13 @@ class KernelLowering {
     }
   }
 
-  Value vote(Value rows) {
-    std::vector<int> all(lowering_.layout_of(rows).registers.size());
-    std::iota(all.begin(), all.end(), 0);
-    const Value own = lowering_.element(combine_registers(lowering_, Opcode::bit_or, lowering_[rows], {all}), 0);
-    return lowering_.value(Opcode::vote_any, scalar_type(DType::boolean), {own});
-  }
-
-  [[nodiscard]] Values lowered(Values values) const {
-    for (Value& value : values) value = lowering_[value];
-    return values;
-  }
+  [[nodiscard]] Values lowered(const Values& values) const { return lowering_[values]; }
 
   [[nodiscard]] std::vector<Type> lane_types(const Values& values) const {
     std::vector<Type> types;
     types.reserve(values.size());
     for (const Value value : values) types.push_back(lowering_.lane_type(value));
     return types;
-  }
-
-  void define(const Values& old, const Values& now) {
-    for (int index = 0; index < length(old); ++index) lowering_.define(old[index], now[index]);
   }
 
   Lowering lowering_;

@@ -1,9 +1,8 @@
 // This file lowers control flow, and hands each op on tiles to its part. fragments.h says how a tile is held.
-#include <numeric>
 #include <set>
 #include <utility>
 
-#include "passes/gather.h"
+#include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"
@@ -37,12 +36,8 @@ std::set<Value> wanted_in_registers(const Kernel& kernel, const std::vector<cons
   return wanted;
 }
 
-/// Declares the arguments and the team, which all else needs.
-Lowering& begin(Lowering& lowering) {
-  for (const Value argument : lowering.source.body.arguments) {
-    lowering.define(argument, lowering.kernel().make_value(lowering.source.type(argument)));
-    lowering.block().arguments.push_back(lowering[argument]);
-  }
+/// All else needs the team.
+Lowering& with_team(Lowering& lowering) {
   const int warps = lowering.source.attributes.count("warps");
   const int most = lowering.target.vulkan->most_warps;
   require(warps <= most, "a block on this device may have {} warps, but the schedule needs {}", most, warps);
@@ -56,7 +51,7 @@ class SubgroupLowering {
   SubgroupLowering(const Kernel& source, const target::Target& target, Kernel& lowered)
       : source_(source),
         lowering_(source, target, lowered),
-        fragments_(begin(lowering_), leading_matrix(source, target)) {}
+        fragments_(with_team(lowering_), leading_matrix(source, target)) {}
 
   void run() {
     lower_block(source_.body);
@@ -67,9 +62,9 @@ class SubgroupLowering {
   /// Returns what the block yields.
   Values lower_block(const Block& block) {
     for (const Op& op : block.ops) {
-      if (op.code == Opcode::yield) return lowered(op.operands);
+      if (op.code == Opcode::yield) return lowering_[op.operands];
       if (op.code == Opcode::in_registers) products_.hold_if_asked(op.result());
-      if (!only_hands_on(source_, op) || wanted_.contains(op.result())) define(op.results, lower(op));
+      if (!only_hands_on(source_, op) || wanted_.contains(op.result())) lowering_.define(op.results, lower(op));
     }
     return {};
   }
@@ -78,7 +73,10 @@ class SubgroupLowering {
     const auto operand = [&] { return lowering_[op.operands[0]]; };
     const auto from = [&] { return source_.type(op.operands[0]).shape; };
     const auto to = [&] { return source_.type(op.result()).shape; };
-    if (is_scatter(source_, op)) return lower_scatter(op);
+    if (is_scatter(source_, op)) {
+      scatter_tile(fragments_, op);
+      return {};
+    }
     switch (op.code) {
       case Opcode::ring: return {Value()};
       case Opcode::in_registers: return {operand()};
@@ -90,21 +88,18 @@ class SubgroupLowering {
       case Opcode::store: store_tile(fragments_, op); return {};
       case Opcode::sync: fragments_.meet(); return {};
       case Opcode::once: return lower_once(op);
-      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {vote(operand())});
+      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {lanes::any_in_warp(lowering_, operand())});
       case Opcode::broadcast:
         return from().empty() ? lower_alike(op, op.code, {operand()})
                               : Values{broadcast_tile(fragments_, operand(), from(), to())};
       case Opcode::reduce:
         return {reduce_tile(fragments_, opcode_named(op.attributes.text("combine")).value(), operand(), from(), to())};
-      case Opcode::gather: {
-        const Values operands = lowered(op.operands);
-        return {gather_by_lane(lowering_, operands[0], std::span(operands).subspan(1))};
-      }
+      case Opcode::gather: return {lanes::lower_gather(lowering_, op)};
       case Opcode::local: {
         const Type zero = scalar_type(source_.type(op.result()).element);
         return {fragments_.make_table(zero.element, to()[0], [&](Builder& at, Index) { return at.constant(zero, 0); })};
       }
-      default: return lower_alike(op, op.code, lowered(op.operands));
+      default: return lower_alike(op, op.code, lowering_[op.operands]);
     }
   }
 
@@ -113,23 +108,11 @@ class SubgroupLowering {
     std::vector<Block> regions;
     for (const Block& region : op.regions) {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
-        define(region.arguments, arguments);
+        lowering_.define(region.arguments, arguments);
         return lower_block(region);
       }));
     }
     return lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions));
-  }
-
-  Values lower_scatter(const Op& op) {
-    const Values operands = lowered(op.operands);
-    const std::vector<Place> places = fragments_.places(source_.type(op.operands[1]).shape);
-    for (int at = 0; at < length(places); ++at) {
-      lowering_.if_then(places[at].is_first, [&] {
-        const Value index = lowering_.element(operands[1], at);
-        scatter_element(lowering_, op.code, operands[0], index, lowering_.element(operands[2], at));
-      });
-    }
-    return {};
   }
 
   Values lower_once(const Op& op) {
@@ -150,26 +133,10 @@ class SubgroupLowering {
     return results;
   }
 
-  Value vote(Value vector) {
-    std::vector<int> all(lowering_.type(vector).count());
-    std::iota(all.begin(), all.end(), 0);
-    const Value own = lowering_.element(lanes::combine_registers(lowering_, Opcode::bit_or, vector, {all}), 0);
-    return lowering_.value(Opcode::vote_any, scalar_type(DType::boolean), {own});
-  }
-
-  [[nodiscard]] Values lowered(Values values) const {
-    for (Value& value : values) value = lowering_[value];
-    return values;
-  }
-
   [[nodiscard]] std::vector<Type> lane_types(const Values& values) const {
     std::vector<Type> types;
     for (const Value value : values) types.push_back(fragments_.lane_type(source_.type(value)));
     return types;
-  }
-
-  void define(const Values& old, const Values& now) {
-    for (int index = 0; index < length(old); ++index) lowering_.define(old[index], now[index]);
   }
 
   const Kernel& source_;

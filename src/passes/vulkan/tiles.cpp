@@ -222,4 +222,12 @@ void store_tile(const Fragments& fragments, const Op& store) {
   }
 }
 
+void scatter_tile(const Fragments& fragments, const Op& scatter) {
+  Lowering& lowering = fragments.lowering;
+  const std::vector<Place> places = fragments.places(lowering.source.type(scatter.operands[1]).shape);
+  for (int at = 0; at < length(places); ++at) {
+    lowering.if_then(places[at].is_first, [&] { lanes::scatter_register(lowering, scatter, at); });
+  }
+}
+
 }  // namespace warpkiln::passes::subgroups

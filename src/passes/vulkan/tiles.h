@@ -16,5 +16,6 @@ ir::Value reduce_tile(Fragments& fragments, ir::Opcode combine, ir::Value vector
 
 ir::Value load_tile(const Fragments& fragments, const ir::Op& load);
 void store_tile(const Fragments& fragments, const ir::Op& store);
+void scatter_tile(const Fragments& fragments, const ir::Op& scatter);
 
 }  // namespace warpkiln::passes::subgroups

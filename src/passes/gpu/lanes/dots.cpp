@@ -57,10 +57,6 @@ SharedTile transposed(const SharedTile& tile, Layout& storage) {
   return {tile.buffer, tile.start, tile.stage, &storage};
 }
 
-Value initial_sums(Lowering& lowering, const Op& op) {
-  return op.operands.size() == 3 ? lowering[op.operands[2]] : lowering.constant(lowering.lane_type(op.result()), 0);
-}
-
 Value multiply_by_warps(Lowering& lowering, const Op& op) {
   const Type& a = lowering.source.type(op.operands[0]);
   const Type& result = lowering.source.type(op.result());
@@ -195,6 +191,10 @@ std::pair<std::vector<Point>, int> pieces_of(const Type& accumulator) {
 }
 
 }  // namespace
+
+Value initial_sums(Lowering& lowering, const Op& op) {
+  return op.operands.size() == 3 ? lowering[op.operands[2]] : lowering.constant(lowering.lane_type(op.result()), 0);
+}
 
 Value lower_dot(Lowering& lowering, const Op& op) {
   return op.attributes.count("matrix_unit") != 0 ? multiply_by_warps(lowering, op) : multiply_by_threads(lowering, op);

@@ -6,6 +6,9 @@
 
 namespace warpkiln::passes::lanes {
 
+/// What a dot adds its products to: its third operand, or zeros.
+ir::Value initial_sums(Lowering& lowering, const ir::Op& op);
+
 /// A dot that is done when the op ends: on the warp's matrix unit, or by plain multiply-adds.
 ir::Value lower_dot(Lowering& lowering, const ir::Op& op);
 

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "passes/finder.h"
+#include "passes/gather.h"
 #include "passes/gpu/lanes/shared_memory.h"
 #include "passes/queries.h"
+#include "passes/scatter.h"
 #include "support/integers.h"
 #include "target/fragments.h"
 
@@ -110,6 +113,24 @@ void lower_store(Lowering& lowering, const Op& op) {
       }
     });
   }
+}
+
+Value lower_gather(Lowering& lowering, const Op& op) {
+  const Values operands = lowering[op.operands];
+  return gather_by_lane(lowering, operands[0], std::span(operands).subspan(1));
+}
+
+void lower_scatter(Lowering& lowering, const Op& op) {
+  const Layout& layout = lowering.layout_of(op.operands[1]);
+  lowering.if_then(lowering.holds_first_copy(layout), [&] {
+    for (int at = 0; at < layout.registers.size(); ++at) scatter_register(lowering, op, at);
+  });
+}
+
+void scatter_register(Lowering& lowering, const Op& op, int position) {
+  const Values operands = lowering[op.operands];
+  const Value index = lowering.element(operands[1], position);
+  scatter_element(lowering, op.code, operands[0], index, lowering.element(operands[2], position));
 }
 
 void StagedStores::store(const Op& op) {

@@ -46,6 +46,11 @@ class Window {
 ir::Value load_in_layout(Lowering& lowering, const ir::Op& op, const layout::Layout& layout);
 void lower_store(Lowering& lowering, const ir::Op& op);
 
+ir::Value lower_gather(Lowering& lowering, const ir::Op& op);
+void lower_scatter(Lowering& lowering, const ir::Op& op);
+/// The part of a scatter that one of the thread's registers holds.
+void scatter_register(Lowering& lowering, const ir::Op& op, int position);
+
 /// Stores by way of shared memory and the copy engine. Each warp sends its own rows, so none waits for another.
 class StagedStores {
  public:

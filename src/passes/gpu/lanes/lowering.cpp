@@ -16,7 +16,20 @@ Lowering::Lowering(const Kernel& source, const target::Target& target, Kernel& l
       source(source),
       target(target),
       lowered_(source.types.size()),
-      prologue_(lowered, prologue_block_) {}
+      prologue_(lowered, prologue_block_) {
+  for (const Value argument : source.body.arguments) {
+    define(argument, lowered.body.arguments.emplace_back(lowered.make_value(source.type(argument))));
+  }
+}
+
+Values Lowering::operator[](Values old) const {
+  for (Value& each : old) each = (*this)[each];
+  return old;
+}
+
+void Lowering::define(const Values& old, const Values& now) {
+  for (int at = 0; at < length(old); ++at) define(old[at], now[at]);
+}
 
 Type Lowering::lane_type(Value old) const {
   const Type& type = source.type(old);

@@ -1,4 +1,5 @@
-// What the parts of `lower_to_lanes` share. A tile becomes the vector of one thread's registers, in its layout's order.
+// What the parts of `lower_to_lanes` and `lower_to_subgroups` share. A tile becomes the vector of one thread's
+// registers, in its layout's order.
 #pragma once
 
 #include <array>
@@ -37,6 +38,7 @@ enum Meeting : int { whole_block, whole_team, first_turn };
 
 class Lowering : public ir::Builder {
  public:
+  /// Gives `lowered` the arguments of `source`.
   Lowering(const ir::Kernel& source, const target::Target& target, ir::Kernel& lowered);
 
   const ir::Kernel& source;
@@ -46,7 +48,9 @@ class Lowering : public ir::Builder {
 
   /// What a value of the source has become.
   [[nodiscard]] ir::Value operator[](ir::Value old) const { return lowered_.at(old.id); }
+  [[nodiscard]] ir::Values operator[](ir::Values old) const;
   void define(ir::Value old, ir::Value now) { lowered_.at(old.id) = now; }
+  void define(const ir::Values& old, const ir::Values& now);
   [[nodiscard]] const layout::Layout& layout_of(ir::Value old) const { return *source.type(old).layout; }
   [[nodiscard]] ir::Type lane_type(ir::Value old) const;
 

@@ -86,16 +86,10 @@ Value register_coordinates(Lowering& lowering, const Layout& layout, int axis) {
   return lowering.value(Opcode::constant, vector_type(DType::i32, length(coordinates)), {}, {{"values", coordinates}});
 }
 
-}  // namespace
-
-std::map<Point, int> registers_by_element(const Layout& layout) {
-  std::map<Point, int> found;
-  for (int at = 0; at < layout.registers.size(); ++at) found.emplace(layout.registers.at(at), at);
-  return found;
-}
-
-// A running result, not a tree. The assembler then combines each element as soon as it is made, where it would leave
-// the top of a tree to the end; on an H100 that is worth 3 to 6% of a loop that also feeds the matrix unit.
+/// Combines the elements of each list of positions, all equally long, into one element of the result.
+///
+/// A running result, not a tree. The assembler then combines each element as soon as it is made, where it would leave
+/// the top of a tree to the end; on an H100 that is worth 3 to 6% of a loop that also feeds the matrix unit.
 Value combine_registers(Lowering& lowering, Opcode combine, Value vector, const std::vector<std::vector<int>>& lists) {
   const auto elements_at = [&](int position) {
     std::vector<int> indices;
@@ -112,6 +106,21 @@ Value combine_registers(Lowering& lowering, Opcode combine, Value vector, const 
     running = running ? lowering.apply(combine, {running, next}) : next;
   }
   return running;
+}
+
+}  // namespace
+
+std::map<Point, int> registers_by_element(const Layout& layout) {
+  std::map<Point, int> found;
+  for (int at = 0; at < layout.registers.size(); ++at) found.emplace(layout.registers.at(at), at);
+  return found;
+}
+
+Value any_in_warp(Lowering& lowering, Value vector) {
+  std::vector<int> all(lowering.type(vector).count());
+  std::iota(all.begin(), all.end(), 0);
+  const Value own = lowering.element(combine_registers(lowering, Opcode::bit_or, vector, {all}), 0);
+  return lowering.value(Opcode::vote_any, scalar_type(DType::boolean), {own});
 }
 
 Value lower_broadcast(Lowering& lowering, const Op& op) {

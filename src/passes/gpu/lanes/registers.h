@@ -12,9 +12,8 @@ namespace warpkiln::passes::lanes {
 /// Which of a thread's registers holds each element, relative to the element in register 0.
 std::map<layout::Point, int> registers_by_element(const layout::Layout& layout);
 
-/// Combines the elements of each list of positions, all equally long, into one element of the result.
-ir::Value combine_registers(Lowering& lowering, ir::Opcode combine, ir::Value vector,
-                            const std::vector<std::vector<int>>& lists);
+/// Whether any element of a vector of booleans is true in any lane.
+ir::Value any_in_warp(Lowering& lowering, ir::Value vector);
 
 ir::Value change_layout(Lowering& lowering, ir::Value vector, const layout::Layout& from, const layout::Layout& to);
 

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "passes/gpu/lanes/dots.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/shared_memory.h"
 #include "support/integers.h"
@@ -125,8 +126,7 @@ Value WaveDots::multiply(const Op& op) {
   FragmentStream b(lowering, op.operands[1], std::exchange(first_slices_[op.operands[1]], {}));
 
   const int run = 1 << length(layout.registers.bases);
-  const Value initial =
-      op.operands.size() == 3 ? lowering[op.operands[2]] : lowering.constant(lowering.lane_type(op.result()), 0);
+  const Value initial = initial_sums(lowering, op);
   Values sums;  // By strip of rows, then by column, as in the layout.
   for (int at = 0; at < layout.registers.size(); at += run) sums.push_back(lowering.slice(initial, at, run));
   const int strips = length(sums) / b.in_slice();
