@@ -1,13 +1,10 @@
 #include "passes/gpu/lanes/rings.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 
-#include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/slot_copies.h"
 #include "passes/gpu/lanes/transpose_bytes.h"
-#include "passes/gpu/lanes/wave_copies.h"
 #include "passes/gpu/relay.h"
 #include "passes/queries.h"
 #include "support/error.h"
@@ -160,7 +157,7 @@ void Rings::fill(const Op& op) {
   const SharedTile slot = slot_of(ring, turn, layout);
   if (lowering_.target.copy_engine == target::CopyEngine::mover) {
     const auto by_threads = [&] {
-      copy_by_threads(op, type, slot, false);
+      copy_by_threads(lowering_, op, type, slot, false);
       lowering_.effect(Opcode::mover_wait, {}, {{"in_flight", 0}});  // Later waits count on a copy that never started.
     };
     return ring.by_engine ? copy_by_mover(lowering_, op, type, slot, by_threads) : by_threads();
@@ -168,14 +165,14 @@ void Rings::fill(const Op& op) {
   if (has_barriers() && ring.by_engine) {
     return lowering_.in_one_thread([&] {
       wait_until_free(ring, turn);
-      copy_by_boxes(op, type, slot, ring.barriers);
+      copy_by_boxes(lowering_, op, type, slot, ring.barriers);
     });
   }
   wait_until_free(ring, turn);
-  if (!has_barriers()) return copy_by_threads(op, type, slot, ring.by_engine);
+  if (!has_barriers()) return copy_by_threads(lowering_, op, type, slot, ring.by_engine);
   // Rows that TMA cannot find are still all under way at once.
   const bool asynchronous = suits_copy_engines(lowering_.source.type(op.operands[0]));
-  copy_by_threads(op, type, slot, asynchronous);
+  copy_by_threads(lowering_, op, type, slot, asynchronous);
   if (asynchronous) {
     lowering_.effect(Opcode::copy_commit);
     lowering_.effect(Opcode::copy_wait, {}, {{"in_flight", 0}});
@@ -191,70 +188,6 @@ void Rings::deposit(const Op& op) {
   const layout::Layout layout = slot_layout(op, type);
   write_from_registers(lowering_, slot_of(ring, advance(ring, filling), layout), carrier_layout(op, type),
                        ring.waiting);
-}
-
-void Rings::copy_by_boxes(const Op& op, const Type& type, const SharedTile& slot, Value barriers) {
-  const int bytes = numeric::bytes(type.element);
-  int box_rows = std::min(type.shape[0], 256);
-  while (type.shape[0] % box_rows != 0) box_rows -= 8;
-  const int swizzle_bytes = target::fits_panels(type) ? target::panel_bytes(type) : 0;
-  const layout::Point box{box_rows, swizzle_bytes > 0 ? swizzle_bytes / bytes : type.shape[1]};
-  const Window window(lowering_, op);
-  const Value map = lowering_.tensor_map(window.tensor(), box, swizzle_bytes);
-  lowering_.effect(Opcode::barrier_arrive, {barriers, slot.stage}, {{"bytes", type.count() * bytes}});
-  for (int row = 0; row < type.shape[0]; row += box[0]) {
-    for (int column = 0; column < type.shape[1]; column += box[1]) {
-      Values operands{map, slot.buffer, slot.start + layout::offset_of(*slot.layout, {row, column}), barriers,
-                      slot.stage};
-      for (const Value coordinate : window.coordinates(lowering_.index(row), column)) operands.push_back(coordinate);
-      lowering_.effect(Opcode::tensor_load, operands);
-    }
-  }
-}
-
-/// Each thread moves 16 bytes at a time. Neighbours take neighbouring pieces of a row.
-void Rings::copy_by_threads(const Op& op, const Type& type, const SharedTile& slot, bool asynchronous) {
-  Lowering& lowering = lowering_;
-  const int piece = 16 / numeric::bytes(type.element);
-  const int threads = lowering.team.warps * lowering.target.lanes;
-  const int across = std::gcd(type.shape[1] / piece, 8);
-  const int down = threads / across;
-  const auto bits_below = [](int end) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(end))) - 1; };
-  const ThreadPoint point{{lowering.team.thread / across, lowering.team.thread % across * piece},
-                          {bits_below(down), (across - 1) * piece}};
-  const Window window(lowering, op);
-
-  if (asynchronous) {
-    const SharedCursor cursor(slot, point);
-    for (int row = 0; row < type.shape[0]; row += down) {
-      const Window::Element start = window.row(point.at[0] + row);
-      lowering.if_then(
-          row + down <= type.shape[0] ? lowering.integer(1, DType::boolean) : point.at[0] < type.shape[0] - row, [&] {
-            for (int column = 0; column < type.shape[1]; column += across * piece) {
-              const Window::Element from = window.element(start, point.at[1] + column);
-              lowering.effect(Opcode::copy_async,
-                              {slot.buffer, cursor.at({row, column}), window.tensor(), from.index, from.inside});
-            }
-          });
-    }
-    return;
-  }
-  // Element by element this would be long, so it is a loop.
-  const int passes_across = type.shape[1] / (across * piece);
-  const int passes = divide_up(type.shape[0], down) * passes_across;
-  lowering.for_range(lowering.integer(0), lowering.integer(passes), {}, [&](Value pass, const Values&) {
-    const Index row = point.at[0] + lowering.index(pass) / passes_across * down;
-    const Index column = point.at[1] + lowering.index(pass) % passes_across * (across * piece);
-    lowering.if_then(row < type.shape[0], [&] {
-      const Window::Element start = window.row(row);
-      Values elements;
-      const int run = window.run(piece);
-      for (int at = 0; at < piece; at += run) elements.push_back(window.read(window.element(start, column + at), run));
-      const Index place = SharedCursor(slot, {{row, column}, {-1, -piece}}).at({0, 0});
-      lowering.effect(Opcode::write, {slot.buffer, place, lowering.concatenate(elements)});
-    });
-    return Values{};
-  });
 }
 
 void Rings::relay(const Op& op) {

@@ -57,8 +57,6 @@ class Rings {
   void wait_until_free(const Ring& ring, const Turn& turn);
   void wait_until_full(const Ring& ring, const Turn& turn);
   void arrive_for_warp(const ir::Value& barriers, Index which);
-  void copy_by_boxes(const ir::Op& op, const ir::Type& type, const SharedTile& slot, ir::Value barriers);
-  void copy_by_threads(const ir::Op& op, const ir::Type& type, const SharedTile& slot, bool asynchronous);
 
   Lowering& lowering_;
   Warps warps_;

@@ -1,17 +1,82 @@
-#include "passes/gpu/lanes/wave_copies.h"
+#include "passes/gpu/lanes/slot_copies.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/shared_memory.h"
 #include "support/integers.h"
+#include "target/fragments.h"
 
 namespace warpkiln::passes::lanes {
 
 using namespace ir;
 using layout::Layout;
+
+void copy_by_boxes(Lowering& lowering, const Op& fill, const Type& tile, const SharedTile& slot, Value barriers) {
+  const int bytes = numeric::bytes(tile.element);
+  int box_rows = std::min(tile.shape[0], 256);
+  while (tile.shape[0] % box_rows != 0) box_rows -= 8;
+  const int swizzle_bytes = target::fits_panels(tile) ? target::panel_bytes(tile) : 0;
+  const layout::Point box{box_rows, swizzle_bytes > 0 ? swizzle_bytes / bytes : tile.shape[1]};
+  const Window window(lowering, fill);
+  const Value map = lowering.tensor_map(window.tensor(), box, swizzle_bytes);
+  lowering.effect(Opcode::barrier_arrive, {barriers, slot.stage}, {{"bytes", tile.count() * bytes}});
+  for (int row = 0; row < tile.shape[0]; row += box[0]) {
+    for (int column = 0; column < tile.shape[1]; column += box[1]) {
+      Values operands{map, slot.buffer, slot.start + layout::offset_of(*slot.layout, {row, column}), barriers,
+                      slot.stage};
+      for (const Value coordinate : window.coordinates(lowering.index(row), column)) operands.push_back(coordinate);
+      lowering.effect(Opcode::tensor_load, operands);
+    }
+  }
+}
+
+// Neighbours take neighbouring pieces of a row.
+void copy_by_threads(Lowering& lowering, const Op& fill, const Type& tile, const SharedTile& slot, bool asynchronous) {
+  const int piece = 16 / numeric::bytes(tile.element);
+  const int threads = lowering.team.warps * lowering.target.lanes;
+  const int across = std::gcd(tile.shape[1] / piece, 8);
+  const int down = threads / across;
+  const auto bits_below = [](int end) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(end))) - 1; };
+  const ThreadPoint point{{lowering.team.thread / across, lowering.team.thread % across * piece},
+                          {bits_below(down), (across - 1) * piece}};
+  const Window window(lowering, fill);
+
+  if (asynchronous) {
+    const SharedCursor cursor(slot, point);
+    for (int row = 0; row < tile.shape[0]; row += down) {
+      const Window::Element start = window.row(point.at[0] + row);
+      lowering.if_then(
+          row + down <= tile.shape[0] ? lowering.integer(1, DType::boolean) : point.at[0] < tile.shape[0] - row, [&] {
+            for (int column = 0; column < tile.shape[1]; column += across * piece) {
+              const Window::Element from = window.element(start, point.at[1] + column);
+              lowering.effect(Opcode::copy_async,
+                              {slot.buffer, cursor.at({row, column}), window.tensor(), from.index, from.inside});
+            }
+          });
+    }
+    return;
+  }
+  // Element by element this would be long, so it is a loop.
+  const int passes_across = tile.shape[1] / (across * piece);
+  const int passes = divide_up(tile.shape[0], down) * passes_across;
+  lowering.for_range(lowering.integer(0), lowering.integer(passes), {}, [&](Value pass, const Values&) {
+    const Index row = point.at[0] + lowering.index(pass) / passes_across * down;
+    const Index column = point.at[1] + lowering.index(pass) % passes_across * (across * piece);
+    lowering.if_then(row < tile.shape[0], [&] {
+      const Window::Element start = window.row(row);
+      Values elements;
+      const int run = window.run(piece);
+      for (int at = 0; at < piece; at += run) elements.push_back(window.read(window.element(start, column + at), run));
+      const Index place = SharedCursor(slot, {{row, column}, {-1, -piece}}).at({0, 0});
+      lowering.effect(Opcode::write, {slot.buffer, place, lowering.concatenate(elements)});
+    });
+    return Values{};
+  });
+}
 
 void read_into_registers(Lowering& lowering, const Op& fill, const Layout& carrier, Value waiting) {
   const Value own = load_in_layout(lowering, fill, carrier);
