@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/error.h"
+#include "kernels/argument_list.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -19,7 +19,7 @@ constexpr int retired = 1;
 }  // namespace
 
 int Tickets::blocks_for(std::int64_t count, int resident) {
-  require(count < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", count);
+  check_tile_count(count);
   return static_cast<int>(std::min(count, round_up(divide_up(count, most_turns), resident)));
 }
 

@@ -16,6 +16,8 @@
 namespace warpkiln::api {
 namespace {
 
+using kernels::address_in;
+using kernels::dense_elements;
 using kernels::Gradient;
 
 /// The bindings name every field, so that none can be overlooked.
@@ -32,11 +34,6 @@ runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
 runtime::Key key_of(const kernels::RowTermsProblem& problem) {
   const auto& [dtype, out_dtype, d_out_dtype, aligned, q_starts, warps] = problem;
   return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, code_of(q_starts), warps);
-}
-
-/// Until the scratch memory is known, that is null.
-void* address_in(void* scratch, std::int64_t offset) {
-  return scratch == nullptr ? nullptr : static_cast<std::byte*>(scratch) + offset;
 }
 
 std::int64_t element_count(const Tensor& tensor) {
@@ -148,16 +145,15 @@ void BackwardPlan::share_out_scratch() {
   const auto reserve = [&](std::int64_t bytes) {
     return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, alignment_bytes));
   };
-  const auto elements = [](const ir::TensorArgument& dense) { return dense.sizes[0] * dense.strides[0]; };
   std::int64_t map_bytes = 0;
   std::int64_t tally_bytes = 0;
   for (const auto& [sweep, gradient, d_v] : sweeps_) {
     map_bytes = std::max(map_bytes, kernels::sweep_map_bytes(sweep, task_.operands));
     if (sweep.tallies()) tally_bytes = std::max(tally_bytes, kernels::tally_bytes(element_count(gradient)));
   }
-  offsets_ = {.references = reserve(4 * elements(rows_.references)),
-              .deltas = reserve(4 * elements(rows_.deltas)),
-              .copy = reserve(numeric::bytes(task_.problem.dtype) * elements(rows_.copy)),
+  offsets_ = {.references = reserve(4 * dense_elements(rows_.references)),
+              .deltas = reserve(4 * dense_elements(rows_.deltas)),
+              .copy = reserve(numeric::bytes(task_.problem.dtype) * dense_elements(rows_.copy)),
               .map = reserve(map_bytes),
               .tally = reserve(tally_bytes)};
 }
@@ -202,8 +198,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
   if (!d_sink_logits_) return;
   const DType logits = *task_.problem.sink_logits;
   const DType gradient = d_sink_logits_->dtype;
-  const kernels::AttentionLaunch last =
-      kernels::sink_gradient_launch(rows, forward.sink_logits, argument_of(*d_sink_logits_));
+  const kernels::Launch last = kernels::sink_gradient_launch(rows, forward.sink_logits, argument_of(*d_sink_logits_));
   launch(device_->executable(runtime::Key("sink_gradient", logits, gradient),
                              [&] { return kernels::sink_gradient_kernel(logits, gradient, rows_problem_.warps); }),
          last.blocks, last.arguments);
@@ -217,7 +212,7 @@ void BackwardPlan::run_sweep(const PlannedSweep& planned, const kernels::Attenti
   if (sweep.tallies()) operands.tally = {tally, element_count(planned.gradient)};
   const auto run_on_tally = [&](kernels::TallyStep step) {
     const DType dtype = planned.gradient.dtype;
-    const kernels::AttentionLaunch on_tally = kernels::tally_launch(operands.tally, planned.gradient.data);
+    const kernels::Launch on_tally = kernels::tally_launch(operands.tally, planned.gradient.data);
     launch(device_->executable(runtime::Key("tally", step, dtype),
                                [&] { return kernels::tally_kernel(step, dtype, rows_problem_.warps); }),
            on_tally.blocks, on_tally.arguments);

@@ -40,10 +40,6 @@ std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperan
   return problem.ragged() ? operands.q_starts.sizes[0] - 1 : operands.q.sizes[0];
 }
 
-TensorArgument in_scratch(void* scratch, std::int64_t offset_bytes, const std::array<std::int64_t, 4>& sizes) {
-  return dense_argument(scratch == nullptr ? nullptr : static_cast<char*>(scratch) + offset_bytes, sizes);
-}
-
 TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
                          const AttentionOperands& operands) {
   if (!problem.needs_block_map()) return {};
@@ -51,23 +47,21 @@ TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedul
   const std::int64_t tiles = row_tiles(problem, schedule, operands);
   // The sinks and the window may each end in a partial block.
   const std::int64_t words = divide_up(most_keys(problem, operands) / schedule.keys + 2, blocks_in_word);
-  return in_scratch(operands.scratch, 0, {batch, divide_up(heads, schedule.packed_heads), tiles, words});
+  return dense_argument(operands.scratch, {batch, divide_up(heads, schedule.packed_heads), tiles, words});
 }
-
-std::int64_t elements(const TensorArgument& map) { return map.sizes[0] * map.strides[0]; }
 
 /// The scratch memory holds these one after another. All their elements have 4 bytes.
 struct Scratch {
   Scratch(const AttentionProblem& problem, const AttentionSchedule& schedule, const AttentionOperands& operands)
-      : map(block_map(problem, schedule, operands)), bytes(4 * elements(map)) {
+      : map(block_map(problem, schedule, operands)), bytes(4 * dense_elements(map)) {
     if (!schedule.split_keys) return;
     const KeySplit& split = operands.split;
     const std::int64_t tiles = sequences_of(problem, operands) * operands.q.sizes[1] / schedule.packed_heads *
                                (problem.ragged() ? 1 : row_tiles(problem, schedule, operands));
     const std::int64_t rows = split.parts > 1 ? split.queries * schedule.packed_heads : 0;
     for (const auto& [tensor, columns] : {std::pair{&part_outs, tile_width(problem.dim_v)}, {&part_weights, 2}}) {
-      *tensor = in_scratch(operands.scratch, round_up(bytes, 16), {tiles, split.parts, rows, columns});
-      bytes = round_up(bytes, 16) + 4 * elements(*tensor);
+      *tensor = dense_argument(address_in(operands.scratch, round_up(bytes, 16)), {tiles, split.parts, rows, columns});
+      bytes = round_up(bytes, 16) + 4 * dense_elements(*tensor);
     }
   }
 
@@ -170,10 +164,11 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   const Scratch scratch(problem, schedule, operands);
   if (problem.needs_block_map()) {
     const TensorArgument& map = scratch.map;
-    require(elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", elements(map));
+    require(dense_elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}",
+            dense_elements(map));
     // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
     const std::int64_t sequences = problem.k_starts ? std::max<std::int64_t>(sequences_of(problem, operands), 1) : 1;
-    launch.map_blocks = static_cast<int>(elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
+    launch.map_blocks = static_cast<int>(dense_elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
     list.add(map);
   }
   if (!schedule.split_keys) return launch;

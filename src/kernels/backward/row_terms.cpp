@@ -111,10 +111,10 @@ ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int wa
   });
 }
 
-AttentionLaunch sink_gradient_launch(const RowTermsOperands& operands, const ir::TensorArgument& logits,
-                                     ir::TensorArgument gradient) {
+Launch sink_gradient_launch(const RowTermsOperands& operands, const ir::TensorArgument& logits,
+                            ir::TensorArgument gradient) {
   gradient.sizes[1] = gradient.strides[1] = 1;
-  AttentionLaunch launch{.blocks = static_cast<int>(logits.sizes[0])};
+  Launch launch(logits.sizes[0]);
   for (const ir::TensorArgument& tensor : {operands.lse, operands.deltas, logits, gradient})
     launch.arguments.add(tensor);
   return launch;

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/attention/attention.h"
+#include "ir/ir.h"
+#include "kernels/argument_list.h"
 
 namespace warpkiln::kernels {
 
@@ -40,7 +41,7 @@ Launch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& 
 
 /// It runs after the kernel above. The logits and their gradient are [heads].
 ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int warps);
-AttentionLaunch sink_gradient_launch(const RowTermsOperands& operands, const ir::TensorArgument& logits,
-                                     ir::TensorArgument gradient);
+Launch sink_gradient_launch(const RowTermsOperands& operands, const ir::TensorArgument& logits,
+                            ir::TensorArgument gradient);
 
 }  // namespace warpkiln::kernels

@@ -46,9 +46,8 @@ Tally::Tally()
       sums_(lang::tensor_argument(DType::i32, {ir::any_size, 2})) {}
 
 void add_tally_arguments(ArgumentList& list, const TallyOperand& operand) {
-  auto* const words = static_cast<std::int32_t*>(operand.scratch);
-  list.add(ir::TensorArgument{words, {operand.count, 1}, {1, 1}});
-  list.add(ir::TensorArgument{words == nullptr ? nullptr : words + operand.count, {operand.count, 2}, {2, 1}});
+  list.add(ir::TensorArgument{operand.scratch, {operand.count, 1}, {1, 1}});
+  list.add(ir::TensorArgument{address_in(operand.scratch, 4 * operand.count), {operand.count, 2}, {2, 1}});
 }
 
 void Tally::raise_peaks(const Formula::Slopes::Lookup& lookup, const Value& factor) const {
@@ -91,8 +90,8 @@ ir::Kernel tally_kernel(TallyStep step, DType gradient_dtype, int warps) {
   });
 }
 
-AttentionLaunch tally_launch(const TallyOperand& operand, void* gradient) {
-  AttentionLaunch launch{.blocks = static_cast<int>(divide_up(operand.count, sums_in_block))};
+Launch tally_launch(const TallyOperand& operand, void* gradient) {
+  Launch launch(divide_up(operand.count, sums_in_block));
   add_tally_arguments(launch.arguments, operand);
   launch.arguments.add(ir::TensorArgument{gradient, {operand.count, 1}, {1, 1}});
   return launch;

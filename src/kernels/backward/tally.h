@@ -6,7 +6,8 @@
 
 #include <cstdint>
 
-#include "kernels/attention/attention.h"
+#include "ir/ir.h"
+#include "kernels/argument_list.h"
 #include "kernels/formula/formula.h"
 
 namespace warpkiln::kernels {
@@ -42,6 +43,6 @@ enum class TallyStep : std::uint8_t { clear, read };
 
 ir::Kernel tally_kernel(TallyStep step, DType gradient_dtype, int warps);
 /// `gradient` is contiguous.
-AttentionLaunch tally_launch(const TallyOperand& operand, void* gradient);
+Launch tally_launch(const TallyOperand& operand, void* gradient);
 
 }  // namespace warpkiln::kernels

@@ -1,7 +1,6 @@
 #include "kernels/matmul/arguments.h"
 
 #include <algorithm>
-#include <cstddef>
 
 #include "kernels/tickets.h"
 #include "numeric/dtype.h"
@@ -82,8 +81,7 @@ ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* count
   using ir::TensorArgument;
   const auto [m, n, k, experts] = operands.lengths();
   const MatmulProblem& problem = program.problem;
-  void* const past_verdict =
-      operands.scratch != nullptr ? static_cast<std::byte*>(operands.scratch) + verdict_bytes : nullptr;
+  void* const past_verdict = address_in(operands.scratch, verdict_bytes);
   const TensorArgument wide_x{past_verdict, {m, k}, {k, 1}};
   const TensorArgument& out = operands.out;
 
@@ -128,7 +126,7 @@ void for_each_launch(const MatmulProblem& problem, const MatmulSchedule& schedul
   check_schedule(problem, schedule);
   // The blocks of these share out their tiles by turns.
   const auto beside = [&](Part part, Needs needs, std::int64_t tiles, int resident) {
-    require(tiles < 1 << 30, "a call may have 2^30 tiles of work, but this one has {}", tiles);
+    check_tile_count(tiles);
     const MatmulSchedule team{.splits = schedule.splits,
                               .producer_warps = part == Part::widen ? schedule.producer_warps : 0,
                               .resident_blocks = resident};
