@@ -3,7 +3,6 @@
 #include "kernels/attention/arguments.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -12,7 +11,6 @@
 #include "numeric/fp8.h"
 #include "support/error.h"
 #include "support/integers.h"
-#include "target/fp8_operands.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -20,13 +18,8 @@ namespace {
 using ir::TensorArgument;
 using lang::scalar_argument;
 using lang::tensor_argument;
-using lang::Value;
 
 static_assert(attention_counters == Tickets::counters);
-
-int alignment(DType dtype, bool aligned) { return aligned ? 16 / numeric::bytes(dtype) : 0; }
-
-ir::Shape any_shape(int rank) { return ir::Shape(rank, ir::any_size); }
 
 /// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
 std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
@@ -96,43 +89,17 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   scale = scalar_argument(DType::f32);
   last_heads = scalar_argument(DType::i32);
   if (numeric::is_fp8(problem.kv_dtype())) gain = scalar_argument(DType::f32);
-  if (problem.q_scales) q_scales = tensor_argument(*problem.q_scales, any_shape(2));
-  if (problem.k_scales) k_scales = tensor_argument(*problem.k_scales, any_shape(2));
-  if (problem.v_scales) v_scales = tensor_argument(*problem.v_scales, any_shape(2));
+  if (problem.q_scales) q_scales = array_argument(*problem.q_scales, 2);
+  if (problem.k_scales) k_scales = array_argument(*problem.k_scales, 2);
+  if (problem.v_scales) v_scales = array_argument(*problem.v_scales, 2);
   declare_scores();
-  if (problem.kv_lengths) kv_lengths = tensor_argument(*problem.kv_lengths, any_shape(1));
-  if (problem.page_table) page_table = tensor_argument(*problem.page_table, any_shape(2));
-  if (problem.needs_block_map()) block_map = tensor_argument(DType::i32, any_shape(4));
+  if (problem.kv_lengths) kv_lengths = array_argument(*problem.kv_lengths, 1);
+  if (problem.page_table) page_table = array_argument(*problem.page_table, 2);
+  if (problem.needs_block_map()) block_map = array_argument(DType::i32, 4);
   if (!schedule.split_keys) return;
   part_outs = heads_argument(DType::f32, tile_width(problem.dim_v), true);
   part_weights = heads_argument(DType::f32, 2, false);
   least_part_blocks = scalar_argument(DType::i32);
-}
-
-void ScoreArguments::declare_scores() {
-  for (Value* position : {&diagonal, &left, &right, &sink_tokens}) *position = scalar_argument(DType::i64);
-  from_the_end = scalar_argument(DType::i32);
-  if (problem.q_offsets) q_offsets = tensor_argument(*problem.q_offsets, any_shape(1));
-  if (problem.q_starts) q_starts = tensor_argument(*problem.q_starts, any_shape(1));
-  if (problem.k_starts) k_starts = tensor_argument(*problem.k_starts, any_shape(1));
-
-  if (problem.softcap) softcap = scalar_argument(DType::f32);
-  if (problem.alibi_slopes) alibi_slopes = tensor_argument(*problem.alibi_slopes, any_shape(2));
-  if (problem.sink_logits) sink_logits = tensor_argument(*problem.sink_logits, any_shape(1));
-  const auto score_tensor = [&](const ScoreTensor& kind) {
-    return tensor_argument(kind.dtype, any_shape(4),
-                           alignment(kind.dtype, kind.aligned && problem.blocks_are_aligned()));
-  };
-  if (problem.bias) bias = score_tensor(*problem.bias);
-  if (problem.mask) mask = score_tensor(*problem.mask);
-  if (problem.score_mod != nullptr) score_mod = problem.score_mod->declare();
-  if (problem.mask_mod != nullptr) mask_mod = problem.mask_mod->declare();
-
-  if (!problem.dropout) return;
-  least_kept = scalar_argument(DType::i32);
-  dropout_gain = scalar_argument(DType::f32);
-  seed = scalar_argument(DType::i64);
-  if (problem.seed) seed_array = tensor_argument(*problem.seed, any_shape(1));
 }
 
 AttentionLaunch attention_launch(const AttentionProblem& problem, const AttentionSchedule& schedule,
@@ -183,29 +150,6 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   return launch;
 }
 
-void add_score_arguments(ArgumentList& list, const AttentionProblem& problem, const AttentionOperands& operands) {
-  for (const std::int64_t position : {operands.diagonal, operands.left, operands.right, operands.sink_tokens})
-    list.add(position);
-  list.add(std::int64_t{operands.from_the_end ? 1 : 0});
-  if (problem.q_offsets) list.add(operands.q_offsets);
-  if (problem.q_starts) list.add(operands.q_starts);
-  if (problem.k_starts) list.add(operands.k_starts);
-
-  if (problem.softcap) list.add(operands.softcap);
-  if (problem.alibi_slopes) list.add(operands.alibi_slopes);
-  if (problem.sink_logits) list.add(operands.sink_logits);
-  if (problem.bias) list.add(operands.bias);
-  if (problem.mask) list.add(operands.mask);
-  for (const TensorArgument& array : operands.score_arrays) list.add(array);
-  for (const TensorArgument& array : operands.mask_arrays) list.add(array);
-
-  if (!problem.dropout) return;
-  list.add(std::min<std::int64_t>(std::llround(operands.dropout * 0x1p32), 0xffffffff) - 0x80000000LL);
-  list.add(operands.dropout < 1 ? 1 / (1 - operands.dropout) : 0.0);
-  list.add(operands.seed);
-  if (problem.seed) list.add(operands.seed_array);
-}
-
 std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule,
                                      const AttentionOperands& operands) {
   return Scratch(problem, schedule, operands).bytes;
@@ -213,16 +157,6 @@ std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const Atte
 
 std::int64_t most_keys(const AttentionProblem& problem, const AttentionOperands& operands) {
   return operands.k.sizes[2] * (problem.page_table ? operands.page_table.sizes[1] : 1);
-}
-
-lang::GlobalTensor heads_argument(DType dtype, int dim, bool aligned) {
-  return tensor_argument(dtype, {ir::any_size, ir::any_size, ir::any_size, dim}, alignment(dtype, aligned));
-}
-
-TensorArgument transposed(TensorArgument tensor) {
-  std::swap(tensor.sizes[2], tensor.sizes[3]);
-  std::swap(tensor.strides[2], tensor.strides[3]);
-  return tensor;
 }
 
 std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands) {
@@ -236,41 +170,9 @@ std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const A
   return {batch, heads};
 }
 
-int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction)
-                           : padded_width(problem.dim, schedule.column_step);
-}
-
-int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
-                      schedule.column_step);
-}
-
-int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return divide_up(problem.dim_v, value_columns(problem, schedule));
-}
-
 /// Small pieces, because each waits for its parts one after another.
 std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   return {std::gcd(schedule.queries, 16), std::min(tile_width(problem.dim_v), schedule.queries < 16 ? 128 : 32)};
-}
-
-Value spread(const lang::GlobalTensor& tensor, int axis, const Value& index) {
-  return minimum(index, tensor.size(axis) - 1);
-}
-
-Value element_of(const lang::GlobalTensor& tensor, const std::vector<Value>& indices) {
-  if (std::ranges::any_of(indices, [](const Value& index) { return index.is_tile(); })) {
-    std::vector<Value> within = indices;
-    for (int axis = 0; axis < length(within); ++axis) within[axis] = spread(tensor, axis, within[axis]);
-    return gather(tensor, within);
-  }
-  Value index = convert(Value(0), DType::i64);
-  for (int axis = 0; axis < length(indices); ++axis) index += spread(tensor, axis, indices[axis]) * tensor.stride(axis);
-  // A ragged batch of no sequences still has a job, for its spare tokens.
-  Value element = convert(Value(0), tensor.dtype());
-  if_then(tensor.size(0) > 0, [&] { element = read(tensor, index); });
-  return element;
 }
 
 }  // namespace warpkiln::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/arguments.h"
+#include "kernels/attention/score_arguments.h"
 
 namespace warpkiln::kernels {
 

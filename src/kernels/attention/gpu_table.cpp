@@ -1,7 +1,6 @@
 // Tuned on an H100, but for the schedules of short tiles, which have not been timed.
 #include <algorithm>
 
-#include "kernels/attention/arguments.h"
 #include "kernels/attention/tables.h"
 #include "numeric/dtype.h"
 #include "numeric/fp8.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/attention/arguments.h"
 #include "kernels/attention/score_frame.h"
 #include "kernels/tickets.h"
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/attention/arguments.h"
+#include "kernels/attention/schedule.h"
 #include "kernels/attention/softmax.h"
+#include "kernels/tensors.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {

@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/attention/arguments.h"
 #include "kernels/attention/pages.h"
+#include "kernels/attention/schedule.h"
 #include "kernels/attention/sequences.h"
+#include "kernels/tensors.h"
 #include "numeric/fp8.h"
 #include "support/integers.h"
 
@@ -47,7 +48,7 @@ class Placing {
 
  private:
   [[nodiscard]] static lang::GlobalTensor argument_if(std::optional<DType> dtype, int rank) {
-    return dtype ? lang::tensor_argument(*dtype, ir::Shape(rank, ir::any_size)) : lang::GlobalTensor();
+    return dtype ? array_argument(*dtype, rank) : lang::GlobalTensor();
   }
 
   /// -1 for one that no tensor has.

@@ -7,6 +7,7 @@
 #include "kernels/attention/sharing.h"
 #include "kernels/attention/tables.h"
 #include "kernels/schedule_text.h"
+#include "target/fp8_operands.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -62,6 +63,20 @@ AttentionProblem with_any_score_tensors(AttentionProblem problem) {
 }
 
 }  // namespace
+
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction)
+                           : padded_width(problem.dim, schedule.column_step);
+}
+
+int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
+                      schedule.column_step);
+}
+
+int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return divide_up(problem.dim_v, value_columns(problem, schedule));
+}
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {

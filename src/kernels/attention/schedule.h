@@ -58,6 +58,12 @@ struct AttentionSchedule {
   bool operator==(const AttentionSchedule&) const = default;
 };
 
+/// The columns of a tile of queries or keys.
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
+/// The columns of the output that one tile covers, and how many tiles it takes to cover them all.
+int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
+int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);
+
 struct ScheduleChoice {
   AttentionSchedule schedule;
   std::string_view reason;

@@ -1,7 +1,7 @@
 // Where a block of scores lies, for the code that the forward and the backward pass share.
 #pragma once
 
-#include "kernels/attention/arguments.h"
+#include "kernels/attention/score_arguments.h"
 
 namespace warpkiln::kernels {
 

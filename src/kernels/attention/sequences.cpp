@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "kernels/attention/arguments.h"
+#include "kernels/tensors.h"
 #include "numeric/dtype.h"
 
 namespace warpkiln::kernels {

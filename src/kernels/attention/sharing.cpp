@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/attention/arguments.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {

@@ -3,8 +3,8 @@
 #include <limits>
 #include <numbers>
 
-#include "kernels/attention/arguments.h"
 #include "kernels/attention/sequences.h"
+#include "kernels/tensors.h"
 #include "kernels/tiling.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -60,7 +60,7 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
     const Value log_sum_exp = load(lse, at(0), term_rows, 1);
     Value idle = log_sum_exp == -infinity;
     if (problem.q_starts) {
-      const Tokens tokens{lang::tensor_argument(*problem.q_starts, {ir::any_size}), out.size(2)};
+      const Tokens tokens{array_argument(*problem.q_starts, 1), out.size(2)};
       const Value rows = lang::row_numbers(term_rows);
       idle = idle | (rows < tokens.start(0) - row) | (rows >= tokens.start(tokens.starts.size(0) - 1) - row);
     }
@@ -95,8 +95,8 @@ ir::Kernel sink_gradient_kernel(DType logits_dtype, DType gradient_dtype, int wa
     constexpr int rows = 256;
     const lang::GlobalTensor lse = per_query_argument();
     const lang::GlobalTensor deltas = per_query_argument();
-    const lang::GlobalTensor logits = lang::tensor_argument(logits_dtype, {ir::any_size});
-    const lang::GlobalTensor gradient = lang::tensor_argument(gradient_dtype, ir::Shape(2, ir::any_size));
+    const lang::GlobalTensor logits = array_argument(logits_dtype, 1);
+    const lang::GlobalTensor gradient = array_argument(gradient_dtype, 2);
     const Value head = lang::block_index();
     const Value logit = convert(element_of(logits, {head}), DType::f32);
     Value sums = lang::full(rows, 1, 0);

@@ -76,12 +76,12 @@ SweepArguments::SweepArguments(const Sweep& sweep)
   deltas = lang::tensor_argument(DType::f32, any_four, alignment);
   if (sweep.key_columns() > 0) gradient = heads_argument(problem.out_dtype, problem.dim, problem.aligned);
   if (sweep.value_columns() > 0) d_v = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned);
-  if (sweep.gives == Gradient::bias) gradient = lang::tensor_argument(problem.out_dtype, any_four);
+  if (sweep.gives == Gradient::bias) gradient = array_argument(problem.out_dtype, 4);
   counters = lang::tensor_argument(DType::i32, {Tickets::counters});
   scale = lang::scalar_argument(DType::f32);
   last_heads = lang::scalar_argument(DType::i32);
   declare_scores();
-  if (sweep.needs_map()) block_map = lang::tensor_argument(DType::i32, any_four);
+  if (sweep.needs_map()) block_map = array_argument(DType::i32, 4);
   if (sweep.tallies()) tally.emplace();
 }
 

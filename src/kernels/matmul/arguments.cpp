@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/tensors.h"
 #include "kernels/tickets.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
@@ -57,24 +58,22 @@ MatmulLaunch multiply_launch(const MatmulProgram& program, const MatmulLengths& 
 
 MatmulArguments::MatmulArguments(const MatmulProgram& program)
     : program(program), problem(program.problem), schedule(program.schedule) {
-  const auto tensor = [](DType dtype, int rank, bool aligned = false) {
-    return lang::tensor_argument(dtype, ir::Shape(rank, ir::any_size), aligned ? 16 / numeric::bytes(dtype) : 0);
-  };
-  x = tensor(reads_wide_x(program) ? DType::bf16 : problem.x_dtype, 2, problem.aligned || reads_wide_x(program));
-  weights = tensor(DType::u8, 3, problem.aligned);
+  x = array_argument(reads_wide_x(program) ? DType::bf16 : problem.x_dtype, 2,
+                     problem.aligned || reads_wide_x(program));
+  weights = array_argument(DType::u8, 3, problem.aligned);
   // Outside a ring a thread fetches single bytes, which it need not touch before it uses them.
   const bool wide_loads = program.part == Part::survey || (schedule.scale_depth > 0 && schedule.trip() % 512 == 0);
   scales = lang::tensor_argument(DType::u8, ir::Shape(3, ir::any_size),
                                  std::min(problem.scale_alignment, wide_loads ? 16 : 1));
-  out = tensor(problem.out_dtype, 3, problem.out_aligned);
-  if (problem.x_scales) x_scales = tensor(*problem.x_scales, 2);
-  if (problem.bias) bias = tensor(*problem.bias, 3);
-  if (problem.group_offsets) group_offsets = tensor(*problem.group_offsets, 1);
+  out = array_argument(problem.out_dtype, 3, problem.out_aligned);
+  if (problem.x_scales) x_scales = array_argument(*problem.x_scales, 2);
+  if (problem.bias) bias = array_argument(*problem.bias, 3);
+  if (problem.group_offsets) group_offsets = array_argument(*problem.group_offsets, 1);
   x_scale = lang::scalar_argument(DType::f32);
   counters = lang::tensor_argument(DType::i32, {matmul_counters});
   if (has_verdict(program)) verdict = lang::tensor_argument(DType::i32, {1});
-  if (program.part == Part::widen) wide_x = tensor(DType::bf16, 2, true);
-  if (schedule.splits > 1) partials = tensor(DType::f32, 3);
+  if (program.part == Part::widen) wide_x = array_argument(DType::bf16, 2, true);
+  if (schedule.splits > 1) partials = array_argument(DType::f32, 3);
 }
 
 ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* counters) const {
