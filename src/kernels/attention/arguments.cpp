@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/sequences.h"
 #include "kernels/tickets.h"
 #include "numeric/fp8.h"
@@ -36,11 +37,10 @@ std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperan
 TensorArgument block_map(const AttentionProblem& problem, const AttentionSchedule& schedule,
                          const AttentionOperands& operands) {
   if (!problem.needs_block_map()) return {};
-  const auto [batch, heads] = mask_planes(problem, operands);
-  const std::int64_t tiles = row_tiles(problem, schedule, operands);
-  // The sinks and the window may each end in a partial block.
-  const std::int64_t words = divide_up(most_keys(problem, operands) / schedule.keys + 2, blocks_in_word);
-  return dense_argument(operands.scratch, {batch, divide_up(heads, schedule.packed_heads), tiles, words});
+  return map_argument(operands.scratch, problem, operands,
+                      {.packed_heads = schedule.packed_heads,
+                       .tiles = row_tiles(problem, schedule, operands),
+                       .whole_blocks = most_keys(problem, operands) / schedule.keys});
 }
 
 /// The scratch memory holds these one after another. All their elements have 4 bytes.
@@ -131,8 +131,7 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   const Scratch scratch(problem, schedule, operands);
   if (problem.needs_block_map()) {
     const TensorArgument& map = scratch.map;
-    require(dense_elements(map) < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}",
-            dense_elements(map));
+    check_map_size(map);
     // A row of the map has room for all of a ragged batch's keys, but the mean sequence needs only its share.
     const std::int64_t sequences = problem.k_starts ? std::max<std::int64_t>(sequences_of(problem, operands), 1) : 1;
     launch.map_blocks = static_cast<int>(dense_elements(map) / map.sizes[3] * divide_up(map.sizes[3], sequences));
@@ -157,17 +156,6 @@ std::int64_t attention_scratch_bytes(const AttentionProblem& problem, const Atte
 
 std::int64_t most_keys(const AttentionProblem& problem, const AttentionOperands& operands) {
   return operands.k.sizes[2] * (problem.page_table ? operands.page_table.sizes[1] : 1);
-}
-
-std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands) {
-  const auto varies = [&](int axis, Formula::Input input) {
-    return (problem.mask && operands.mask.sizes[axis] > 1) ||
-           (problem.mask_mod != nullptr && problem.mask_mod->reads(input));
-  };
-  const std::int64_t batch =
-      varies(0, Formula::Input::batch) || problem.q_offsets || problem.kv_lengths ? operands.q.sizes[0] : 1;
-  const std::int64_t heads = varies(1, Formula::Input::head) ? operands.q.sizes[1] : 1;
-  return {batch, heads};
 }
 
 /// Small pieces, because each waits for its parts one after another.

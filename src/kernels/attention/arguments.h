@@ -4,10 +4,6 @@
 
 namespace warpkiln::kernels {
 
-/// Each word of a block map covers this many blocks: a bit each for those partly hidden, then one for those wholly
-/// seen.
-inline constexpr int blocks_in_word = 16;
-
 /// The forward kernels' side of `AttentionOperands`. Constructing it declares the arguments. With `k_starts`, v is
 /// `views_from_each_row`. With `q_starts`, out and the LSE are `views_up_to_each_row`.
 struct AttentionArguments : ScoreArguments {
@@ -19,15 +15,12 @@ struct AttentionArguments : ScoreArguments {
   lang::Value scale, last_heads, gain;
   lang::GlobalTensor q_scales, k_scales, v_scales;
   lang::GlobalTensor kv_lengths, page_table;
-  lang::GlobalTensor block_map;  ///< [batch*, heads*, tiles, words]
+  lang::GlobalTensor block_map;
   /// Where split jobs leave their parts: [tiles, parts, rows, dim_v], and with 2 columns a `Merge::Part`'s top and
   /// mass.
   lang::GlobalTensor part_outs, part_weights;
   lang::Value least_part_blocks;
 };
-
-/// The batch and heads of a block map, which is shared over the axes that nothing in the mask depends on.
-std::array<std::int64_t, 2> mask_planes(const AttentionProblem& problem, const AttentionOperands& operands);
 
 /// The rows and columns of the output that one block of `merge_parts_kernel` covers.
 std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule);

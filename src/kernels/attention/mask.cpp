@@ -9,7 +9,6 @@ namespace {
 using lang::Value;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
-constexpr int word_mask = (1 << blocks_in_word) - 1;
 
 /// Of a number from 1 to 2^16.
 Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
@@ -59,8 +58,8 @@ KeyBlock AttentionMask::open() {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
     };
     const Value both = read_map(word);
-    const Value clear = both >> blocks_in_word & word_mask;
-    opening_ = last_of(clear | (both & word_mask), opening_);
+    const Value clear = both >> wholly_seen & half_word;
+    opening_ = last_of(clear | (both & half_word), opening_);
     last_clear_ = last_of(clear, last_clear_);
   });
   return block(opening_);
@@ -76,7 +75,7 @@ KeyBlock AttentionMask::block(const Value& number) const {
 }
 
 void AttentionMask::for_each_masked(const Visit& visit) const {
-  if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
+  if (with_.problem.needs_block_map()) return for_each_mapped(partly_seen, visit);
   const Value on_the_right = with_.problem.causal ? opening_ - clear_end_ : 0;
   for_range(0, on_the_right + (clear_begin_ - begin_), [&](const Value& step) {
     const Value number = opening_ - 1 - step;
@@ -85,7 +84,7 @@ void AttentionMask::for_each_masked(const Visit& visit) const {
 }
 
 void AttentionMask::for_each_clear(const Visit& visit) const {
-  if (with_.problem.needs_block_map()) return for_each_mapped(blocks_in_word, visit);
+  if (with_.problem.needs_block_map()) return for_each_mapped(wholly_seen, visit);
   for_range(0, clear_end_ - clear_begin_, [&](const Value& step) { visit(block(clear_end_ - 1 - step)); });
 }
 
@@ -97,17 +96,17 @@ Value AttentionMask::read_map(const Value& word) const {
     return (Value(1) << clamp(end - word * blocks_in_word, 0, blocks_in_word)) - 1;
   };
   const Value own = below(end_) ^ below(begin_);
-  return both & (own | own << blocks_in_word);
+  return both & (own | own << wholly_seen);
 }
 
-void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
+void AttentionMask::for_each_mapped(int half, const Visit& visit) const {
   const Value last = opening_ / blocks_in_word;
   for_range(begin_ / blocks_in_word, last + 1, [&](const Value& word) {
     // The last clear block counts as masked, so that every row has seen a key before the others come.
     const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
                               Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);
     Value bits =
-        (read_map(word) >> shift ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
+        (read_map(word) >> half ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, half_word);
     const auto take_one = [&] {
       const Value bit = highest_bit(bits);
       bits = bits ^ Value(1) << bit;
@@ -149,15 +148,12 @@ Value AttentionMask::hide(const Value& scores, const KeyBlock& block) const {
 Value AttentionMask::map_word(const Value& word) const {
   const Value first = word * blocks_in_word;
   const Value rows = jobs_.real_rows(job_);
-  Value bits = lang::full(1, 1, 0, DType::i32);
-  for_range(0, minimum(blocks_ - first, blocks_in_word), [&](const Value& bit) {
-    const KeyBlock at = block(first + bit);
+  return map_word_from(first, blocks_, [&](const Value& number) -> SeenScores {
+    const KeyBlock at = block(number);
     const Value by_row =
         row_sums(broadcast(where(seen_by_rule(at) & seen_by_user(with_, frame_, at.key), 1, 0), queries_, keys_));
-    const Value seen = reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0);
-    bits = bits | where(seen == 0, 0, where(seen == rows * keys_, 1 << blocks_in_word, 1)) << bit;
+    return {reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0), rows * keys_};
   });
-  return bits;
 }
 
 }  // namespace warpkiln::kernels

@@ -48,21 +48,21 @@ Meeting StripMask::meeting(const Value& number) const {
 }
 
 void StripMask::for_each_masked(const Value& head, const Visit& visit) const {
-  if (with_.sweep.needs_map()) return for_each_mapped(head, 0, visit);
+  if (with_.sweep.needs_map()) return for_each_mapped(head, partly_seen, visit);
   const Value clear = clear_end_ - clear_begin_;
   for_range(0, meetings_ - clear,
             [&](const Value& turn) { visit(meeting(where(turn < clear_begin_, turn, turn + clear))); });
 }
 
 void StripMask::for_each_clear(const Value& head, const Visit& visit) const {
-  if (with_.sweep.needs_map()) return for_each_mapped(head, blocks_in_word, visit);
+  if (with_.sweep.needs_map()) return for_each_mapped(head, wholly_seen, visit);
   for_range(clear_begin_, clear_end_, [&](const Value& number) { visit(meeting(number)); });
 }
 
-void StripMask::for_each_mapped(const Value& head, int shift, const Visit& visit) const {
+void StripMask::for_each_mapped(const Value& head, int half, const Visit& visit) const {
   for_range(0, map_words(), [&](const Value& word) {
     const Value both = element_of(with_.block_map, {strip_.batch, head, strip_.number, word});
-    const Value bits = both >> shift & ((1 << blocks_in_word) - 1);
+    const Value bits = both >> half & half_word;
     for_range(0, where(bits == 0, 0, blocks_in_word), [&](const Value& bit) {
       if_then((bits >> bit & 1) != 0, [&] { visit(meeting(word * blocks_in_word + bit)); });
     });
@@ -105,12 +105,9 @@ Value StripMask::seen(const Value& head, const Meeting& meeting) const {
 Value StripMask::map_word(const Value& head, const Value& word) const {
   const Value first = word * blocks_in_word;
   const Value all = minimum(strip_.own.length - strip_.row, rows_) * step_;
-  Value bits = lang::full(1, 1, 0, DType::i32);
-  for_range(0, minimum(meetings_ - first, blocks_in_word), [&](const Value& bit) {
-    const Value count = reduce(row_sums(where(seen(head, meeting(first + bit)), 1, 0)), lang::Combine::add, 0);
-    bits = bits | where(count == 0, 0, where(count == all, 1 << blocks_in_word, 1)) << bit;
+  return map_word_from(first, meetings_, [&](const Value& number) -> SeenScores {
+    return {reduce(row_sums(where(seen(head, meeting(number)), 1, 0)), lang::Combine::add, 0), all};
   });
-  return bits;
 }
 
 }  // namespace warpkiln::kernels

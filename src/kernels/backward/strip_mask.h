@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "kernels/attention/band.h"
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/score_frame.h"
 #include "kernels/backward/strips.h"
 
@@ -35,7 +36,7 @@ class StripMask {
 
  private:
   [[nodiscard]] Meeting meeting(const lang::Value& number) const;
-  void for_each_mapped(const lang::Value& head, int shift, const Visit& visit) const;
+  void for_each_mapped(const lang::Value& head, int half, const Visit& visit) const;
 
   const SweepArguments& with_;
   const Strip& strip_;

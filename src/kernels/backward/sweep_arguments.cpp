@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/sequences.h"
 #include "kernels/backward/row_terms.h"
 #include "kernels/tickets.h"
-#include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -26,12 +26,9 @@ std::int64_t strips_in_head(const Sweep& sweep, const AttentionOperands& forward
 }
 
 TensorArgument strip_map(const Sweep& sweep, const AttentionOperands& forward, void* data) {
-  const auto [batch, heads] = mask_planes(sweep.problem, forward);
-  const std::int64_t strips = strips_in_head(sweep, forward);
-  // The sinks and the window may each end in a partial block.
-  const std::int64_t blocks = (sweep.transposed() ? forward.q : forward.k).sizes[2] / sweep.schedule.step + 2;
-  const std::int64_t words = divide_up(blocks, blocks_in_word);
-  return dense_argument(data, {batch, heads, strips, words});
+  const std::int64_t others = (sweep.transposed() ? forward.q : forward.k).sizes[2];
+  return map_argument(data, sweep.problem, forward,
+                      {.tiles = strips_in_head(sweep, forward), .whole_blocks = others / sweep.schedule.step});
 }
 
 std::int64_t bias_tiles(const SweepSchedule& schedule, const TensorArgument& d_bias) {
@@ -88,9 +85,8 @@ SweepArguments::SweepArguments(const Sweep& sweep)
 std::int64_t sweep_map_bytes(const Sweep& sweep, const AttentionOperands& forward) {
   if (!sweep.needs_map()) return 0;
   const TensorArgument map = strip_map(sweep, forward, nullptr);
-  const std::int64_t words = map.sizes[0] * map.strides[0];
-  require(words < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", words);
-  return 4 * words;
+  check_map_size(map);
+  return 4 * dense_elements(map);
 }
 
 AttentionLaunch sweep_launch(const Sweep& sweep, const AttentionOperands& forward, const SweepOperands& operands,

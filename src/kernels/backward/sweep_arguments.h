@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernels/attention/arguments.h"
+#include "kernels/attention/score_arguments.h"
 #include "kernels/backward/sweep.h"
 
 namespace warpkiln::kernels {
@@ -19,7 +19,7 @@ struct SweepArguments : ScoreArguments {
   lang::GlobalTensor gradient, d_v;
   lang::GlobalTensor counters;
   lang::Value scale, last_heads;
-  lang::GlobalTensor block_map;  ///< [batch*, heads*, strips, words], with words as in the forward pass.
+  lang::GlobalTensor block_map;  ///< Its tiles are strips, and its blocks meetings.
   std::optional<Tally> tally;
 };
 
