@@ -22,12 +22,9 @@ using lang::tensor_argument;
 
 static_assert(attention_counters == Tickets::counters);
 
-/// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
 std::int64_t row_tiles(const AttentionProblem& problem, const AttentionSchedule& schedule,
                        const AttentionOperands& operands) {
-  const std::int64_t rows = operands.q.sizes[2];
-  return problem.ragged() ? rows / schedule.tile_queries() + operands.q_starts.sizes[0] + 1
-                          : divide_up(rows, schedule.tile_queries());
+  return tiles_in_head(problem, operands, operands.q, schedule.tile_queries());
 }
 
 std::int64_t sequences_of(const AttentionProblem& problem, const AttentionOperands& operands) {

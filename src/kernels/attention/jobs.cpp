@@ -14,8 +14,7 @@ Jobs::Jobs(const AttentionArguments& arguments)
     : with_(arguments),
       heads_(with_.q.size(1) / packed_),
       all_heads_(with_.q.size(0) * heads_),
-      tiles_(problem_.ragged() ? with_.q.size(2) / queries_ + with_.q_starts.size(0) + 1
-                               : (with_.q.size(2) - 1) / queries_ + 1),
+      tiles_(tiles_in_head(with_, with_.q, queries_)),
       parts_(with_.schedule.split_keys ? with_.part_outs.size(1) : 1) {}
 
 /// The last rows go first: under a causal mask they take longest.

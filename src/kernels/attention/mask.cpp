@@ -3,6 +3,8 @@
 
 #include <limits>
 
+#include "kernels/tiling.h"
+
 namespace warpkiln::kernels {
 namespace {
 
@@ -26,11 +28,10 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
       frame_(jobs.frame(job)),
       band_(arguments, frame_.position, seq_q_, seq_k_) {
   const AttentionProblem& problem = arguments.problem;
-  const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
 
   const Value row_end = job.row + minimum(arguments.schedule.tile_queries(), seq_q_ - job.row);
   sinks_ = problem.sink_tokens ? clamp(band_.reach(row_end), 0, band_.near(arguments.sink_tokens)) : 0;
-  sink_blocks_ = problem.sink_tokens ? blocks_for(sinks_) : 0;
+  sink_blocks_ = problem.sink_tokens ? tiles_over(sinks_, keys_) : 0;
   window_start_ = problem.sink_tokens ? maximum(band_.start(job.row), sinks_) : band_.start(job.row);
   blocks_ = sink_blocks_ + (maximum(band_.reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
   begin_ = 0;
@@ -41,9 +42,9 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
     end_ = minimum(begin_ + part_blocks_, blocks_);
   }
   opening_ = end_ - 1;
-  clear_begin_ = problem.left_window
-                     ? clamp(sink_blocks_ + blocks_for(band_.start(row_end - 1) - window_start_), begin_, opening_)
-                     : begin_;
+  clear_begin_ = problem.left_window ? clamp(sink_blocks_ + tiles_over(band_.start(row_end - 1) - window_start_, keys_),
+                                             begin_, opening_)
+                                     : begin_;
   // Each row must see a key in a masked block, or the fast softmax has no reference for it. If the first row has none
   // on its left, its last key counts as cut.
   const Value clear_keys = band_.reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);

@@ -6,6 +6,7 @@
 
 #include "kernels/tensors.h"
 #include "numeric/dtype.h"
+#include "support/integers.h"
 
 namespace warpkiln::kernels {
 
@@ -49,6 +50,16 @@ SequenceTile find_sequence(const Tokens& tiled, const Tokens& other, const Value
   found.other_start = other.start(found.batch);
   found.other_length = where(found.is_spare, 0, other.start(found.batch + 1, found.other_start) - found.other_start);
   return found;
+}
+
+std::int64_t tiles_in_head(const AttentionProblem& problem, const AttentionOperands& operands,
+                           const ir::TensorArgument& tiled, int rows) {
+  return problem.ragged() ? tiled.sizes[2] / rows + operands.q_starts.sizes[0] + 1 : divide_up(tiled.sizes[2], rows);
+}
+
+Value tiles_in_head(const ScoreArguments& arguments, const lang::GlobalTensor& tiled, int rows) {
+  return arguments.problem.ragged() ? tiled.size(2) / rows + arguments.q_starts.size(0) + 1
+                                    : (tiled.size(2) - 1) / rows + 1;
 }
 
 SequenceTile sequence_of_token(const Tokens& tokens, const Value& token) {

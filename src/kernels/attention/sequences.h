@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/argument.h"
+#include "kernels/attention/score_arguments.h"
 #include "lang/kernel.h"
 
 namespace warpkiln::kernels {
@@ -28,6 +29,11 @@ struct SequenceTile {
 /// sequences, with none of the `other` tokens.
 SequenceTile find_sequence(const Tokens& tiled, const lang::Value& tile, int rows);
 SequenceTile find_sequence(const Tokens& tiled, const Tokens& other, const lang::Value& tile, int rows);
+/// How many tiles one head of q or k has: in a ragged batch, as many as `find_sequence` numbers. For the launch, and
+/// for the kernel.
+std::int64_t tiles_in_head(const AttentionProblem& problem, const AttentionOperands& operands,
+                           const ir::TensorArgument& tiled, int rows);
+lang::Value tiles_in_head(const ScoreArguments& arguments, const lang::GlobalTensor& tiled, int rows);
 /// The `batch`, the `row` and `is_spare` of one token.
 SequenceTile sequence_of_token(const Tokens& tokens, const lang::Value& token);
 /// The tile with which a sequence starts.

@@ -13,8 +13,7 @@ Strips::Strips(const SweepArguments& arguments)
       transposed_(arguments.sweep.transposed()),
       own_(transposed_ ? arguments.k : arguments.q),
       all_heads_(ragged_ ? own_.size(1) : own_.size(0) * own_.size(1)),
-      in_head_(ragged_ ? own_.size(2) / arguments.schedule.rows + arguments.q_starts.size(0) + 1
-                       : (own_.size(2) - 1) / arguments.schedule.rows + 1) {}
+      in_head_(tiles_in_head(arguments, own_, arguments.schedule.rows)) {}
 
 /// Under a causal mask the last queries and the first keys take longest.
 Strip Strips::locate(const Value& ticket) const {

@@ -18,11 +18,8 @@ int columns_in_strip(const SweepSchedule& schedule, int dim) {
   return schedule.width(schedule.columns > 0 ? std::min(schedule.columns, dim) : dim);
 }
 
-/// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
 std::int64_t strips_in_head(const Sweep& sweep, const AttentionOperands& forward) {
-  const std::int64_t rows = (sweep.transposed() ? forward.k : forward.q).sizes[2];
-  return sweep.problem.ragged() ? rows / sweep.schedule.rows + forward.q_starts.sizes[0] + 1
-                                : divide_up(rows, sweep.schedule.rows);
+  return tiles_in_head(sweep.problem, forward, sweep.transposed() ? forward.k : forward.q, sweep.schedule.rows);
 }
 
 TensorArgument strip_map(const Sweep& sweep, const AttentionOperands& forward, void* data) {
