@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "api/strided_copy.h"
 #include "api/tensor_overlap.h"
 #include "numeric/dtype.h"
 #include "numeric/element.h"
@@ -173,6 +174,12 @@ void check_same_location(const Operand& operand, const Operand& first) {
   if (operand.tensor().location == first.tensor().location) return;
   fail<ArgumentError>("{} must be on the same device as {}, which is in {}, but is in {}", operand.name(), first.name(),
                       location_text(first.tensor().location), location_text(operand.tensor().location));
+}
+
+Operand checked_workspace(const Tensor& workspace) {
+  const Operand checked("workspace", workspace, 1, "[bytes]");
+  require(is_dense(workspace), "workspace must be contiguous, but has the stride {}", workspace.strides[0]);
+  return checked;
 }
 
 void check_writable(const Operand& output) {

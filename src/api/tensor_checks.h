@@ -76,6 +76,9 @@ void check_on_host_or_with(const Operand& array, const Operand& first);
 void check_same_type(const Operand& operand, const Operand& first);
 void check_shape(const Operand& operand, const Tensor& wanted);
 
+/// It has one axis, with no gaps. The call checks it as an output too.
+Operand checked_workspace(const Tensor& workspace);
+
 /// No two elements of an output may share a byte.
 void check_writable(const Operand& output);
 

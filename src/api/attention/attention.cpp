@@ -6,7 +6,6 @@
 #include "api/attention/checks.h"
 #include "api/attention/keys.h"
 #include "api/attention/tuning.h"
-#include "api/formula.h"
 #include "api/placement.h"
 #include "api/strided_copy.h"
 #include "api/tensor_checks.h"
@@ -35,10 +34,7 @@ bool all_within_reach(const runtime::Device& device, const Tensor& q, const Tens
 void attend_through_copies(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
                            const Tensor& out, AttentionOptions options, std::string_view amendment) {
   Stage stage(device, options.stream);
-  for_each_input(options, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
-  std::vector<Tensor> captured;
-  for_each_captured(options,
-                    [&](std::string_view /*name*/, const Tensor& array) { captured.push_back(stage.input(array)); });
+  const std::vector<Tensor> captured = stage_options(stage, options);
   if (options.lse) options.lse = stage.output(*options.lse);
   if (q.location != location_of(device)) options.workspace.reset();
   AttentionPlan(device, stage.input(q), stage.input(k), stage.input(v), stage.output(out), options, amendment, captured)
@@ -67,7 +63,10 @@ std::int64_t attend_or_ask(const Tensor& q, const Tensor& k, const Tensor& v, co
 AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Tensor& k, const Tensor& v,
                              const Tensor& out, const AttentionOptions& options, std::string_view amendment,
                              std::span<const Tensor> captured)
-    : device_(&device), task_(task_of(q, k, v, out, options)), schedule_(schedule_for(task_, device).schedule) {
+    : device_(&device),
+      task_(task_of(q, k, v, out, options)),
+      schedule_(schedule_for(task_, device).schedule),
+      captured_(options, captured) {
   if (!amendment.empty()) schedule_ = kernels::amend(schedule_, amendment);
   require(
       task_.grid.group % schedule_.packed_heads == 0 && schedule_.packed_heads <= schedule_.queries,
@@ -77,11 +76,6 @@ AttentionPlan::AttentionPlan(runtime::Device& device, const Tensor& q, const Ten
     task_.operands.split =
         kernels::split_for(problem(), schedule_, device.target(), task_.seq_q, grid_on(task_, device));
   }
-  for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
-    captured_.push_back(argument_of(captured.empty() ? array : captured[captured_.size()]));
-  });
-  if (options.score_mod) score_arrays_ = arrays_of(options.score_mod).size();
-
   if (options.workspace) workspace_ = scratch_in(*options.workspace, scratch_bytes(), "workspace_bytes");
 }
 
@@ -125,8 +119,7 @@ void AttentionPlan::launch_with(void* scratch, runtime::Stream stream) const {
   kernels::AttentionOperands operands = task_.operands;
   operands.counters = device_->counters(stream);
   operands.scratch = scratch;
-  operands.score_arrays = std::span(captured_).first(score_arrays_);
-  operands.mask_arrays = std::span(captured_).subspan(score_arrays_);
+  captured_.lend_to(operands);
   const kernels::AttentionLaunch launch = kernels::attention_launch(problem(), schedule_, operands, device_->cores());
   if (problem().needs_block_map()) map_kernel().launch(launch.map_blocks, launch.arguments, stream);
   executable.launch(launch.blocks, launch.arguments, stream);

@@ -4,7 +4,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "api/attention/operands.h"
 #include "runtime/device.h"
@@ -41,8 +40,7 @@ class AttentionPlan {
   runtime::Device* device_;
   AttentionTask task_;
   kernels::AttentionSchedule schedule_;
-  std::vector<ir::TensorArgument> captured_;
-  std::size_t score_arrays_ = 0;  ///< How many of those are `score_mod`'s.
+  CapturedArrays captured_;
   void* workspace_ = nullptr;
 };
 

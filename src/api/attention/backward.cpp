@@ -44,12 +44,8 @@ void differentiate_through_copies(runtime::Device& device, BackwardCall call, st
   AttentionOptions& options = call.options;
   if (call.q.location != location_of(device)) options.workspace.reset();
   Stage stage(device, options.stream);
-  const auto bring = [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); };
-  for_each_saved(call, bring);
-  for_each_input(options, bring);
-  std::vector<Tensor> captured;
-  for_each_captured(options,
-                    [&](std::string_view /*name*/, const Tensor& array) { captured.push_back(stage.input(array)); });
+  for_each_saved(call, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
+  const std::vector<Tensor> captured = stage_options(stage, options);
   for_each_gradient(call.gradients, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.output(tensor); });
   BackwardPlan(device, call, amendment, captured).launch(options.stream);
   stage.finish();
@@ -59,7 +55,9 @@ void differentiate_through_copies(runtime::Device& device, BackwardCall call, st
 
 BackwardPlan::BackwardPlan(runtime::Device& device, const BackwardCall& call, std::string_view amendment,
                            std::span<const Tensor> captured)
-    : device_(&device), task_(task_of(call.q, call.k, call.v, call.out, call.options)) {
+    : device_(&device),
+      task_(task_of(call.q, call.k, call.v, call.out, call.options)),
+      captured_(call.options, captured) {
   const AttentionOptions& options = call.options;
   // The forward pass takes keys that repeat as one head or one batch, but here each has a gradient of its own.
   const Tensor keys = heads_first(call.k, options);
@@ -71,10 +69,6 @@ BackwardPlan::BackwardPlan(runtime::Device& device, const BackwardCall& call, st
   problem.aligned =
       has_aligned_rows(heads_first(call.q, options)) && has_aligned_rows(keys) && has_aligned_rows(values);
   if (call.gradients.sink_logits && !is_empty(*call.gradients.sink_logits)) d_sink_logits_ = call.gradients.sink_logits;
-  for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
-    captured_.push_back(argument_of(captured.empty() ? array : captured[captured_.size()]));
-  });
-  score_arrays_ = arrays_of(options.score_mod).size();
 
   plan_row_terms(call);
   plan_sweeps(call);
@@ -186,8 +180,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
 
   kernels::AttentionOperands forward = task_.operands;
   forward.counters = counters;
-  forward.score_arrays = std::span(captured_).first(score_arrays_);
-  forward.mask_arrays = std::span(captured_).subspan(score_arrays_);
+  captured_.lend_to(forward);
   const kernels::SweepOperands operands{.d_out = copies_d_out_ ? rows.copy : rows.d_out,
                                         .references = rows.references,
                                         .deltas = rows.deltas,

@@ -53,8 +53,7 @@ class BackwardPlan {
   bool copies_d_out_ = false;
   std::vector<PlannedSweep> sweeps_;
   std::optional<Tensor> d_sink_logits_;
-  std::vector<ir::TensorArgument> captured_;
-  std::size_t score_arrays_ = 0;  ///< How many of those are `score_mod`'s.
+  CapturedArrays captured_;
   Offsets offsets_;
   std::int64_t scratch_bytes_ = 0;
   void* workspace_ = nullptr;

@@ -87,11 +87,7 @@ void check_backward_call(const BackwardCall& call) {
     check_float(name, gradient.dtype);
     check_written({name, gradient});
   });
-  if (!options.workspace) return;
-  const Operand workspace("workspace", *options.workspace, 1, "[bytes]");
-  require(is_dense(*options.workspace), "workspace must be contiguous, but has the stride {}",
-          options.workspace->strides[0]);
-  check_written(workspace);
+  if (options.workspace) check_written(checked_workspace(*options.workspace));
 }
 
 int number_of_array(const AttentionOptions& options, const Tensor& array) {

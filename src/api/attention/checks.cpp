@@ -3,7 +3,6 @@
 #include <array>
 
 #include "api/attention/option_checks.h"
-#include "api/strided_copy.h"
 #include "api/tensor_checks.h"
 #include "numeric/dtype.h"
 #include "support/error.h"
@@ -118,9 +117,7 @@ void check_attention_arguments(const Tensor& q, const Tensor& k, const Tensor& v
     check_apart(lse, output);
   }
   if (!options.workspace) return;
-  const Operand workspace("workspace", *options.workspace, 1, "[bytes]");
-  require(is_dense(*options.workspace), "workspace must be contiguous, but has the stride {}",
-          options.workspace->strides[0]);
+  const Operand workspace = checked_workspace(*options.workspace);
   check_output(workspace, inputs, options);
   check_apart(workspace, output);
   if (options.lse) check_apart(workspace, Operand("lse", *options.lse));

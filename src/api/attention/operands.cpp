@@ -115,6 +115,26 @@ void set_dropout(AttentionTask& task, const AttentionOptions& options) {
 
 }  // namespace
 
+CapturedArrays::CapturedArrays(const AttentionOptions& options, std::span<const Tensor> staged)
+    : of_score_mod_(options.score_mod ? arrays_of(options.score_mod).size() : 0) {
+  for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
+    arrays_.push_back(argument_of(staged.empty() ? array : staged[arrays_.size()]));
+  });
+}
+
+void CapturedArrays::lend_to(kernels::AttentionOperands& operands) const {
+  operands.score_arrays = std::span(arrays_).first(of_score_mod_);
+  operands.mask_arrays = std::span(arrays_).subspan(of_score_mod_);
+}
+
+std::vector<Tensor> stage_options(Stage& stage, AttentionOptions& options) {
+  for_each_input(options, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
+  std::vector<Tensor> captured;
+  for_each_captured(options,
+                    [&](std::string_view /*name*/, const Tensor& array) { captured.push_back(stage.input(array)); });
+  return captured;
+}
+
 std::optional<DType> set_array(const std::optional<Tensor>& array, ir::TensorArgument& argument) {
   if (!array) return std::nullopt;
   argument = argument_of(*array);

@@ -1,6 +1,10 @@
 // A checked call, in the terms of the kernels.
 #pragma once
 
+#include <cstddef>
+#include <span>
+#include <vector>
+
 #include "api/placement.h"
 #include "kernels/attention/attention.h"
 #include "warpkiln/attention.h"
@@ -14,6 +18,24 @@ struct AttentionTask {
   std::int64_t seq_k = 0;
   kernels::Grid grid{};  ///< Without its cores.
 };
+
+/// The arrays that a call's `score_mod` and `mask_mod` look into, as the kernels take them.
+class CapturedArrays {
+ public:
+  /// `staged`, unless empty, stands in for them; see `stage_options`.
+  CapturedArrays(const AttentionOptions& options, std::span<const Tensor> staged);
+
+  /// The operands then point into this object.
+  void lend_to(kernels::AttentionOperands& operands) const;
+
+ private:
+  std::vector<ir::TensorArgument> arrays_;
+  std::size_t of_score_mod_;  ///< Those come first.
+};
+
+/// Puts each input in the options within the device's reach. A traced function keeps its own arrays, so those that
+/// stand in for them are returned.
+std::vector<Tensor> stage_options(Stage& stage, AttentionOptions& options);
 
 // Each sets a kernel's argument if there is an array, and returns its type.
 std::optional<DType> set_array(const std::optional<Tensor>& array, ir::TensorArgument& argument);

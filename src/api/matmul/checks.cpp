@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "api/strided_copy.h"
 #include "api/tensor_checks.h"
 #include "ir/opcode.h"
 #include "numeric/dtype.h"
@@ -126,9 +125,7 @@ void check_matmul_arguments(const Tensor& x, const Tensor& weights, const Tensor
   };
   check_written(output);
   if (!options.workspace) return;
-  const Operand workspace("workspace", *options.workspace, 1, "[bytes]");
-  require(is_dense(*options.workspace), "workspace must be contiguous, but has the stride {}",
-          options.workspace->strides[0]);
+  const Operand workspace = checked_workspace(*options.workspace);
   check_written(workspace);
   check_apart(workspace, output);
 }
