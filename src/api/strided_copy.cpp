@@ -55,6 +55,15 @@ std::size_t dense_bytes(const Tensor& tensor) {
   return bytes;
 }
 
+Tensor with_rank(const Tensor& tensor, int rank) {
+  Tensor view{.data = tensor.data, .dtype = tensor.dtype, .rank = rank, .location = tensor.location};
+  const int added = rank - tensor.rank;
+  std::fill_n(view.shape.begin(), added, 1);
+  std::copy_n(tensor.shape.begin(), tensor.rank, view.shape.begin() + added);
+  std::copy_n(tensor.strides.begin(), tensor.rank, view.strides.begin() + added);
+  return view;
+}
+
 Tensor without_repeats(Tensor tensor) {
   for (int axis = 0; axis < tensor.rank; ++axis) {
     if (tensor.strides[axis] == 0 && tensor.shape[axis] > 1) tensor.shape[axis] = 1;

@@ -33,7 +33,7 @@ runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
 
 runtime::Key key_of(const kernels::RowTermsProblem& problem) {
   const auto& [dtype, out_dtype, d_out_dtype, aligned, q_starts, warps] = problem;
-  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, code_of(q_starts), warps);
+  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, q_starts, warps);
 }
 
 std::int64_t element_count(const Tensor& tensor) {

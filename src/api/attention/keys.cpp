@@ -9,14 +9,14 @@ template <typename... Fields>
 std::uint64_t pack(Fields... fields) {
   static_assert(sizeof...(Fields) <= 8);
   std::uint64_t word = 0;
-  ((word = word << 8U | static_cast<std::uint8_t>(fields)), ...);
+  ((word = word << 8U | static_cast<std::uint8_t>(runtime::code_of(fields))), ...);
   return word;
 }
 
-int score_code(const std::optional<kernels::ScoreTensor>& tensor) {
+std::uint64_t score_code(const std::optional<kernels::ScoreTensor>& tensor) {
   if (!tensor) return 0;
   const auto& [dtype, per_query, aligned] = *tensor;
-  return code_of(std::optional(dtype)) * 4 + (per_query ? 2 : 0) + (aligned ? 1 : 0);
+  return runtime::code_of(std::optional(dtype)) * 4 + (per_query ? 2 : 0) + (aligned ? 1 : 0);
 }
 
 }  // namespace
@@ -25,12 +25,11 @@ std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem) 
   const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, shared_kv, left_window, sink_tokens,
                softcap, dropout, q_offsets, q_starts, k_starts, seed, kv_lengths, page_table, fp8_cache, alibi_slopes,
                sink_logits, q_scales, k_scales, v_scales, bias, mask, score_mod, mask_mod] = problem;
-  return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v, code_of(fp8_cache)),
+  return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v, fp8_cache),
           pack(shared_kv, causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
-          pack(code_of(q_offsets), code_of(q_starts), code_of(k_starts), code_of(seed), code_of(q_scales),
-               code_of(k_scales), code_of(v_scales)),
-          pack(code_of(alibi_slopes), code_of(sink_logits), score_code(bias), score_code(mask), score_mod != nullptr,
-               mask_mod != nullptr, code_of(kv_lengths), code_of(page_table))};
+          pack(q_offsets, q_starts, k_starts, seed, q_scales, k_scales, v_scales),
+          pack(alibi_slopes, sink_logits, score_code(bias), score_code(mask), score_mod != nullptr, mask_mod != nullptr,
+               kv_lengths, page_table)};
 }
 
 runtime::Key key_of(std::string_view kernel, const kernels::AttentionProblem& problem,

@@ -9,9 +9,6 @@
 
 namespace warpkiln::api {
 
-/// An optional type as a field of a key.
-inline int code_of(std::optional<DType> dtype) { return dtype ? 1 + static_cast<int>(*dtype) : 0; }
-
 /// Every field of a problem but its formulas, of which it holds only whether they are there. The same in any process.
 std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem);
 

@@ -8,6 +8,7 @@
 
 #include "api/attention/cache_checks.h"
 #include "api/attention/shapes.h"
+#include "api/strided_copy.h"
 #include "kernels/attention/sharing.h"
 #include "numeric/dtype.h"
 #include "support/error.h"

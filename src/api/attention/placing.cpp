@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "api/attention/checks.h"
-#include "api/attention/keys.h"
 #include "api/attention/operands.h"
 #include "api/attention/shapes.h"
 #include "kernels/attention/placing.h"
@@ -26,7 +25,7 @@ runtime::Key placing_key(const kernels::PlacingProblem& problem) {
   const auto& [source_dtype, destination_dtype, dim, to_cache, interleaved, position_of_each, rotary, positions, starts,
                page_table, scales] = problem;
   return runtime::Key("place_tokens", source_dtype, destination_dtype, dim, to_cache, interleaved, position_of_each,
-                      code_of(rotary), code_of(positions), code_of(starts), code_of(page_table), code_of(scales));
+                      rotary, positions, starts, page_table, scales);
 }
 
 void launch_move(const TokenMove& move, runtime::Device& device, Stage& stage, runtime::Stream stream) {

@@ -4,6 +4,7 @@
 #include "api/attention/cache_checks.h"
 #include "api/attention/placing.h"
 #include "api/attention/shapes.h"
+#include "api/strided_copy.h"
 #include "support/error.h"
 
 namespace warpkiln::api {

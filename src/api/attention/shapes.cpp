@@ -1,7 +1,8 @@
 #include "api/attention/shapes.h"
 
-#include <algorithm>
 #include <utility>
+
+#include "api/strided_copy.h"
 
 namespace warpkiln::api {
 
@@ -16,15 +17,6 @@ Tensor heads_first(const Tensor& tensor, TensorLayout layout) {
     std::swap(view.shape[1], view.shape[2]);
     std::swap(view.strides[1], view.strides[2]);
   }
-  return view;
-}
-
-Tensor with_rank(const Tensor& tensor, int rank) {
-  Tensor view{.data = tensor.data, .dtype = tensor.dtype, .rank = rank, .location = tensor.location};
-  const int added = rank - tensor.rank;
-  std::fill_n(view.shape.begin(), added, 1);
-  std::copy_n(tensor.shape.begin(), tensor.rank, view.shape.begin() + added);
-  std::copy_n(tensor.strides.begin(), tensor.rank, view.strides.begin() + added);
   return view;
 }
 

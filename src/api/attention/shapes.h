@@ -23,9 +23,6 @@ inline Tensor heads_first(const Tensor& tensor, const AttentionOptions& options)
   return heads_first(tensor, options.layout);
 }
 
-/// With leading axes of one element, as NumPy adds them.
-Tensor with_rank(const Tensor& tensor, int rank);
-
 /// Dense outputs for inputs that have been checked. They have no data.
 Tensor out_for(const Tensor& q, const Tensor& v, DType dtype);
 Tensor lse_for(const Tensor& q, TensorLayout layout);

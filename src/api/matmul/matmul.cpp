@@ -3,9 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "api/attention/shapes.h"
 #include "api/matmul/checks.h"
 #include "api/placement.h"
+#include "api/strided_copy.h"
 #include "api/tensor_checks.h"
 #include "support/error.h"
 
@@ -37,15 +37,15 @@ std::int64_t step_along(const Tensor& tensor, int axis) {
   return axis >= 0 && tensor.shape[axis] > 1 ? tensor.strides[axis] : 0;
 }
 
+/// The bindings name every field, so that none can be overlooked.
 runtime::Key matmul_key(const kernels::MatmulProgram& program) {
   const auto& [part, problem, schedule, needs] = program;
-  const auto code = [](std::optional<DType> dtype) { return dtype ? 1 + static_cast<int>(*dtype) : 0; };
-  return runtime::Key("matmul", part, needs, problem.x_dtype, problem.out_dtype, code(problem.x_scales),
-                      code(problem.bias), code(problem.group_offsets), problem.aligned, problem.out_aligned,
-                      problem.scale_alignment, schedule.tokens, schedule.outputs, schedule.contraction, schedule.steps,
-                      schedule.pieces, schedule.splits, schedule.warps, schedule.producer_warps,
-                      schedule.resident_blocks, schedule.depth, schedule.scale_depth, schedule.fold, schedule.overlap,
-                      schedule.ping_pong, schedule.survey, schedule.widen_first);
+  const auto& [x_dtype, out_dtype, x_scales, bias, group_offsets, aligned, out_aligned, scale_alignment] = problem;
+  const auto& [tokens, outputs, contraction, steps, pieces, splits, warps, producer_warps, resident_blocks, depth,
+               scale_depth, fold, overlap, ping_pong, survey, widen_first] = schedule;
+  return runtime::Key("matmul", part, needs, x_dtype, out_dtype, x_scales, bias, group_offsets, aligned, out_aligned,
+                      scale_alignment, tokens, outputs, contraction, steps, pieces, splits, warps, producer_warps,
+                      resident_blocks, depth, scale_depth, fold, overlap, ping_pong, survey, widen_first);
 }
 
 void multiply_through_copies(runtime::Device& device, const Tensor& x, const Tensor& weights, const Tensor& scales,
