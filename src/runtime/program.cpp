@@ -75,22 +75,21 @@ CacheSlot ProgramSource::slot_of(const ir::Kernel& kernel) const {
           compiler_ != nullptr ? compiler_->identity() : ""};
 }
 
-std::optional<Program> ProgramSource::cached(const ir::Kernel& kernel) const {
-  const CacheSlot slot = slot_of(kernel);
+std::optional<Program> ProgramSource::cached_in(const CacheSlot& slot) const {
   return unflatten(compiler_ != nullptr ? slot.read() : slot.read_from_any_maker());
 }
 
 Program ProgramSource::obtain(ir::Kernel kernel) const {
-  if (std::optional<Program> found = cached(kernel)) return *std::move(found);
+  const CacheSlot slot = slot_of(kernel);
+  if (std::optional<Program> found = cached_in(slot)) return *std::move(found);
   if (compiler_ == nullptr) {
     fail<DeviceError>(
         "this variant of {} for {} is not among the kernels that this user can read in \"{}\", and cannot be compiled: "
         "{}",
         kernel.name, target_->name, cache_folder(), missing_compiler_);
   }
-  const CacheSlot slot = slot_of(kernel);
   const FileLock lock = slot.lock();
-  if (std::optional<Program> found = unflatten(slot.read())) return *std::move(found);
+  if (std::optional<Program> found = cached_in(slot)) return *std::move(found);
 
   passes::lower(kernel, *target_);
   const std::string source = emit::source(kernel, *target_);

@@ -36,12 +36,13 @@ class ProgramSource {
   /// What a device should tell its user: nothing if there is a compiler. Throws `DeviceError` if the source is barren.
   [[nodiscard]] std::string caveat() const;
 
-  [[nodiscard]] std::optional<Program> cached(const ir::Kernel& kernel) const;
+  [[nodiscard]] std::optional<Program> cached(const ir::Kernel& kernel) const { return cached_in(slot_of(kernel)); }
   /// What is not cached is lowered, emitted, compiled and put in the cache. Throws `DeviceError` if it cannot be had.
   [[nodiscard]] Program obtain(ir::Kernel kernel) const;
 
  private:
   [[nodiscard]] CacheSlot slot_of(const ir::Kernel& kernel) const;
+  [[nodiscard]] std::optional<Program> cached_in(const CacheSlot& slot) const;
 
   const target::Target* target_;
   std::string architecture_;
