@@ -16,13 +16,13 @@
 #include "ir/verify.h"
 #include "kernels/attention/attention.h"
 #include "lang/kernel.h"
-#include "numeric/element.h"
 #include "passes/pipeline.h"
 #include "sim/interpreter.h"
 #include "sim/mutants.h"
 #include "sim/simulator.h"
 #include "sim/spare_ops.h"
 #include "sim/violation.h"
+#include "support/launch.h"
 #include "support/process.h"
 #include "support/suite.h"
 
@@ -32,36 +32,17 @@ namespace {
 using Numbers = std::vector<double>;
 using Runner = std::function<void(int blocks, std::span<const ir::Argument> arguments)>;
 
-/// A dense tensor on the host.
-struct Array {
-  Array(DType type, const std::vector<int>& sizes) : type(type) {
-    for (int axis = length(sizes) - 1; axis >= 0; --axis) {
-      view.sizes.at(axis) = sizes[axis];
-      view.strides.at(axis) = count;
-      count *= sizes[axis];
-    }
-    words.resize(count);
-  }
+using test::Array;
+using test::dense_array;
 
-  Array& randomize(unsigned seed) {
-    std::mt19937 random(seed);
-    for (int at = 0; at < count; ++at) set(at, static_cast<double>(random() % 4096) / 1024 - 2);
-    return *this;
-  }
-  void set(int at, double value) { numeric::store(words.data(), at, type, value); }
-  [[nodiscard]] double get(int at) const { return numeric::load(words.data(), at, type); }
-  ir::TensorArgument argument() { return {words.data(), view.sizes, view.strides}; }
-  [[nodiscard]] Numbers numbers() const {
-    Numbers all(count);
-    for (int at = 0; at < count; ++at) all[at] = get(at);
-    return all;
-  }
+Array random_array(DType dtype, const std::vector<int>& sizes, unsigned seed) {
+  Array array = dense_array(dtype, sizes);
+  std::mt19937 random(seed);
+  for (int at = 0; at < array.count(); ++at) array.set(at, static_cast<double>(random() % 4096) / 1024 - 2);
+  return array;
+}
 
-  DType type;
-  int count = 1;
-  ir::TensorArgument view;
-  std::vector<std::uint32_t> words;
-};
+ir::TensorArgument on_host(Array& array) { return {array.memory.data(), array.view.sizes, array.view.strides}; }
 
 using Trial = std::function<Numbers(const Runner&)>;
 
@@ -86,26 +67,26 @@ Trial launch_attention(const kernels::AttentionProblem& problem, const kernels::
                        int diagonal, int calm_head) {
   constexpr int heads = 3;
   const int queries = schedule.queries - 1;
-  Array q = Array(problem.dtype, {1, heads, queries, problem.dim}).randomize(1);
-  Array k = Array(problem.dtype, {1, 1, keys, problem.dim}).randomize(2);
-  Array v = Array(problem.dtype, {1, 1, keys, problem.dim_v}).randomize(3);
+  Array q = random_array(problem.dtype, {1, heads, queries, problem.dim}, 1);
+  Array k = random_array(problem.dtype, {1, 1, keys, problem.dim}, 2);
+  Array v = random_array(problem.dtype, {1, 1, keys, problem.dim_v}, 3);
   for (int row = 0; row < keys; ++row) k.set(row * problem.dim, row == 0 ? 4096 : 0);
   for (int row = 0; row < heads * queries; ++row)
     q.set(row * problem.dim, row / queries != calm_head && row % 19 == 0 ? 4 : 0);
   return [=](const Runner& run) mutable {
-    Array out(problem.out_dtype, {1, heads, queries, problem.dim_v});
-    Array lse(DType::f32, {1, heads, queries, 1});
+    Array out = dense_array(problem.out_dtype, {1, heads, queries, problem.dim_v});
+    Array lse = dense_array(DType::f32, {1, heads, queries, 1});
     std::array<int, kernels::attention_counters> counters{};
-    const kernels::AttentionOperands operands{.q = q.argument(),
-                                              .k = k.argument(),
-                                              .v = v.argument(),
-                                              .out = out.argument(),
-                                              .lse = lse.argument(),
+    const kernels::AttentionOperands operands{.q = on_host(q),
+                                              .k = on_host(k),
+                                              .v = on_host(v),
+                                              .out = on_host(out),
+                                              .lse = on_host(lse),
                                               .counters = counters.data(),
                                               .scale = 0.125,
                                               .diagonal = diagonal};
     run(1, kernels::attention_launch(problem, schedule, operands, 1).arguments);
-    return out.numbers();
+    return out.values();
   };
 }
 
@@ -151,11 +132,11 @@ Case matmul(std::string name, std::string target, lang::Team team, lang::Route r
       });
     };
     const auto launch = [rows](const Runner& run) {
-      Array a = Array(DType::f16, {3 * rows, 160}).randomize(1);
-      Array b = Array(DType::f16, {160, 64}).randomize(2);
-      Array c(DType::f16, {3 * rows, 64});
-      run(1, std::array<ir::Argument, 3>{a.argument(), b.argument(), c.argument()});
-      return c.numbers();
+      Array a = random_array(DType::f16, {3 * rows, 160}, 1);
+      Array b = random_array(DType::f16, {160, 64}, 2);
+      Array c = dense_array(DType::f16, {3 * rows, 64});
+      run(1, std::array<ir::Argument, 3>{on_host(a), on_host(b), on_host(c)});
+      return c.values();
     };
     return Subject{lang::build_kernel("matmul", team, program), {launch}, true};
   };

@@ -37,11 +37,19 @@ struct Array {
 };
 
 /// Full of zeros.
-inline Array dense_matrix(DType dtype, int rows, int columns) {
-  return {dtype,
-          std::vector<std::byte>(static_cast<std::size_t>(rows) * columns * numeric::bytes(dtype)),
-          {nullptr, {rows, columns}, {columns, 1}}};
+inline Array dense_array(DType dtype, const std::vector<int>& sizes) {
+  Array array{dtype};
+  std::int64_t count = 1;
+  for (int axis = length(sizes) - 1; axis >= 0; --axis) {
+    array.view.sizes.at(axis) = sizes[axis];
+    array.view.strides.at(axis) = count;
+    count *= sizes[axis];
+  }
+  array.memory.resize(count * numeric::bytes(dtype));
+  return array;
 }
+
+inline Array dense_matrix(DType dtype, int rows, int columns) { return dense_array(dtype, {rows, columns}); }
 
 /// The kernel takes its scalars first.
 struct Launch {
