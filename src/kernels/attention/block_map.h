@@ -11,9 +11,9 @@
 namespace warpkiln::kernels {
 
 inline constexpr int blocks_in_word = 16;
-/// Where each half of a word starts, and the bits of a half.
+/// The shift that brings each half of a word down, and the mask that then leaves only that half.
 inline constexpr int partly_seen = 0, wholly_seen = blocks_in_word;
-inline constexpr int half_word = (1 << blocks_in_word) - 1;
+inline constexpr int word_mask = (1 << blocks_in_word) - 1;
 
 /// How many of a block's scores are seen, as a tile of one element, and how many there are in its real rows.
 struct SeenScores {

@@ -28,7 +28,6 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
       frame_(jobs.frame(job)),
       band_(arguments, frame_.position, seq_q_, seq_k_) {
   const AttentionProblem& problem = arguments.problem;
-
   const Value row_end = job.row + minimum(arguments.schedule.tile_queries(), seq_q_ - job.row);
   sinks_ = problem.sink_tokens ? clamp(band_.reach(row_end), 0, band_.near(arguments.sink_tokens)) : 0;
   sink_blocks_ = problem.sink_tokens ? tiles_over(sinks_, keys_) : 0;
@@ -59,8 +58,8 @@ KeyBlock AttentionMask::open() {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
     };
     const Value both = read_map(word);
-    const Value clear = both >> wholly_seen & half_word;
-    opening_ = last_of(clear | (both & half_word), opening_);
+    const Value clear = both >> wholly_seen & word_mask;
+    opening_ = last_of(clear | (both & word_mask), opening_);
     last_clear_ = last_of(clear, last_clear_);
   });
   return block(opening_);
@@ -100,14 +99,14 @@ Value AttentionMask::read_map(const Value& word) const {
   return both & (own | own << wholly_seen);
 }
 
-void AttentionMask::for_each_mapped(int half, const Visit& visit) const {
+void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
   const Value last = opening_ / blocks_in_word;
   for_range(begin_ / blocks_in_word, last + 1, [&](const Value& word) {
     // The last clear block counts as masked, so that every row has seen a key before the others come.
     const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
                               Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);
     Value bits =
-        (read_map(word) >> half ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, half_word);
+        (read_map(word) >> shift ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
     const auto take_one = [&] {
       const Value bit = highest_bit(bits);
       bits = bits ^ Value(1) << bit;

@@ -48,7 +48,7 @@ class AttentionMask {
   [[nodiscard]] lang::Value cut_rows(const KeyBlock& block) const;
   [[nodiscard]] lang::Value seen_by_rule(const KeyBlock& block) const;
   [[nodiscard]] lang::Value read_map(const lang::Value& word) const;
-  void for_each_mapped(int half, const Visit& visit) const;
+  void for_each_mapped(int shift, const Visit& visit) const;
 
   const AttentionArguments& with_;
   const Jobs& jobs_;

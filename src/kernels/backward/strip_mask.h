@@ -36,7 +36,7 @@ class StripMask {
 
  private:
   [[nodiscard]] Meeting meeting(const lang::Value& number) const;
-  void for_each_mapped(const lang::Value& head, int half, const Visit& visit) const;
+  void for_each_mapped(const lang::Value& head, int shift, const Visit& visit) const;
 
   const SweepArguments& with_;
   const Strip& strip_;
