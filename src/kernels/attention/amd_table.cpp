@@ -187,8 +187,7 @@ ScheduleChoice amd_schedule(const AttentionProblem& problem, const target::Targe
     schedule = halved;
   if (problem.dtype != DType::f32) read_early(budget, schedule);
   schedule.resident_blocks = budget.resident_blocks(schedule);
-  // These may hide whole blocks with -inf, and then most tiles would run twice.
-  if (problem.bias || problem.score_mod != nullptr) schedule.fast_loop = false;
+  if (problem.may_hide_by_score()) schedule.fast_loop = false;
   return choice;
 }
 

@@ -52,7 +52,7 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
   if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
-  return gpu_schedule(problem, target, rows, seq_k);
+  return nvidia_schedule(problem, target, rows, seq_k);
 }
 
 /// A bias or mask is as large as the longest sequence needs, so the rest of the batch has a say in its kind.

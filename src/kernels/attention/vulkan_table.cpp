@@ -56,8 +56,7 @@ ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Ta
   schedule.queries = rows * warps * strips;
   schedule.keys = round_up(matrix && in_each_lane <= 64 ? 64 : 32, fewest_keys);
   schedule.q_in_registers = matrix && rows * tile_width(problem.dim) / device.lanes <= 64;
-  // These may hide whole blocks with -inf, and then most tiles would run twice.
-  schedule.fast_loop = matrix && !problem.bias && problem.score_mod == nullptr;
+  schedule.fast_loop = matrix && !problem.may_hide_by_score();
 
   while (!fits_beside_operands(schedule, device, matrix) && schedule.queries > rows) {
     if (schedule.keys > 2 * fewest_keys) {

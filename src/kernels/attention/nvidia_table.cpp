@@ -179,8 +179,8 @@ void shrink_to_fit(const AttentionProblem& problem, const target::Target& target
 
 }  // namespace
 
-ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
-                            std::int64_t seq_k) {
+ScheduleChoice nvidia_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
+                               std::int64_t seq_k) {
   const bool hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
   ScheduleChoice choice = [&] {
     if (problem.dtype == DType::f32) return single_precision_schedule();
@@ -192,8 +192,7 @@ ScheduleChoice gpu_schedule(const AttentionProblem& problem, const target::Targe
     choice.schedule.value_columns = most_value_columns;
   // An odd number of 16 columns would make panels of 32 bytes, which TMA fills slowly.
   if (hopper && numeric::bits(problem.dtype) == 16) choice.schedule.column_step = 32;
-  // These may hide whole blocks with -inf, and then most tiles would run twice.
-  if (problem.bias || problem.score_mod != nullptr) choice.schedule.fast_loop = false;
+  if (problem.may_hide_by_score()) choice.schedule.fast_loop = false;
   if (problem.fp8_cache) choice.schedule.fast_loop = false;  // It would double the buffers for widening.
   shrink_to_fit(problem, target, choice.schedule);
   return choice;
