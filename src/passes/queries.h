@@ -5,6 +5,7 @@
 
 #include "ir/ir.h"
 #include "numeric/dtype.h"
+#include "support/integers.h"
 
 namespace warpkiln::passes {
 
@@ -12,6 +13,17 @@ inline bool is_loop(const ir::Op& op) { return op.code == ir::Opcode::for_range 
 
 /// A loop, a branch or `once`.
 inline bool is_control(const ir::Op& op) { return info(op.code).effect == ir::Effect::regions; }
+
+/// The operands and region arguments of a loop, and any yield, end with one value for each of their op's results.
+template <typename List>
+auto& of_result(List& values, const ir::Op& op, int result) {
+  return values[length(values) - length(op.results) + result];
+}
+
+/// Whether the result is the operand's own elements, at most turned over.
+inline bool only_views(const ir::Op& op) {
+  return op.code == ir::Opcode::transpose || op.code == ir::Opcode::in_registers;
+}
 
 /// Of a `load`, `fill` or `store`.
 inline bool has_finder(const ir::Op& op) { return !op.regions.empty(); }

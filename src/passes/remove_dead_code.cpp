@@ -69,8 +69,7 @@ class Liveness {
   void mark_control(const Op& op) {
     const int results = length(op.results);
     for (int index = 0; is_loop(op) && index < results; ++index) {
-      const Values& arguments = op.regions[0].arguments;
-      if (live_[arguments[length(arguments) - results + index].id]) mark(op.results[index]);
+      if (live_[of_result(op.regions[0].arguments, op, index).id]) mark(op.results[index]);
     }
     const auto mark_list = [&](const Values& values, int trailing) {
       const int first = length(values) - trailing;

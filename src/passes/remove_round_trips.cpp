@@ -17,9 +17,7 @@ namespace {
 
 using namespace ir;
 
-bool only_moves(const Op& op) {
-  return op.code == Opcode::transpose || op.code == Opcode::broadcast || op.code == Opcode::in_registers;
-}
+bool only_moves(const Op& op) { return only_views(op) || op.code == Opcode::broadcast; }
 
 bool narrows(const Kernel& kernel, const Op& op) {
   return op.code == Opcode::convert && kernel.type(op.operands[0]).element == DType::f32 &&
@@ -29,12 +27,6 @@ bool narrows(const Kernel& kernel, const Op& op) {
 bool widens(const Kernel& kernel, const Op& op) {
   return op.code == Opcode::convert && numeric::is_narrow_float(kernel.type(op.operands[0]).element) &&
          kernel.type(op.result()).element == DType::f32;
-}
-
-/// Operands, region arguments and yields all end with one value for each of their op's results.
-template <typename List>
-auto& of_result(List& values, const Op& op, int result) {
-  return values[length(values) - length(op.results) + result];
 }
 
 /// By value: the values one step away.

@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "numeric/fp8.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "target/fp8_operands.h"
 
 namespace warpkiln::passes {
@@ -38,8 +39,6 @@ class OperandWidener {
   }
 
  private:
-  static bool only_views(const Op& op) { return op.code == Opcode::transpose || op.code == Opcode::in_registers; }
-
   [[nodiscard]] bool widens(const Op& op, int side) const {
     return op.code == Opcode::dot && numeric::is_fp8(kernel_.type(op.operands[side]).element) &&
            !target::multiplies_fp8(target_, kernel_.type(op.operands[0]), kernel_.type(op.operands[1]),

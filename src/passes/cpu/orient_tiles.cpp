@@ -44,8 +44,6 @@ Value receiver(const Op& op, const Op* parent, int operand) {
   }
 }
 
-bool only_renames(const Op& op) { return op.code == Opcode::transpose || op.code == Opcode::in_registers; }
-
 /// Sorts the tiles into groups that must lie the same way, and chooses which groups to turn over.
 class Orientation {
  public:
@@ -105,7 +103,7 @@ class Orientation {
 
   void survey(const ir::Block& block, const Op* parent, double trips) {
     for (const Op& op : block.ops) {
-      if (only_renames(op)) {
+      if (only_views(op)) {
         const auto& [source, transposed] = tiles_[op.operands[0].id].source;
         tiles_[op.result().id].source = {source, transposed != (op.code == Opcode::transpose)};
         continue;
@@ -135,9 +133,8 @@ class Orientation {
   }
 
   void survey_carried(const Op& loop, double trips) {
-    const ir::Values& arguments = loop.regions[0].arguments;
     for (int index = 0; index < length(loop.results); ++index) {
-      const Value carried = arguments[length(arguments) - length(loop.results) + index];
+      const Value carried = of_result(loop.regions[0].arguments, loop, index);
       tiles_[carried.id].trips = trips;
       join(carried, loop.results[index]);
     }
@@ -227,7 +224,7 @@ class Rewriter {
     ir::Builder builder(kernel_, fresh);
     for (const Value argument : block.arguments) offer(builder, argument);
     for (const Op& op : block.ops) {
-      if (only_renames(op)) continue;
+      if (only_views(op)) continue;
       if (op.results.size() == 1 && orientation_.is_free(op.result())) {
         remake(builder, op);
         continue;

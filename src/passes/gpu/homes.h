@@ -15,10 +15,10 @@ class Homes {
   explicit Homes(const ir::Kernel& kernel) : parent_(kernel.types.size()) {
     std::iota(parent_.begin(), parent_.end(), 0);
     walk(kernel.body, [&](const ir::Op& op) {
-      if (is_loop(op)) join_trailing(op.operands, op.results);
-      if (is_loop(op)) join_trailing(op.regions[0].arguments, op.results);
+      if (is_loop(op)) join_results(op.operands, op);
+      if (is_loop(op)) join_results(op.regions[0].arguments, op);
       for (const ir::Block& region : op.regions) {
-        if (is_control(op)) join_trailing(region.ops.back().operands, op.results);
+        if (is_control(op)) join_results(region.ops.back().operands, op);
       }
     });
   }
@@ -32,9 +32,9 @@ class Homes {
   [[nodiscard]] bool same(ir::Value first, ir::Value second) const { return of(first) == of(second); }
 
  private:
-  void join_trailing(const ir::Values& values, const ir::Values& results) {
-    const int first = length(values) - length(results);
-    for (int index = 0; index < length(results); ++index) parent_[of(values[first + index]).id] = of(results[index]).id;
+  void join_results(const ir::Values& values, const ir::Op& op) {
+    for (int index = 0; index < length(op.results); ++index)
+      parent_[of(of_result(values, op, index)).id] = of(op.results[index]).id;
   }
 
   std::vector<int> parent_;
