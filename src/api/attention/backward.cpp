@@ -16,6 +16,8 @@
 namespace warpkiln::api {
 namespace {
 
+using kernels::address_in;
+using kernels::dense_elements;
 using kernels::Gradient;
 
 /// The bindings name every field, so that none can be overlooked.
@@ -31,12 +33,7 @@ runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
 
 runtime::Key key_of(const kernels::RowTermsProblem& problem) {
   const auto& [dtype, out_dtype, d_out_dtype, aligned, q_starts, warps] = problem;
-  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, code_of(q_starts), warps);
-}
-
-/// Until the scratch memory is known, that is null.
-void* address_in(void* scratch, std::int64_t offset) {
-  return scratch == nullptr ? nullptr : static_cast<std::byte*>(scratch) + offset;
+  return runtime::Key("row_terms", dtype, out_dtype, d_out_dtype, aligned, q_starts, warps);
 }
 
 std::int64_t element_count(const Tensor& tensor) {
@@ -47,12 +44,8 @@ void differentiate_through_copies(runtime::Device& device, BackwardCall call, st
   AttentionOptions& options = call.options;
   if (call.q.location != location_of(device)) options.workspace.reset();
   Stage stage(device, options.stream);
-  const auto bring = [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); };
-  for_each_saved(call, bring);
-  for_each_input(options, bring);
-  std::vector<Tensor> captured;
-  for_each_captured(options,
-                    [&](std::string_view /*name*/, const Tensor& array) { captured.push_back(stage.input(array)); });
+  for_each_saved(call, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.input(tensor); });
+  const std::vector<Tensor> captured = stage_options(stage, options);
   for_each_gradient(call.gradients, [&](std::string_view /*name*/, Tensor& tensor) { tensor = stage.output(tensor); });
   BackwardPlan(device, call, amendment, captured).launch(options.stream);
   stage.finish();
@@ -62,7 +55,9 @@ void differentiate_through_copies(runtime::Device& device, BackwardCall call, st
 
 BackwardPlan::BackwardPlan(runtime::Device& device, const BackwardCall& call, std::string_view amendment,
                            std::span<const Tensor> captured)
-    : device_(&device), task_(task_of(call.q, call.k, call.v, call.out, call.options)) {
+    : device_(&device),
+      task_(task_of(call.q, call.k, call.v, call.out, call.options)),
+      captured_(call.options, captured) {
   const AttentionOptions& options = call.options;
   // The forward pass takes keys that repeat as one head or one batch, but here each has a gradient of its own.
   const Tensor keys = heads_first(call.k, options);
@@ -74,10 +69,6 @@ BackwardPlan::BackwardPlan(runtime::Device& device, const BackwardCall& call, st
   problem.aligned =
       has_aligned_rows(heads_first(call.q, options)) && has_aligned_rows(keys) && has_aligned_rows(values);
   if (call.gradients.sink_logits && !is_empty(*call.gradients.sink_logits)) d_sink_logits_ = call.gradients.sink_logits;
-  for_each_captured(options, [&](std::string_view /*name*/, const Tensor& array) {
-    captured_.push_back(argument_of(captured.empty() ? array : captured[captured_.size()]));
-  });
-  score_arrays_ = arrays_of(options.score_mod).size();
 
   plan_row_terms(call);
   plan_sweeps(call);
@@ -148,16 +139,15 @@ void BackwardPlan::share_out_scratch() {
   const auto reserve = [&](std::int64_t bytes) {
     return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, alignment_bytes));
   };
-  const auto elements = [](const ir::TensorArgument& dense) { return dense.sizes[0] * dense.strides[0]; };
   std::int64_t map_bytes = 0;
   std::int64_t tally_bytes = 0;
   for (const auto& [sweep, gradient, d_v] : sweeps_) {
     map_bytes = std::max(map_bytes, kernels::sweep_map_bytes(sweep, task_.operands));
     if (sweep.tallies()) tally_bytes = std::max(tally_bytes, kernels::tally_bytes(element_count(gradient)));
   }
-  offsets_ = {.references = reserve(4 * elements(rows_.references)),
-              .deltas = reserve(4 * elements(rows_.deltas)),
-              .copy = reserve(numeric::bytes(task_.problem.dtype) * elements(rows_.copy)),
+  offsets_ = {.references = reserve(4 * dense_elements(rows_.references)),
+              .deltas = reserve(4 * dense_elements(rows_.deltas)),
+              .copy = reserve(numeric::bytes(task_.problem.dtype) * dense_elements(rows_.copy)),
               .map = reserve(map_bytes),
               .tally = reserve(tally_bytes)};
 }
@@ -190,8 +180,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
 
   kernels::AttentionOperands forward = task_.operands;
   forward.counters = counters;
-  forward.score_arrays = std::span(captured_).first(score_arrays_);
-  forward.mask_arrays = std::span(captured_).subspan(score_arrays_);
+  captured_.lend_to(forward);
   const kernels::SweepOperands operands{.d_out = copies_d_out_ ? rows.copy : rows.d_out,
                                         .references = rows.references,
                                         .deltas = rows.deltas,
@@ -202,8 +191,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
   if (!d_sink_logits_) return;
   const DType logits = *task_.problem.sink_logits;
   const DType gradient = d_sink_logits_->dtype;
-  const kernels::AttentionLaunch last =
-      kernels::sink_gradient_launch(rows, forward.sink_logits, argument_of(*d_sink_logits_));
+  const kernels::Launch last = kernels::sink_gradient_launch(rows, forward.sink_logits, argument_of(*d_sink_logits_));
   launch(device_->executable(runtime::Key("sink_gradient", logits, gradient),
                              [&] { return kernels::sink_gradient_kernel(logits, gradient, rows_problem_.warps); }),
          last.blocks, last.arguments);
@@ -217,7 +205,7 @@ void BackwardPlan::run_sweep(const PlannedSweep& planned, const kernels::Attenti
   if (sweep.tallies()) operands.tally = {tally, element_count(planned.gradient)};
   const auto run_on_tally = [&](kernels::TallyStep step) {
     const DType dtype = planned.gradient.dtype;
-    const kernels::AttentionLaunch on_tally = kernels::tally_launch(operands.tally, planned.gradient.data);
+    const kernels::Launch on_tally = kernels::tally_launch(operands.tally, planned.gradient.data);
     launch(device_->executable(runtime::Key("tally", step, dtype),
                                [&] { return kernels::tally_kernel(step, dtype, rows_problem_.warps); }),
            on_tally.blocks, on_tally.arguments);

@@ -3,13 +3,14 @@
 
 #include <limits>
 
+#include "kernels/tiling.h"
+
 namespace warpkiln::kernels {
 namespace {
 
 using lang::Value;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
-constexpr int word_mask = (1 << blocks_in_word) - 1;
 
 /// Of a number from 1 to 2^16.
 Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
@@ -27,11 +28,9 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
       frame_(jobs.frame(job)),
       band_(arguments, frame_.position, seq_q_, seq_k_) {
   const AttentionProblem& problem = arguments.problem;
-  const auto blocks_for = [&](const Value& keys) { return where(keys > 0, (keys - 1) / keys_ + 1, 0); };
-
   const Value row_end = job.row + minimum(arguments.schedule.tile_queries(), seq_q_ - job.row);
   sinks_ = problem.sink_tokens ? clamp(band_.reach(row_end), 0, band_.near(arguments.sink_tokens)) : 0;
-  sink_blocks_ = problem.sink_tokens ? blocks_for(sinks_) : 0;
+  sink_blocks_ = problem.sink_tokens ? tiles_over(sinks_, keys_) : 0;
   window_start_ = problem.sink_tokens ? maximum(band_.start(job.row), sinks_) : band_.start(job.row);
   blocks_ = sink_blocks_ + (maximum(band_.reach(row_end) - window_start_, 1) - 1) / keys_ + 1;
   begin_ = 0;
@@ -42,9 +41,9 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
     end_ = minimum(begin_ + part_blocks_, blocks_);
   }
   opening_ = end_ - 1;
-  clear_begin_ = problem.left_window
-                     ? clamp(sink_blocks_ + blocks_for(band_.start(row_end - 1) - window_start_), begin_, opening_)
-                     : begin_;
+  clear_begin_ = problem.left_window ? clamp(sink_blocks_ + tiles_over(band_.start(row_end - 1) - window_start_, keys_),
+                                             begin_, opening_)
+                                     : begin_;
   // Each row must see a key in a masked block, or the fast softmax has no reference for it. If the first row has none
   // on its left, its last key counts as cut.
   const Value clear_keys = band_.reach(job.row + 1) - window_start_ - where(clear_begin_ == 0, 1, 0);
@@ -59,7 +58,7 @@ KeyBlock AttentionMask::open() {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
     };
     const Value both = read_map(word);
-    const Value clear = both >> blocks_in_word & word_mask;
+    const Value clear = both >> wholly_seen & word_mask;
     opening_ = last_of(clear | (both & word_mask), opening_);
     last_clear_ = last_of(clear, last_clear_);
   });
@@ -76,7 +75,7 @@ KeyBlock AttentionMask::block(const Value& number) const {
 }
 
 void AttentionMask::for_each_masked(const Visit& visit) const {
-  if (with_.problem.needs_block_map()) return for_each_mapped(0, visit);
+  if (with_.problem.needs_block_map()) return for_each_mapped(partly_seen, visit);
   const Value on_the_right = with_.problem.causal ? opening_ - clear_end_ : 0;
   for_range(0, on_the_right + (clear_begin_ - begin_), [&](const Value& step) {
     const Value number = opening_ - 1 - step;
@@ -85,7 +84,7 @@ void AttentionMask::for_each_masked(const Visit& visit) const {
 }
 
 void AttentionMask::for_each_clear(const Visit& visit) const {
-  if (with_.problem.needs_block_map()) return for_each_mapped(blocks_in_word, visit);
+  if (with_.problem.needs_block_map()) return for_each_mapped(wholly_seen, visit);
   for_range(0, clear_end_ - clear_begin_, [&](const Value& step) { visit(block(clear_end_ - 1 - step)); });
 }
 
@@ -97,7 +96,7 @@ Value AttentionMask::read_map(const Value& word) const {
     return (Value(1) << clamp(end - word * blocks_in_word, 0, blocks_in_word)) - 1;
   };
   const Value own = below(end_) ^ below(begin_);
-  return both & (own | own << blocks_in_word);
+  return both & (own | own << wholly_seen);
 }
 
 void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
@@ -149,15 +148,12 @@ Value AttentionMask::hide(const Value& scores, const KeyBlock& block) const {
 Value AttentionMask::map_word(const Value& word) const {
   const Value first = word * blocks_in_word;
   const Value rows = jobs_.real_rows(job_);
-  Value bits = lang::full(1, 1, 0, DType::i32);
-  for_range(0, minimum(blocks_ - first, blocks_in_word), [&](const Value& bit) {
-    const KeyBlock at = block(first + bit);
+  return map_word_from(first, blocks_, [&](const Value& number) -> SeenScores {
+    const KeyBlock at = block(number);
     const Value by_row =
         row_sums(broadcast(where(seen_by_rule(at) & seen_by_user(with_, frame_, at.key), 1, 0), queries_, keys_));
-    const Value seen = reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0);
-    bits = bits | where(seen == 0, 0, where(seen == rows * keys_, 1 << blocks_in_word, 1)) << bit;
+    return {reduce(where(lang::row_numbers(queries_) < rows, by_row, 0), lang::Combine::add, 0), rows * keys_};
   });
-  return bits;
 }
 
 }  // namespace warpkiln::kernels

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "kernels/attention/band.h"
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/jobs.h"
 
 namespace warpkiln::kernels {

@@ -7,6 +7,7 @@
 #include "kernels/attention/sharing.h"
 #include "kernels/attention/tables.h"
 #include "kernels/schedule_text.h"
+#include "target/fp8_operands.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -51,7 +52,7 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
   if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
-  return gpu_schedule(problem, target, rows, seq_k);
+  return nvidia_schedule(problem, target, rows, seq_k);
 }
 
 /// A bias or mask is as large as the longest sequence needs, so the rest of the batch has a say in its kind.
@@ -62,6 +63,20 @@ AttentionProblem with_any_score_tensors(AttentionProblem problem) {
 }
 
 }  // namespace
+
+int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return schedule.fp8_dots ? round_up(problem.dim, target::fp8_contraction)
+                           : padded_width(problem.dim, schedule.column_step);
+}
+
+int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
+                      schedule.column_step);
+}
+
+int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return divide_up(problem.dim_v, value_columns(problem, schedule));
+}
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "kernels/attention/band.h"
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/score_frame.h"
 #include "kernels/backward/strips.h"
 

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
+#include "kernels/attention/block_map.h"
 #include "kernels/attention/sequences.h"
 #include "kernels/backward/row_terms.h"
 #include "kernels/tickets.h"
-#include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -18,20 +18,14 @@ int columns_in_strip(const SweepSchedule& schedule, int dim) {
   return schedule.width(schedule.columns > 0 ? std::min(schedule.columns, dim) : dim);
 }
 
-/// Of one head. See `find_sequence` for how those of a ragged batch are numbered.
 std::int64_t strips_in_head(const Sweep& sweep, const AttentionOperands& forward) {
-  const std::int64_t rows = (sweep.transposed() ? forward.k : forward.q).sizes[2];
-  return sweep.problem.ragged() ? rows / sweep.schedule.rows + forward.q_starts.sizes[0] + 1
-                                : divide_up(rows, sweep.schedule.rows);
+  return tiles_in_head(sweep.problem, forward, sweep.transposed() ? forward.k : forward.q, sweep.schedule.rows);
 }
 
 TensorArgument strip_map(const Sweep& sweep, const AttentionOperands& forward, void* data) {
-  const auto [batch, heads] = mask_planes(sweep.problem, forward);
-  const std::int64_t strips = strips_in_head(sweep, forward);
-  // The sinks and the window may each end in a partial block.
-  const std::int64_t blocks = (sweep.transposed() ? forward.q : forward.k).sizes[2] / sweep.schedule.step + 2;
-  const std::int64_t words = divide_up(blocks, blocks_in_word);
-  return dense_argument(data, {batch, heads, strips, words});
+  const std::int64_t others = (sweep.transposed() ? forward.q : forward.k).sizes[2];
+  return map_argument(data, sweep.problem, forward,
+                      {.tiles = strips_in_head(sweep, forward), .whole_blocks = others / sweep.schedule.step});
 }
 
 std::int64_t bias_tiles(const SweepSchedule& schedule, const TensorArgument& d_bias) {
@@ -76,21 +70,20 @@ SweepArguments::SweepArguments(const Sweep& sweep)
   deltas = lang::tensor_argument(DType::f32, any_four, alignment);
   if (sweep.key_columns() > 0) gradient = heads_argument(problem.out_dtype, problem.dim, problem.aligned);
   if (sweep.value_columns() > 0) d_v = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned);
-  if (sweep.gives == Gradient::bias) gradient = lang::tensor_argument(problem.out_dtype, any_four);
+  if (sweep.gives == Gradient::bias) gradient = array_argument(problem.out_dtype, 4);
   counters = lang::tensor_argument(DType::i32, {Tickets::counters});
   scale = lang::scalar_argument(DType::f32);
   last_heads = lang::scalar_argument(DType::i32);
   declare_scores();
-  if (sweep.needs_map()) block_map = lang::tensor_argument(DType::i32, any_four);
+  if (sweep.needs_map()) block_map = array_argument(DType::i32, 4);
   if (sweep.tallies()) tally.emplace();
 }
 
 std::int64_t sweep_map_bytes(const Sweep& sweep, const AttentionOperands& forward) {
   if (!sweep.needs_map()) return 0;
   const TensorArgument map = strip_map(sweep, forward, nullptr);
-  const std::int64_t words = map.sizes[0] * map.strides[0];
-  require(words < 1 << 30, "the map of a mask may have 2^30 words, but this one needs {}", words);
-  return 4 * words;
+  check_map_size(map);
+  return 4 * dense_elements(map);
 }
 
 AttentionLaunch sweep_launch(const Sweep& sweep, const AttentionOperands& forward, const SweepOperands& operands,

@@ -1,12 +1,10 @@
 // This file lowers control flow and roles, and hands each other op to its part in lanes/.
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <span>
 #include <tuple>
 #include <utility>
 
-#include "passes/gather.h"
 #include "passes/gpu/lanes/dots.h"
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
@@ -59,10 +57,6 @@ class KernelLowering {
 
   void run() {
     const Kernel& source = lowering_.source;
-    for (const Value argument : source.body.arguments) {
-      lowering_.define(argument, lowering_.kernel().make_value(source.type(argument)));
-      lowering_.block().arguments.push_back(lowering_[argument]);
-    }
     const std::vector<const Op*> roles = roles_of(source);
     const Index thread = lowering_.index(lowering_.value(Opcode::thread_index, scalar_type(DType::i32)));
     const int lanes = lowering_.target.lanes;
@@ -108,10 +102,10 @@ class KernelLowering {
   void lower_side_by_side(std::span<const Op* const> roles) {
     if (roles.empty()) return;
     const Op& role = *roles[0];
-    const Team block = lowering_.team;
+    const PlaceInTeam block = lowering_.team;
     const int first = role.attributes.count("first_warp");
     const int warps = role.attributes.count("warps");
-    const Team own{block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
+    const PlaceInTeam own{block.thread - first * lowering_.target.lanes, block.warp - first, block.lane, warps};
     const auto this_role = [&] {
       lowering_.team = own;
       if (any_within(role, [](const Op& op) { return op.code == Opcode::take_turn; })) {
@@ -158,7 +152,7 @@ class KernelLowering {
 
   void lower(const Op& op) {
     Lowering& lowering = lowering_;
-    if (is_scatter(lowering.source, op)) return lower_scatter(op);
+    if (is_scatter(lowering.source, op)) return lower_scatter(lowering, op);
     switch (op.code) {
       case Opcode::role: return;
       case Opcode::iota: return lowering.define(op.result(), lower_iota(lowering, op));
@@ -169,7 +163,7 @@ class KernelLowering {
       case Opcode::transpose: return lower_transpose(op);
       case Opcode::load:
         return lowering.define(op.result(), load_in_layout(lowering, op, lowering.layout_of(op.result())));
-      case Opcode::gather: return lower_gather(op);
+      case Opcode::gather: return lowering.define(op.result(), lower_gather(lowering, op));
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
@@ -191,7 +185,7 @@ class KernelLowering {
       case Opcode::pass_turn: return signal_turn(Opcode::arrive_threads, (group() + 1) % groups());
       case Opcode::sync: return lower_sync(op);
       case Opcode::local: return lower_local(op);
-      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {vote(op.operands[0])});
+      case Opcode::if_any: return lower_alike(op, Opcode::if_else, {any_in_warp(lowering, lowering[op.operands[0]])});
       case Opcode::read: return lower_read(op);
       default: break;
     }
@@ -200,10 +194,10 @@ class KernelLowering {
     lower_alike(op, op.code, lowered(op.operands));
   }
 
-  /// clang moves every address that it can out of a loop, and then spills it. Around an inner loop that gains nothing,
-  /// so the lane and the warp go through a shuffle that changes neither.
+  /// To hoist addresses out of a loop around an inner loop gains nothing, and costs spills. So the lane and the warp go
+  /// through a shuffle that changes neither.
   void forget_place() {
-    Team& team = lowering_.team;
+    PlaceInTeam& team = lowering_.team;
     const int lanes = lowering_.target.lanes;
     const Index thread =
         lowering_.index(lowering_.value(Opcode::shuffle, scalar_type(DType::i32), {team.thread, team.lane}));
@@ -215,16 +209,16 @@ class KernelLowering {
     std::vector<Block> regions;
     for (const Block& region : op.regions) {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
-        define(region.arguments, arguments);
-        const Team outside = lowering_.team;
-        if (lowering_.target.language == target::Language::hip && is_outer_loop(op)) forget_place();
+        lowering_.define(region.arguments, arguments);
+        const PlaceInTeam outside = lowering_.team;
+        if (lowering_.target.hoists_addresses && is_outer_loop(op)) forget_place();
         Values yielded = lower_block(region);
         lowering_.team = outside;
         return yielded;
       }));
     }
-    define(op.results,
-           lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes, std::move(regions)));
+    lowering_.define(op.results, lowering_.values(code, lane_types(op.results), std::move(operands), op.attributes,
+                                                  std::move(regions)));
   }
 
   Value multiply(const Op& op) {
@@ -238,22 +232,6 @@ class KernelLowering {
   void lower_sync(const Op& op) {
     lowering_.meet(whole_block, warps_.all);
     if (!op.attributes.has("for_slots")) lowering_.block().ops.back().attributes.set("global", 1);
-  }
-
-  void lower_gather(const Op& op) {
-    const Values operands = lowered(op.operands);
-    lowering_.define(op.result(), gather_by_lane(lowering_, operands[0], std::span(operands).subspan(1)));
-  }
-
-  void lower_scatter(const Op& op) {
-    const Values operands = lowered(op.operands);
-    const layout::Layout& layout = lowering_.layout_of(op.operands[1]);
-    lowering_.if_then(lowering_.holds_first_copy(layout), [&] {
-      for (int at = 0; at < layout.registers.size(); ++at) {
-        const Value index = lowering_.element(operands[1], at);
-        scatter_element(lowering_, op.code, operands[0], index, lowering_.element(operands[2], at));
-      }
-    });
   }
 
   void lower_transpose(const Op& op) {
@@ -299,27 +277,13 @@ class KernelLowering {
     }
   }
 
-  Value vote(Value rows) {
-    std::vector<int> all(lowering_.layout_of(rows).registers.size());
-    std::iota(all.begin(), all.end(), 0);
-    const Value own = lowering_.element(combine_registers(lowering_, Opcode::bit_or, lowering_[rows], {all}), 0);
-    return lowering_.value(Opcode::vote_any, scalar_type(DType::boolean), {own});
-  }
-
-  [[nodiscard]] Values lowered(Values values) const {
-    for (Value& value : values) value = lowering_[value];
-    return values;
-  }
+  [[nodiscard]] Values lowered(const Values& values) const { return lowering_[values]; }
 
   [[nodiscard]] std::vector<Type> lane_types(const Values& values) const {
     std::vector<Type> types;
     types.reserve(values.size());
     for (const Value value : values) types.push_back(lowering_.lane_type(value));
     return types;
-  }
-
-  void define(const Values& old, const Values& now) {
-    for (int index = 0; index < length(old); ++index) lowering_.define(old[index], now[index]);
   }
 
   Lowering lowering_;
