@@ -54,7 +54,10 @@ Signature signature_of(const ir::Kernel& kernel) {
     if (op.code != ir::Opcode::tensor_map) continue;
     const auto tensor = std::find(arguments.begin(), arguments.end(), op.operands.at(0));
     ensure(tensor != arguments.end(), "a tensor map of {} is not of an argument", kernel.name);
-    ensure(signature.tensor_map_count < Signature::max_tensor_maps, "{} has too many tensor maps", kernel.name);
+    require(signature.tensor_map_count < Signature::max_tensor_maps,
+            "a kernel may move {} kinds of tile by TMA, each of one tensor and shape, but this one has more; load some "
+            "without a ring",
+            Signature::max_tensor_maps);
     const ir::Integers& box = op.attributes.integers("box");
     signature.tensor_maps[signature.tensor_map_count++] = {static_cast<int>(tensor - arguments.begin()),
                                                            static_cast<int>(box.at(0)), static_cast<int>(box.at(1)),

@@ -136,7 +136,7 @@ class KernelLowering {
   /// Returns what the block yields.
   Values lower_block(const Block& block) {
     for (const Op& op : block.ops) {
-      if (op.code == Opcode::yield) return lowered(op.operands);
+      if (op.code == Opcode::yield) return lowering_[op.operands];
       lowering_.set_line(op.line);
       at_line(op.line, [&] { lower(op); });
     }
@@ -191,7 +191,7 @@ class KernelLowering {
     }
     if (const auto compared = compare_with_iota(lowering, op, definitions_))
       return lowering.define(op.result(), *compared);
-    lower_alike(op, op.code, lowered(op.operands));
+    lower_alike(op, op.code, lowering_[op.operands]);
   }
 
   /// To hoist addresses out of a loop around an inner loop gains nothing, and costs spills. So the lane and the warp go
@@ -270,14 +270,12 @@ class KernelLowering {
   }
 
   void lower_read(const Op& op) {
-    lower_alike(op, op.code, lowered(op.operands));
+    lower_alike(op, op.code, lowering_[op.operands]);
     // It may steer a loop around matrix instructions, which the assembler must know that all lanes take together.
     if (!in_one_thread_ && lowering_.source.type(op.result()).element == DType::i32) {
       lowering_.define(op.result(), lowering_.uniform(lowering_[op.result()]));
     }
   }
-
-  [[nodiscard]] Values lowered(const Values& values) const { return lowering_[values]; }
 
   [[nodiscard]] std::vector<Type> lane_types(const Values& values) const {
     std::vector<Type> types;
