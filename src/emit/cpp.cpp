@@ -221,6 +221,7 @@ class CppPrinter final : public Printer {
       case Opcode::size: return fmt::format("{}.sizes[{}]", name(op.operands[0]), op.attributes.count("axis"));
       case Opcode::stride: return fmt::format("{}.strides[{}]", name(op.operands[0]), op.attributes.count("axis"));
       case Opcode::read:
+        if (op.attributes.has("held")) return fmt::format("in_register<{}>({})", type_name(result), place(op, result));
         if (result.element != DType::boolean) return place(op, result);
         return convert({place(op, result), result.with(DType::u8)}, DType::boolean);
       case Opcode::atomic_add:

@@ -54,6 +54,15 @@ std::string_view cpp_prelude() {
                  return result;
                }
 
+               // Tuned for AMD's processors, GCC would read the vector from memory anew for each use.
+               template <typename Floats>
+               INLINE Floats in_register(Floats vector) {
+#ifdef __AVX__
+                 if constexpr (sizeof vector <= 4 * WIDEST) asm("" : "+v"(vector));
+#endif
+                 return vector;
+               }
+
                template <int n, typename Table>
                INLINE Table look_up(Table table, Vector<i32, n> indices) {
                  Table found{};
@@ -177,6 +186,14 @@ std::string_view cpp_prelude() {
                    asm("vreduceps $9, %1, %0" : "=v"(fraction) : "0"(x));
                    const u16 normal = __builtin_ia32_cmpps512_mask(x, Floats{} - 126.0f, /* not less */ 5, -1, 4);
                    return __builtin_ia32_scalefps512_mask(exp2_of_fraction<n>(fraction), x, Floats{}, normal, 4);
+                 }
+#endif
+#ifdef __AVX2__
+                 if constexpr (n == 8) {
+                   // Each of these two gives its second operand if that is a NaN.
+                   x = __builtin_ia32_minps256(Floats{} + 128.0f, __builtin_ia32_maxps256(Floats{} - 127.0f, x));
+                   const Floats whole = __builtin_ia32_roundps256(x, /* down */ 9);
+                   return exp2_of_fraction<n>(x - whole) * (Floats)((__builtin_convertvector(whole, Vector<i32, n>) + 127) << 23);
                  }
 #endif
                  x = x < -126.0f ? Floats{} - 127.0f : x > 128.0f ? Floats{} + 128.0f : x;

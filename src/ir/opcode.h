@@ -88,7 +88,8 @@ enum class Opcode : std::uint8_t {
 
   /// -> a buffer of the block's own, full of zeros.
   local,
-  /// (buffer or tensor, index) -> a scalar, or in Lane IR a vector of consecutive elements.
+  /// (buffer or tensor, index) -> a scalar, or in Lane IR a vector of consecutive elements. On a CPU, {held} keeps
+  /// a vector of f32 in a register for all its uses.
   read,
   /// (buffer or tensor, index, value). Above Lane IR, only inside `once`.
   write,

@@ -107,6 +107,10 @@ TEST(VectoriseTiles, FitsADotToTheRegisters) {
   EXPECT_EQ(occurrences(after("vectorise_tiles", product, cpu(32, 16)), "multiply_add"), 6 * 2);
 }
 
+TEST(VectoriseTiles, HoldsTheRowOfADotsRightFactorInRegisters) {
+  EXPECT_EQ(occurrences(after("vectorise_tiles", product, cpu(32, 16)), "held=1"), 2);
+}
+
 TEST(VectoriseTiles, MultipliesAndThenAddsWhereTheyAreTwoInstructions) {
   target::Target old = cpu(16, 16);
   old.fused_multiply_add = false;

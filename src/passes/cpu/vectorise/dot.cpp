@@ -73,7 +73,7 @@ void multiply_block(Loops& loops, const Dot& dot, const Index& top, const Index&
     const Index b_start = dot.b.at(depth, left);
     Values b_row;
     for (int vector = 0; vector < block.vectors; ++vector) {
-      b_row.push_back(loops.read_vector(dot.b.buffer, b_start + vector * lanes));
+      b_row.push_back(loops.hold_vector(dot.b.buffer, b_start + vector * lanes));
     }
     Values after;
     for (int row = 0; row < block.rows; ++row) {

@@ -66,6 +66,10 @@ Value Loops::read_vector(Value memory, const Index& index) {
   return value(Opcode::read, vector(type(memory).element), {memory, index.value(*this)});
 }
 
+Value Loops::hold_vector(Value memory, const Index& index) {
+  return value(Opcode::read, vector(DType::f32), {memory, index.value(*this)}, {{"held", 1}});
+}
+
 void Loops::write(Value memory, const Index& index, Value data) {
   effect(Opcode::write, {memory, index.value(*this), data});
 }

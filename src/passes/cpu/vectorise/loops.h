@@ -60,6 +60,8 @@ class Loops : public ir::Builder {
 
   ir::Value read_scalar(ir::Value memory, const Index& index);
   ir::Value read_vector(ir::Value memory, const Index& index);
+  /// For a vector that is used several times at once.
+  ir::Value hold_vector(ir::Value memory, const Index& index);
   void write(ir::Value memory, const Index& index, ir::Value data);
 
   ir::Value allocate(DType element, int count);
