@@ -38,16 +38,20 @@ enum class Stage : std::uint8_t {
   async,   ///< On NVIDIA and AMD: with layouts, rings and roles.
   lane,    ///< One thread's instructions.
   source,  ///< CUDA, HIP, GLSL or C++.
-  report,  ///< What the target's compiler says of that source, such as its registers and spills.
+  report,  ///< What NVIDIA's or AMD's compiler says of that source, such as its registers and spills.
 };
 
 /// A program for every device. Copies are cheap, and threads may share one.
 class Kernel {
  public:
-  /// Runs `program`, and does not keep it. The name has letters, digits and underscores.
+  /// Runs `program`, and does not keep it. The name is an identifier, as in C.
   Kernel(std::string_view name, const Team& team, const Body& program, Site site = {});
+  /// A move is a copy too, so that no `Kernel` is ever empty.
+  Kernel(const Kernel&) = default;
+  Kernel& operator=(const Kernel&) = default;
+  ~Kernel() = default;
 
-  /// Runs `blocks` blocks, in any order. No two may store to one element, and what none stores to is left as it was.
+  /// Runs `blocks` blocks, in any order. What they do not store to is left as it was.
   ///
   /// With tensors on a GPU the call returns once the work is queued; otherwise once it is done. The first call on each
   /// device compiles. Throws the errors of "warpkiln/error.h".

@@ -7,9 +7,11 @@
 // A mistake throws an `ArgumentError` that starts with the file and line that made it.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -18,9 +20,13 @@
 namespace warpkiln::lang {
 
 /// Where a call was written. Leave it out, and the compiler fills it in.
-struct Site {
+class Site {
+  struct Here {};  // Keeps a stray 0 from becoming a file's name.
+
+ public:
   // NOLINTNEXTLINE(google-explicit-constructor): `std::source_location` would shut out Clang before 15.
-  Site(const char* in_file = __builtin_FILE(), int at_line = __builtin_LINE()) : file(in_file), line(at_line) {}
+  Site(Here /*unused*/ = {}, const char* in_file = __builtin_FILE(), int at_line = __builtin_LINE())
+      : file(in_file), line(at_line) {}
 
   const char* file;
   int line;
@@ -40,18 +46,38 @@ class Handle {
   std::uint32_t kernel_ = 0;
 };
 
+/// A tensor or a ring. Which one it names is settled while the kernel is built, so it cannot be assigned in the body of
+/// a loop or branch.
+class FixedHandle : public Handle {
+ public:
+  FixedHandle() = default;
+  FixedHandle(const FixedHandle&) = default;
+  FixedHandle& operator=(const FixedHandle& other);
+  ~FixedHandle() = default;
+};
+
 // Values.
 
 /// A scalar, or a tile of rows and columns. Assignment means what it does in C++, also inside `for_range`, `while_loop`
 /// and `if_then`. It is no C++ `bool`: for `if`, `?:`, `&&` and `||`, write `if_then`, `where`, `&` and `|`.
 ///
-/// Operands broadcast as in NumPy. An integer becomes a float, a scalar takes a tile's type, and otherwise the wider
-/// type wins.
+/// Operands broadcast as in NumPy. A boolean becomes an integer and an integer a float, a float scalar takes a float
+/// tile's type, and otherwise the wider type wins.
 class Value : public Handle {
  public:
   Value();
-  Value(int number, Site site = {});     // NOLINT(google-explicit-constructor): literals are operands. An i32.
-  Value(double number, Site site = {});  // NOLINT(google-explicit-constructor): an f32.
+  // NOLINTBEGIN(google-explicit-constructor): numbers are operands.
+  /// An f32.
+  Value(double number, Site site = {});
+  /// An i32.
+  Value(int number, Site site = {});
+  /// A boolean, or an i64 for the types that an i32 cannot hold.
+  template <std::integral Integer>
+  Value(Integer number, Site site = {})
+      : Value(static_cast<std::int64_t>(number),
+              std::is_same_v<Integer, bool> ? DType::boolean : (sizeof number < sizeof(int) ? DType::i32 : DType::i64),
+              site) {}
+  // NOLINTEND(google-explicit-constructor)
   Value(const Value& other);
   Value& operator=(const Value& other);
   ~Value();
@@ -64,6 +90,8 @@ class Value : public Handle {
 
  private:
   friend class Recording;
+  Value(std::int64_t number, DType dtype, Site site);
+
   Recording* recording_ = nullptr;
   int serial_ = 0;
 };
@@ -71,8 +99,8 @@ class Value : public Handle {
 /// How an operator, which can take no `Site`, learns its own. There is no need to name it.
 struct Term : Value {
   Term(const Value& value, Site at = {}) : Value(value), site(at) {}  // NOLINT(google-explicit-constructor)
-  Term(int number, Site at = {}) : Value(number, at), site(at) {}     // NOLINT(google-explicit-constructor)
-  Term(double number, Site at = {}) : Value(number, at), site(at) {}  // NOLINT(google-explicit-constructor)
+  template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Term(Number number, Site at = {}) : Value(number, at), site(at) {}  // NOLINT(google-explicit-constructor)
 
   Site site;
 };
@@ -80,12 +108,13 @@ struct Term : Value {
 Value operator+(const Term& left, const Term& right);
 Value operator-(const Term& left, const Term& right);
 Value operator*(const Term& left, const Term& right);
-/// Integers round toward zero. Divided by 0, they give any number.
+/// Integers round toward zero. Divided by 0 they give 0, and leave 0.
 Value operator/(const Term& left, const Term& right);
 Value operator%(const Term& left, const Term& right);
 Value operator&(const Term& left, const Term& right);
 Value operator|(const Term& left, const Term& right);
 Value operator^(const Term& left, const Term& right);
+/// A count that is negative, or the type's width or more, shifts every bit out.
 Value operator<<(const Term& left, const Term& right);
 Value operator>>(const Term& left, const Term& right);
 Value operator<(const Term& left, const Term& right);
@@ -96,11 +125,18 @@ Value operator==(const Term& left, const Term& right);
 Value operator!=(const Term& left, const Term& right);
 Value operator-(const Term& operand);
 Value operator!(const Term& operand);
+Value operator~(const Term& operand);
 
 inline Value& operator+=(Value& left, const Term& right) { return left = left + right; }
 inline Value& operator-=(Value& left, const Term& right) { return left = left - right; }
 inline Value& operator*=(Value& left, const Term& right) { return left = left * right; }
 inline Value& operator/=(Value& left, const Term& right) { return left = left / right; }
+inline Value& operator%=(Value& left, const Term& right) { return left = left % right; }
+inline Value& operator&=(Value& left, const Term& right) { return left = left & right; }
+inline Value& operator|=(Value& left, const Term& right) { return left = left | right; }
+inline Value& operator^=(Value& left, const Term& right) { return left = left ^ right; }
+inline Value& operator<<=(Value& left, const Term& right) { return left = left << right; }
+inline Value& operator>>=(Value& left, const Term& right) { return left = left >> right; }
 
 Value where(const Value& condition, const Value& if_true, const Value& if_false, Site site = {});
 /// A NaN loses to a number, here and in the next two.
@@ -139,12 +175,10 @@ Value transpose(const Value& tile, Site site = {});
 enum class Combine : std::uint8_t { add, minimum, maximum };
 
 /// Shrinks `axis` to `extent` by combining the elements whose positions agree modulo `extent`. Stopping short of 1
-/// saves the exchange between lanes, which a loop can then leave until its end.
+/// saves the exchange between lanes, which a loop can then leave until its end. Booleans add up to a count.
 Value reduce(const Value& tile, Combine combine, int axis, int extent = 1, Site site = {});
 
-inline Value row_sums(const Value& tile, int columns = 1, Site site = {}) {
-  return reduce(tile, Combine::add, 1, columns, site);
-}
+inline Value row_sums(const Value& tile, Site site = {}) { return reduce(tile, Combine::add, 1, 1, site); }
 inline Value row_maxima(const Value& tile, Site site = {}) { return reduce(tile, Combine::maximum, 1, 1, site); }
 
 /// The matrix product, summed in at least the precision of `dtype`.
@@ -169,12 +203,10 @@ Value in_registers(const Value& tile, Site site = {});
 // The launch.
 
 /// An argument of the kernel in global memory. A kernel may read it or write it, but not both.
-class GlobalTensor : public Handle {
+class GlobalTensor : public FixedHandle {
  public:
   /// An i32.
   [[nodiscard]] Value size(int axis, Site site = {}) const;
-  /// An i64, in elements.
-  [[nodiscard]] Value stride(int axis, Site site = {}) const;
   [[nodiscard]] DType dtype(Site site = {}) const;
 };
 
@@ -191,7 +223,7 @@ Value block_count(Site site = {});
 // Memory.
 
 /// Slots in shared memory through which loads run ahead of their use. Its position carries across loops.
-class Ring : public Handle {};
+class Ring : public FixedHandle {};
 
 /// Outside every loop and branch.
 Ring ring(int depth, Site site = {});
@@ -223,7 +255,8 @@ enum class Route : std::uint8_t {
   staged,  ///< By way of shared memory, if that lets the copy engine do the rest. No coordinate may be negative.
 };
 
-/// Converts the tile to the tensor's type. What lies outside the tensor is dropped.
+/// Converts the tile to the tensor's type. What lies outside the tensor is dropped. Stores are in no order,
+/// so a launch may store to an element only once.
 void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route route = Route::direct, Site site = {});
 
 // Loops and branches. Each body runs once, while the kernel is built. A `Value` from outside that the body assigns is
@@ -237,8 +270,8 @@ void while_loop(const std::function<Value()>& condition, const Body& body, Site 
 /// The condition is a scalar. For a choice in each element, see `where`.
 void if_then(const Value& condition, const Body& then, const Body& otherwise = {}, Site site = {});
 
-/// Who does the work of a block. With the tiles' extents and the rings' depths, it is a kernel's schedule. It never
-/// changes the result, and a target ignores what it has no use for.
+/// Who does the work of a block. With the tiles' extents and the rings' depths, it is a kernel's schedule. It changes
+/// the result only by rounding, and a target ignores what it has no use for.
 struct Team {
   int warps = 4;            ///< That share out the rows of each tile.
   int producer_warps = 0;   ///< That do nothing but fill the rings: 0, or a warpgroup of 4.

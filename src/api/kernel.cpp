@@ -13,6 +13,7 @@
 #include "api/tensor_checks.h"
 #include "emit/emit.h"
 #include "ir/text.h"
+#include "lang/define_integers.h"
 #include "lang/kernel.h"
 #include "lang/recording.h"
 #include "passes/pipeline.h"
@@ -98,9 +99,11 @@ Kernel::Kernel(std::string_view name, const Team& team, const Body& program, Sit
   const ir::SourceLine line = line_of(site);
   ir::at_line(line, [&] {
     api::check_name_and_team(name, team);
+    require(program != nullptr, "a kernel needs a program, but got an empty function");
     // The name becomes a symbol, and the prefix keeps it from being `main` or `float`.
     ir::Kernel kernel = build_kernel(fmt::format("user_{}", name), team, program, {}, line);
     api::check_portable(kernel);
+    define_integers(kernel);
     std::vector<api::Parameter> parameters = api::parameters_of(kernel);
     const auto identity = identity_of(kernel);
     built_ = std::make_shared<const Built>(Built{line, std::move(kernel), std::move(parameters), identity});

@@ -67,7 +67,10 @@ void check_name_and_team(std::string_view name, const lang::Team& team) {
 void check_portable(const ir::Kernel& kernel) {
   walk(kernel.body, [&](const ir::Op& op) {
     for (const ir::Value result : op.results) {
-      if (kernel.type(result).is_tile()) target::require_gpu_extents(kernel.type(result).extents());
+      const ir::Type& type = kernel.type(result);
+      if (type.is_tile()) target::require_gpu_extents(type.extents());
+      if (type.element == DType::f64 || type.element == DType::e2m1 || type.element == DType::e8m0)
+        fail<TypeError>("the tile language has no values of {}", numeric::name(type.element));
     }
   });
 }

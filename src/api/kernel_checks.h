@@ -24,7 +24,7 @@ struct Parameter {
 
 void check_name_and_team(std::string_view name, const lang::Team& team);
 
-/// Refuses at once the tiles that only some devices have.
+/// Refuses at once the tiles and types that only some devices have.
 void check_portable(const ir::Kernel& kernel);
 
 std::vector<Parameter> parameters_of(const ir::Kernel& kernel);

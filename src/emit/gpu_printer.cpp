@@ -47,6 +47,11 @@ std::string wide_type(DType element, int words) {
 /// Whether the vector is two fp8 elements, which take half a register.
 bool is_half_word(const Type& type) { return numeric::is_fp8(type.element) && type.count() == 2; }
 
+/// Whether the vector is of u8 or booleans, and longer than any of the language's own.
+bool is_many_bytes(const Type& type) {
+  return numeric::bits(type.element) == 8 && !is_packed(type.element) && type.count() > 4;
+}
+
 /// Each four bytes, which have a register each, as one word.
 std::vector<std::string> bytes_in_words(const std::vector<std::string>& bytes) {
   std::vector<std::string> words;
@@ -350,6 +355,12 @@ void GpuPrinter::print_read(const Op& op) {
     line("const u32 {} = *reinterpret_cast<const u16*>({});", name(result), place);
     return define(result, [&](int index) { return fmt::format("{} >> {}", name(result), 8 * index); });
   }
+  if (is_many_bytes(type(result))) {
+    line("const auto {} = *reinterpret_cast<const uint{}*>({});", name(result), type(result).count() / 4, place);
+    return define(result, [&](int index) {
+      return fmt::format("u8({}.{} >> {})", name(result), "xyzw"[index / 4], index % 4 * 8);
+    });
+  }
   line("const auto {} = *reinterpret_cast<const {}*>({});", name(result),
        wide_type(type(result).element, length(words(result))), place);
   define(result, [&](int index) { return fmt::format("{}.{}", name(result), "xyzw"[index]); });
@@ -362,7 +373,7 @@ void GpuPrinter::print_write(const Op& op) {
   if (type(value).count() == 1) return line("*({}) = {};", place, fields[0]);
   if (is_half_word(type(value))) return line("*reinterpret_cast<u16*>({}) = {};", place, fields[0]);
   DType element = type(value).element;
-  if (element == DType::u8 && length(fields) > 4) {
+  if (is_many_bytes(type(value))) {
     element = DType::i32;
     fields = bytes_in_words(fields);
   }

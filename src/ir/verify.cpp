@@ -120,7 +120,9 @@ class Verifier {
   void check_operands(const Op& op, const Block& block) const {
     for (int index = 0; index < length(op.operands); ++index) {
       const Value operand = op.operands[index];
-      if (!exists(operand) || !visible_[operand.id]) throw BrokenRule{fmt::format("operand {} is not in scope", index)};
+      if (!exists(operand) || !visible_[operand.id])
+        throw BrokenRule{
+            fmt::format("operand {} is not in scope: it comes later, or from inside a loop or branch", index)};
       if (kernel_.type(operand).kind != Kind::pending) continue;
       expect(op.code == Opcode::await || (op.code == Opcode::start_dot && index == 2),
              "a pending tile may only be awaited, or be a started dot's accumulator");

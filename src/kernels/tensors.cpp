@@ -40,7 +40,8 @@ Value element_of(const lang::GlobalTensor& tensor, const std::vector<Value>& ind
     return gather(tensor, within);
   }
   Value index = convert(Value(0), DType::i64);
-  for (int axis = 0; axis < length(indices); ++axis) index += spread(tensor, axis, indices[axis]) * tensor.stride(axis);
+  for (int axis = 0; axis < length(indices); ++axis)
+    index += spread(tensor, axis, indices[axis]) * stride(tensor, axis);
   // A ragged batch of no sequences still has a job, for its spare tokens.
   Value element = convert(Value(0), tensor.dtype());
   if_then(tensor.size(0) > 0, [&] { element = read(tensor, index); });

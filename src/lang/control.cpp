@@ -20,6 +20,13 @@ void require_same_type(ir::Value first, ir::Value second) {
                       ir::print(builder().type(first)), ir::print(builder().type(second)));
 }
 
+ir::Value checked_condition(const char* of, const Value& condition) {
+  if (type_of(condition) == ir::scalar_type(DType::boolean)) return in_ir(condition);
+  fail<ArgumentError>(
+      "{} needs a scalar boolean, but got {}; {}", of, ir::print(type_of(condition)),
+      type_of(condition).is_tile() ? "for a choice in each element, write `where`" : "compare it with 0");
+}
+
 /// Appends the op with a result for each of `serials`, and binds those values to the results.
 void close(ir::Op op, const std::vector<int>& serials, const ir::Values& like) {
   const ir::Values results =
@@ -52,6 +59,7 @@ void record_loop(ir::Op loop, const std::vector<ir::Type>& arguments,
       originals[next] = value;
       continue;
     }
+    require(static_cast<bool>(next), "a value from outside a loop must not be left unset by it");
     require_same_type(value, next);
     carried.push_back(serial);
     initial.push_back(value);
@@ -101,6 +109,7 @@ void record_branches(const Call& call, ir::Op branch, const std::vector<Body>& b
 
 void for_range(const Value& begin, const Value& end, const std::function<void(const Value&)>& body, Site site) {
   const Call call(site);
+  require(body != nullptr, "for_range needs a body, but got an empty function");
   record_loop({Opcode::for_range, {in_ir(begin), in_ir(end)}}, {type_of(begin)}, [&](const ir::Values& arguments) {
     call.call_back([&] { body(from_ir(arguments[0])); });
     return ir::Values{};
@@ -109,9 +118,10 @@ void for_range(const Value& begin, const Value& end, const std::function<void(co
 
 void while_loop(const std::function<Value()>& condition, const Body& body, Site site) {
   const Call call(site);
+  require(condition != nullptr, "while_loop needs a condition, but got an empty function");
   const auto test = [&] {
     ir::Value holds;
-    call.call_back([&] { holds = in_ir(condition()); });
+    call.call_back([&] { holds = checked_condition("while_loop", condition()); });
     return holds;
   };
   record_loop({Opcode::while_loop, {test()}}, {}, [&](const ir::Values&) {
@@ -122,8 +132,7 @@ void while_loop(const std::function<Value()>& condition, const Body& body, Site 
 
 void if_then(const Value& condition, const Body& then, const Body& otherwise, Site site) {
   const Call call(site);
-  require(!condition.is_tile(), "if_then needs a scalar condition, but got a tile; for each element, write `where`");
-  record_branches(call, {Opcode::if_else, {in_ir(condition)}}, {then, otherwise});
+  record_branches(call, {Opcode::if_else, {checked_condition("if_then", condition)}}, {then, otherwise});
 }
 
 void if_any(const Value& rows, const Body& body) {

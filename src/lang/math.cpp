@@ -51,7 +51,7 @@ Value exp(const Value& operand, Site site) {
 Value tanh(const Value& operand, Site site) {
   const Call call(site);
   // The closed form cancels near 0, where a few terms of the series are enough.
-  const Value square = operand * operand;
+  const Value square = as_float(operand) * operand;
   const Value series = multiply_add(multiply_add(square, 2.0 / 15, -1.0 / 3), square, 1.0);
   const Value closed = multiply_add(1.0 / (exp2(operand * (2 * log2e)) + 1.0), -2.0, 1.0);
   return where(square < 0.025, operand * series, closed);

@@ -42,7 +42,7 @@ Value of_axis(Opcode code, DType dtype, const GlobalTensor& tensor, int axis, co
 }  // namespace
 
 Value GlobalTensor::size(int axis, Site site) const { return of_axis(Opcode::size, DType::i32, *this, axis, site); }
-Value GlobalTensor::stride(int axis, Site site) const { return of_axis(Opcode::stride, DType::i64, *this, axis, site); }
+Value stride(const GlobalTensor& tensor, int axis) { return of_axis(Opcode::stride, DType::i64, tensor, axis, {}); }
 
 DType GlobalTensor::dtype(Site site) const {
   const Call call(site);

@@ -13,6 +13,9 @@ struct Buffer : Handle {
   Buffer(const GlobalTensor& tensor) : Handle(tensor) {}  // NOLINT(google-explicit-constructor)
 };
 
+/// An i64, in elements.
+Value stride(const GlobalTensor& tensor, int axis);
+
 /// `count` zeros of type i32 that belong to the block.
 Buffer local(int count);
 /// What the block did to its local buffers before is seen after.

@@ -35,6 +35,11 @@ Recording& Recording::current() {
   return *active();
 }
 
+bool Recording::is_in_a_users_body() {
+  const Recording* recording = active();
+  return recording != nullptr && recording->builder_.line() && &recording->builder_.block() != &recording->kernel_.body;
+}
+
 ir::Value Recording::named_by(const Handle& handle) const { return {handle.kernel_ == number_ ? handle.id_ : -1}; }
 
 ir::Value Recording::resolve(const Handle& handle) const {

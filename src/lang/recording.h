@@ -20,6 +20,8 @@ class Recording {
   ~Recording();
 
   static Recording& current();
+  /// Whether this thread is running the body of a loop or branch, in a kernel that has lines.
+  static bool is_in_a_users_body();
 
   ir::Builder& builder() { return builder_; }
   ir::Kernel& kernel() { return kernel_; }

@@ -56,6 +56,7 @@ class LowZeros {
       case Opcode::constant: return std::countr_zero(static_cast<std::uint32_t>(number_of(op, 1)));
       case Opcode::add:
       case Opcode::subtract:
+      case Opcode::remainder:
       case Opcode::minimum:
       case Opcode::maximum:
       case Opcode::bit_or:
@@ -66,8 +67,6 @@ class LowZeros {
       case Opcode::absolute: return of(0);
       case Opcode::select: return std::min(of(1), of(2));
       case Opcode::shift_left: return of(0) + static_cast<int>(std::clamp<std::int64_t>(right_number(op), 0, most));
-      // What a division by 0 leaves is anyone's guess.
-      case Opcode::remainder: return right_number(op) == 0 ? 0 : std::min(of(0), of(1));
       default: return 0;
     }
   }

@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "ir/text.h"
 #include "lang/recording.h"
@@ -13,6 +14,13 @@ Value numbers(int rows, int columns, int axis) {
   return from_ir(builder().value(Opcode::iota, ir::tile_type(DType::i32, rows, columns), {}, {{"axis", axis}}));
 }
 
+bool can_hold(DType dtype, double number) {
+  if (numeric::is_float(dtype)) return true;
+  const bool is_signed = dtype == DType::i32 || dtype == DType::i64;
+  const double end = dtype == DType::boolean ? 2 : std::exp2(numeric::bits(dtype) - (is_signed ? 1 : 0));
+  return number == std::trunc(number) && number >= (is_signed ? -end : 0) && number < end;
+}
+
 ir::Type product_type(const Value& a, const Value& b, DType dtype) {
   if (!a.is_tile() || !b.is_tile() || a.columns() != b.rows()) {
     fail<ArgumentError>("dot needs tiles [M,K] and [K,N], but got {} and {}", ir::print(type_of(a)),
@@ -25,6 +33,7 @@ ir::Type product_type(const Value& a, const Value& b, DType dtype) {
 
 Value full(int rows, int columns, double number, DType dtype, Site site) {
   const Call call(site);
+  require(can_hold(dtype, number), "a tile of {} cannot hold {}", numeric::name(dtype), number);
   return from_ir(builder().constant(ir::tile_type(dtype, rows, columns), number));
 }
 
@@ -50,6 +59,7 @@ Value dot(const Value& a, const Value& b, DType dtype, Site site) {
 
 Value dot(const Value& a, const Value& b, const Value& accumulator, Site site) {
   const Call call(site);
+  require(accumulator.is_tile(), "a dot's accumulator must be a tile, but is a scalar; leave it out to start from 0");
   const ir::Type type = product_type(a, b, accumulator.dtype());
   return from_ir(builder().value(Opcode::dot, type, {in_ir(a), in_ir(b), in_ir(accumulator)}));
 }
@@ -74,6 +84,11 @@ Value in_registers(const Value& tile, Site site) {
 Value reduce(const Value& tile, Combine combine, int axis, int extent, Site site) {
   const Call call(site);
   require(tile.is_tile() && (axis == 0 || axis == 1), "reduce needs a tile and an axis of 0 or 1");
+  if (tile.dtype() == DType::boolean) {
+    // Lanes exchange whole words.
+    const Value counts = reduce(convert(tile, DType::i32), combine, axis, extent);
+    return combine == Combine::add ? counts : counts != 0;
+  }
   ir::Type type = type_of(tile);
   require(extent > 0 && type.shape[axis] % extent == 0,
           "reduce cannot shrink an extent of {} to {}, which is no divisor", type.shape[axis], extent);

@@ -11,11 +11,22 @@ namespace warpkiln::lang {
 
 using ir::Opcode;
 
+FixedHandle& FixedHandle::operator=(const FixedHandle& other) {
+  if (this == &other) return *this;
+  require(!Recording::is_in_a_users_body(),
+          "a tensor or ring was assigned inside a loop or branch, which carry only values; load from each in its own "
+          "branch");
+  Handle::operator=(other);
+  return *this;
+}
+
 Value::Value() { Recording::enrol(*this); }
 
-Value::Value(int number, Site site) : Value() {
+Value::Value(int number, Site site) : Value(number, DType::i32, site) {}
+
+Value::Value(std::int64_t number, DType dtype, Site site) : Value() {
   const Call call(site);
-  Recording::current().point(*this, builder().integer(number));
+  Recording::current().point(*this, builder().integer(number, dtype));
 }
 
 Value::Value(double number, Site site) : Value() {
@@ -55,9 +66,11 @@ DType common_dtype(const ir::Type& left, const ir::Type& right) {
   if (left.element == right.element) return left.element;
   const bool left_float = numeric::is_float(left.element);
   if (left_float != numeric::is_float(right.element)) return left_float ? left.element : right.element;
-  if (left.is_tile() != right.is_tile()) return left.is_tile() ? left.element : right.element;
+  if (left_float && left.is_tile() != right.is_tile()) return left.is_tile() ? left.element : right.element;
+  if (left.element == DType::boolean || right.element == DType::boolean)
+    return left.element == DType::boolean ? right.element : left.element;
   const int extra_bits = numeric::bits(left.element) - numeric::bits(right.element);
-  if (extra_bits == 0) return left_float ? DType::f32 : DType::i32;
+  if (extra_bits == 0) return DType::f32;
   return extra_bits > 0 ? left.element : right.element;
 }
 
@@ -114,11 +127,28 @@ Value operator!(const Term& operand) {
   return operand.dtype() == DType::boolean ? operand ^ literal(1, DType::boolean) : operand == 0;
 }
 
+Value operator~(const Term& operand) {
+  const Call call(operand.site);
+  return operand.dtype() == DType::boolean ? !operand : operand ^ convert(-1, operand.dtype());
+}
+
+Value as_float(const Value& operand) {
+  return numeric::is_float(operand.dtype()) ? operand : convert(operand, DType::f32);
+}
+
 Value minimum(const Value& left, const Value& right, Site site) { return combine(Opcode::minimum, left, right, site); }
 Value maximum(const Value& left, const Value& right, Site site) { return combine(Opcode::maximum, left, right, site); }
 Value absolute(const Value& operand, Site site) { return unary(Opcode::absolute, operand, site); }
-Value exp2(const Value& operand, Site site) { return unary(Opcode::exp2, operand, site); }
-Value log2(const Value& operand, Site site) { return unary(Opcode::log2, operand, site); }
+
+Value exp2(const Value& operand, Site site) {
+  const Call call(site);
+  return apply(Opcode::exp2, {as_float(operand)});
+}
+
+Value log2(const Value& operand, Site site) {
+  const Call call(site);
+  return apply(Opcode::log2, {as_float(operand)});
+}
 
 Value multiply_add(const Value& left, const Value& right, const Value& addend, Site site) {
   const Call call(site);

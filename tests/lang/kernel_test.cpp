@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -100,6 +102,48 @@ TEST_P(Launches, FindTheirRows) {
   EXPECT_THAT(y.data, ElementsAre(6, 7, 0, 0, 2, 3));
 }
 
+/// The 8 elements of a row, given a row that counts from -3 and the scalars 0 and 2^32.
+std::vector<std::int64_t> row_of(const std::string& device,
+                                 const std::function<Value(const Value& x, const Value& zero, const Value& big)>& row) {
+  const Kernel kernel("row", {.warps = 1}, [&] {
+    const GlobalTensor out = matrix(DType::i64);
+    const Value zero = scalar_argument(DType::i32);
+    store(out, {0, 0}, broadcast(row(column_numbers(8) - 3, zero, scalar_argument(DType::i64)), 1, 8));
+  });
+  std::vector<std::int64_t> out(8);
+  kernel.launch(1, {Tensor::dense(out.data(), DType::i64, {1, 8}), 0, std::int64_t{1} << 32}, {.device = device});
+  return out;
+}
+
+#define ROW(...)                                                                              \
+  row_of("sim:sm_80", []([[maybe_unused]] const Value& x, [[maybe_unused]] const Value& zero, \
+                         [[maybe_unused]] const Value& big) { return __VA_ARGS__; })
+
+TEST(UsersKernel, NeverNarrowsAnInteger) {
+  EXPECT_THAT(ROW(x < big), Each(1));
+  EXPECT_THAT(ROW(x * big / std::int64_t{1 << 30}), ElementsAre(-12, -8, -4, 0, 4, 8, 12, 16));
+  EXPECT_THAT(ROW(where(x < 2, x < 0, 7)), ElementsAre(1, 1, 1, 0, 0, 7, 7, 7));
+  EXPECT_THAT(ROW((x > 0) == 2), Each(0));
+  EXPECT_THAT(ROW(x & 0xFFFFFFFEU), ElementsAre(0xFFFFFFFC, 0xFFFFFFFE, 0xFFFFFFFE, 0, 0, 2, 2, 4));
+  EXPECT_THAT(ROW(tanh(x * 65536)), ElementsAre(-1, -1, -1, 0, 1, 1, 1, 1));
+  EXPECT_THAT(ROW(sqrt(x * x)), ElementsAre(3, 2, 1, 0, 1, 2, 3, 4));
+  EXPECT_THAT(ROW(~x), ElementsAre(2, 1, 0, -1, -2, -3, -4, -5));
+}
+
+TEST(UsersKernel, ReducesBooleans) {
+  EXPECT_THAT(ROW(row_sums(x > 0)), Each(4));
+  EXPECT_THAT(ROW(where(row_maxima(x > 3), 5, 6)), Each(5));
+  EXPECT_THAT(ROW(where(reduce(x > -3, Combine::minimum, 1) | false, 5, 6)), Each(6));
+}
+
+TEST(UsersKernel, DividesAndShiftsByAnything) {
+  EXPECT_THAT(ROW(7 / x), ElementsAre(-2, -3, -7, 0, 7, 3, 2, 1));
+  EXPECT_THAT(ROW(7 % x), ElementsAre(1, 1, 0, 0, 0, 1, 1, 3));
+  EXPECT_THAT(ROW(INT32_MIN / (zero - 1)), Each(INT32_MIN));
+  EXPECT_THAT(ROW(3 << x * 10), ElementsAre(0, 0, 0, 3, 3 << 10, 3 << 20, -(1 << 30), 0));
+  EXPECT_THAT(ROW(-4096 >> x * 10), ElementsAre(-1, -1, -1, -4096, -4, -1, -1, -1));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Launches, testing::Values("cpu", "sim:sm_90a", "sim:sm_80", "sim:gfx1250"),
                          [](const auto& device) { return device.param.substr(device.param.find(':') + 1); });
 
@@ -187,7 +231,15 @@ TEST(UsersMistake, InAProgramNamesItsLine) {
   EXPECT_THAT(in([] { Value sum = full(8, 8, 0); sum -= full(16, 8, 0); }), is_refused("does not broadcast"));
   EXPECT_THAT(in([] { dot(full(8, 16, 0), full(8, 16, 0)); }), is_refused("dot needs tiles [M,K] and [K,N]"));
   EXPECT_THAT(in([] { full(8, 8, 0) % 2; }), is_refused("remainder: the op is for integers"));
-  EXPECT_THAT(in([] { sqrt(block_index()); }), is_refused("is for floats"));
+  EXPECT_THAT(in([] { full(8, 8, -INFINITY, DType::i32); }), is_refused("a tile of i32 cannot hold -inf"));
+  EXPECT_THAT(in([] { full(8, 8, 256, DType::u8); }), is_refused("cannot hold 256"));
+  EXPECT_THAT(in([] { load(matrix(DType::f64), {{0, 0}}, 8, 8); }), is_refused<TypeError>("no values of f64"));
+  EXPECT_THAT(in([] { dot(full(8, 8, 0), full(8, 8, 0), 0); }), is_refused("accumulator must be a tile"));
+  EXPECT_THAT(in([] { if_then(1, [] {}); }), is_refused("if_then needs a scalar boolean, but got i32"));
+  EXPECT_THAT(in([] { auto x = matrix(); if_then(true, [&] { x = {}; }); }), is_refused("assigned inside"));
+  EXPECT_THAT(in([] { Value x = 0; for_range(0, 2, [&](const Value&) { x = Value(); }); }), is_refused("left unset"));
+  EXPECT_THAT(in([] { for_range(0, 2, {}); }), is_refused("needs a body"));
+  EXPECT_THAT([] { Kernel("test", {}, {}); }, is_refused("needs a program"));
   EXPECT_THAT(in([] { exp(Value()); }), is_refused("before it was set"));
   EXPECT_THAT(in([] { full(12, 8, 0); }), is_refused("multiples of 8, but one is 12"));
   EXPECT_THAT(in([] { full(-8, 8, 0); }), is_refused("from 1 to 4096"));

@@ -64,7 +64,7 @@ TEST(Language, NestsBranchesInLoops) {
 TEST(Language, SaysWhatIsWrong) {
   expect_refused([] { return lang::full(2, 3, 0) + lang::full(2, 2, 0); }, "does not broadcast");
   expect_refused([] { return dot(lang::full(2, 3, 0), lang::full(2, 2, 0)); }, "dot needs tiles [M,K] and [K,N]");
-  expect_refused([] { return row_sums(lang::full(2, 6, 0), 4); }, "no divisor");
+  expect_refused([] { return partial_sums(lang::full(2, 6, 0), 4); }, "no divisor");
   const auto changes_type = [] {
     Value value = 0;
     lang::for_range(0, 2, [&](const Value&) { value = value + 0.5; });

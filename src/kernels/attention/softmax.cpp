@@ -38,7 +38,7 @@ Value Softmax::start(const Value& scores, const Hide& hide, const Prepare& prepa
   const Value seen = hide(fast ? scores : scores * scale_);
   reference_ = fast ? fast_reference(seen) : row_maxima(seen);
   const Value weights = weigh(seen, finite(reference_));
-  sums_ = row_sums(weights, options_.sum_columns);
+  sums_ = partial_sums(weights, options_.sum_columns);
   if (!fast || !is_narrow()) return prepare(weights);
   const Value largest = row_maxima(sums_);
   const Value shrink = raise_reference(largest > 0.0, excess(lift, largest));
@@ -65,7 +65,7 @@ Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum&
   const Value old = std::exchange(reference_, maximum(reference_, row_maxima(seen)));
   const Value shrink = exp2((old - finite(reference_)) * log2e);
   const Value weights = weigh(seen, finite(reference_));
-  sums_ = multiply_add(sums_, shrink, row_sums(weights, options_.sum_columns));
+  sums_ = multiply_add(sums_, shrink, partial_sums(weights, options_.sum_columns));
   if_any(shrink != 1.0, [&] { weighted.scale(shrink); });
   return weights;
 }
@@ -78,7 +78,7 @@ Value Softmax::add_fast(const Value& scores, const Hide& hide, const Prepare& pr
     if_any(unset, [&] { reference_ = where(unset, fast_reference(seen), reference_); });
   }
   const Value weights = weigh(seen, hide ? finite(reference_) : reference_);
-  const Value sums = row_sums(weights, options_.sum_columns);
+  const Value sums = partial_sums(weights, options_.sum_columns);
   if (is_narrow()) return add_in_e4m3_range(weights, sums, prepare, weighted);
   if (options_.weight_dtype == DType::f16) return prepare(add_in_f16_range(weights, sums, weighted));
   sums_ += sums;
@@ -148,7 +148,7 @@ Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score,
   // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^6 times that in e4m3. Each test
   // is false of a NaN.
   const Value sound = (sum > (is_narrow() ? 16.0 : 0.25)) & (sum < 0x1p120) &
-                      (row_sums(absolute(weighted), options_.sum_columns) < infinity);
+                      (partial_sums(absolute(weighted), options_.sum_columns) < infinity);
   return {out, log_sum_exp, !sound};
 }
 

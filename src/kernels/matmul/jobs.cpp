@@ -17,7 +17,7 @@ Value MatmulJobs::end_of_group() const {
   const lang::GlobalTensor& offsets = arguments_.group_offsets;
   Value end = arguments_.x.size(0);
   if_then(expert_ < arguments_.weights.size(0),
-          [&] { end = convert(clamp(read(offsets, (expert_ + 1) * offsets.stride(0)), begin_, end), DType::i32); });
+          [&] { end = convert(clamp(read(offsets, (expert_ + 1) * stride(offsets, 0)), begin_, end), DType::i32); });
   return end;
 }
 

@@ -144,7 +144,7 @@ class Multiplier {
     if (steps == 1) return scales;
     const int blocks = scales.columns() / steps;
     const Value column = lang::column_numbers(scales.columns());
-    return row_sums(where(column / blocks == step, scales, 0), blocks);
+    return partial_sums(where(column / blocks == step, scales, 0), blocks);
   }
 
   [[nodiscard]] Value weights_at(const MatmulJob& job, const Value& k, int contraction) const {
