@@ -33,7 +33,8 @@ auto is_refused(const std::string& words, int line = __builtin_LINE()) {
 }
 
 struct Floats {
-  Floats(int height, int width, float first = 0) : rows(height), columns(width), data(std::size_t(rows) * columns) {
+  Floats(int height, int width, float first = 0)
+      : rows(height), columns(width), data(static_cast<std::size_t>(rows) * columns) {
     std::iota(data.begin(), data.end(), first);
   }
   [[nodiscard]] Tensor view() const { return Tensor::dense(data.data(), DType::f32, {rows, columns}); }
