@@ -106,8 +106,10 @@ TEST(Verify, WhatOnlyAPassCouldGetWrong) {
     damage(kernel.body.ops.back());
     return first_line(kernel);
   };
-  EXPECT_EQ(after([](Op& op) { op.operands[0] = {}; }), "negate: operand 0 is not in scope");
-  EXPECT_EQ(after([](Op& op) { op.operands = op.results; }), "negate: operand 0 is not in scope");
+  EXPECT_EQ(after([](Op& op) { op.operands[0] = {}; }),
+            "negate: operand 0 is not in scope: it comes later, or from inside a loop or branch");
+  EXPECT_EQ(after([](Op& op) { op.operands = op.results; }),
+            "negate: operand 0 is not in scope: it comes later, or from inside a loop or branch");
   EXPECT_EQ(after([](Op& op) { op.results = op.operands; }), "negate: a value must be defined only once");
   EXPECT_EQ(after([](Op& op) { op.results[0] = {1000}; }), "negate: a value must have a type");
   const auto nest = [](Op& op) {
@@ -122,9 +124,9 @@ TEST(Verify, WhatOnlyAPassCouldGetWrong) {
 TEST(Verify, ScopesAndTypes) {
   // clang-format off
   expect_rules(tile_prelude, {
-    {"once {; %y = negate %x : f32; yield; }; %z = negate %y : f32", "negate: operand 0 is not in scope"},
-    {"%y = once : f32 {; yield %y; }", "yield: operand 0 is not in scope"},
-    {"for_range %i, %i (%j: i32) {; yield; }; %z = negate %j : i32", "negate: operand 0 is not in scope"},
+    {"once {; %y = negate %x : f32; yield; }; %z = negate %y : f32", "negate: operand 0 is not in scope: it comes later, or from inside a loop or branch"},
+    {"%y = once : f32 {; yield %y; }", "yield: operand 0 is not in scope: it comes later, or from inside a loop or branch"},
+    {"for_range %i, %i (%j: i32) {; yield; }; %z = negate %j : i32", "negate: operand 0 is not in scope: it comes later, or from inside a loop or branch"},
     {"%y = elect : bool", "elect: the op is not legal at the tile level"},
     {"yield", "yield: a yield may only end a region"},
     {"once {; yield; yield; }", "yield: a yield may only end a region"},
