@@ -13,6 +13,7 @@
 #include "api/tensor_checks.h"
 #include "emit/emit.h"
 #include "ir/text.h"
+#include "kernels/argument_list.h"
 #include "lang/define_integers.h"
 #include "lang/kernel.h"
 #include "lang/recording.h"
@@ -25,8 +26,7 @@
 namespace warpkiln::lang {
 namespace {
 
-using api::max_kernel_arguments;
-using ArgumentSet = std::bitset<max_kernel_arguments>;
+using ArgumentSet = std::bitset<api::max_kernel_arguments>;
 
 /// Kernels that are built alike share their executables. The lines count, since a simulated fault names them.
 std::array<std::uint64_t, 2> identity_of(const ir::Kernel& kernel) {
@@ -71,26 +71,24 @@ struct Kernel::Built {
 
   void launch(runtime::Device& device, int blocks, std::span<const Argument> given, runtime::Stream stream) const {
     api::Stage stage(device, stream);
-    std::array<ir::Argument, max_kernel_arguments> arguments;
+    kernels::ArgumentList arguments;
     ArgumentSet aligned;
     for (int index = 0; index < length(given); ++index) {
       const api::Parameter& parameter = parameters[index];
       if (const auto* tensor = std::get_if<Tensor>(&given[index])) {
-        Tensor view = *tensor;
-        view.dtype = parameter.type.element;
-        view = parameter.is_written ? stage.updated(view) : stage.input(view);
+        const Tensor view = parameter.is_written ? stage.updated(*tensor) : stage.input(*tensor);
         aligned[index] = parameter.alignment > 0 && api::has_aligned_rows(view);
-        arguments.at(index) = api::argument_of(view);
+        arguments.add(api::argument_of(view));
       } else if (const auto* integer = std::get_if<std::int64_t>(&given[index])) {
-        arguments.at(index) = *integer;
+        arguments.add(*integer);
       } else {
-        arguments.at(index) = std::get<double>(given[index]);
+        arguments.add(std::get<double>(given[index]));
       }
     }
     const runtime::Key key("user's kernel", identity[0], identity[1], aligned.to_ullong());
     const runtime::Executable* executable =
         ir::at_line(line, [&] { return &device.executable(key, [&] { return variant(aligned); }); });
-    executable->launch(blocks, std::span(arguments).first(given.size()), stream);
+    executable->launch(blocks, arguments, stream);
     stage.finish();
   }
 };

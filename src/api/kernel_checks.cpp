@@ -105,8 +105,12 @@ Location check_launch_arguments(std::span<const Parameter> parameters, std::span
     if (on_gpu != nullptr) check_on_host_or_with(tensor, *on_gpu);
     for (int earlier = 0; earlier < index; ++earlier) {
       const std::optional<Operand>& other = tensors.at(earlier);
-      if (other && parameter.is_written) check_apart(tensor, *other);
-      if (other && parameters[earlier].is_written) check_apart(*other, tensor);
+      if (!other) continue;
+      if (parameter.is_written) {
+        check_apart(tensor, *other);
+      } else if (parameters[earlier].is_written) {
+        check_apart(*other, tensor);
+      }
     }
   }
   return on_gpu != nullptr ? on_gpu->tensor().location : Location{};

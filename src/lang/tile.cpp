@@ -1,8 +1,8 @@
 #include <array>
-#include <cmath>
 
 #include "ir/text.h"
 #include "lang/recording.h"
+#include "numeric/element.h"
 #include "support/error.h"
 
 namespace warpkiln::lang {
@@ -10,15 +10,14 @@ namespace {
 
 using ir::Opcode;
 
-Value numbers(int rows, int columns, int axis) {
+Value numbers(int rows, int columns, int axis, const Site& site) {
+  const Call call(site);
   return from_ir(builder().value(Opcode::iota, ir::tile_type(DType::i32, rows, columns), {}, {{"axis", axis}}));
 }
 
 bool can_hold(DType dtype, double number) {
-  if (numeric::is_float(dtype)) return true;
-  const bool is_signed = dtype == DType::i32 || dtype == DType::i64;
-  const double end = dtype == DType::boolean ? 2 : std::exp2(numeric::bits(dtype) - (is_signed ? 1 : 0));
-  return number == std::trunc(number) && number >= (is_signed ? -end : 0) && number < end;
+  // The largest i64 comes back as 2^63, which it is not.
+  return numeric::is_float(dtype) || (numeric::round_to(number, dtype) == number && number < 0x1p63);
 }
 
 ir::Type product_type(const Value& a, const Value& b, DType dtype) {
@@ -37,14 +36,8 @@ Value full(int rows, int columns, double number, DType dtype, Site site) {
   return from_ir(builder().constant(ir::tile_type(dtype, rows, columns), number));
 }
 
-Value row_numbers(int rows, Site site) {
-  const Call call(site);
-  return numbers(rows, 1, 0);
-}
-Value column_numbers(int columns, Site site) {
-  const Call call(site);
-  return numbers(1, columns, 1);
-}
+Value row_numbers(int rows, Site site) { return numbers(rows, 1, 0, site); }
+Value column_numbers(int columns, Site site) { return numbers(1, columns, 1, site); }
 
 Value transpose(const Value& tile, Site site) {
   const Call call(site);

@@ -89,6 +89,17 @@ TEST_P(Launches, LoadAlignedRowsFromAnyColumn) {
   EXPECT_THAT(y.data, ElementsAre(3, 4, 5, 6, 7, 0, 0, 0));
 }
 
+TEST_P(Launches, TakeScalesAsTheirBytes) {
+  const Kernel kernel("codes", {.warps = 1}, [] {
+    const GlobalTensor scales = matrix(DType::u8);
+    store(matrix(), {0, 0}, load(scales, {0, 0}, 1, 2));
+  });
+  const std::vector<std::uint8_t> codes{127, 255};
+  const Floats y(1, 2);
+  kernel.launch(1, {Tensor::dense(codes.data(), DType::e8m0, {1, 2}), y.view()}, {.device = GetParam()});
+  EXPECT_THAT(y.data, ElementsAre(127, 255));
+}
+
 TEST_P(Launches, FindTheirRows) {
   const Kernel kernel("embedding", {.warps = 1}, [] {
     const GlobalTensor table = matrix();
@@ -104,21 +115,21 @@ TEST_P(Launches, FindTheirRows) {
 }
 
 /// The 8 elements of a row, given a row that counts from -3 and the scalars 0 and 2^32.
-std::vector<std::int64_t> row_of(const std::string& device,
-                                 const std::function<Value(const Value& x, const Value& zero, const Value& big)>& row) {
+std::vector<std::int64_t> row_of(const std::function<Value(const Value& x, const Value& zero, const Value& big)>& row) {
   const Kernel kernel("row", {.warps = 1}, [&] {
     const GlobalTensor out = matrix(DType::i64);
     const Value zero = scalar_argument(DType::i32);
     store(out, {0, 0}, broadcast(row(column_numbers(8) - 3, zero, scalar_argument(DType::i64)), 1, 8));
   });
   std::vector<std::int64_t> out(8);
-  kernel.launch(1, {Tensor::dense(out.data(), DType::i64, {1, 8}), 0, std::int64_t{1} << 32}, {.device = device});
+  kernel.launch(1, {Tensor::dense(out.data(), DType::i64, {1, 8}), 0, std::int64_t{1} << 32}, {.device = "sim:sm_80"});
   return out;
 }
 
-#define ROW(...)                                                                              \
-  row_of("sim:sm_80", []([[maybe_unused]] const Value& x, [[maybe_unused]] const Value& zero, \
-                         [[maybe_unused]] const Value& big) { return __VA_ARGS__; })
+#define ROW(...)                                                                                                      \
+  row_of([]([[maybe_unused]] const Value& x, [[maybe_unused]] const Value& zero, [[maybe_unused]] const Value& big) { \
+    return __VA_ARGS__;                                                                                               \
+  })
 
 TEST(UsersKernel, NeverNarrowsAnInteger) {
   EXPECT_THAT(ROW(x < big), Each(1));
@@ -233,6 +244,8 @@ TEST(UsersMistake, InAProgramNamesItsLine) {
   EXPECT_THAT(in([] { dot(full(8, 16, 0), full(8, 16, 0)); }), is_refused("dot needs tiles [M,K] and [K,N]"));
   EXPECT_THAT(in([] { full(8, 8, 0) % 2; }), is_refused("remainder: the op is for integers"));
   EXPECT_THAT(in([] { full(8, 8, -INFINITY, DType::i32); }), is_refused("a tile of i32 cannot hold -inf"));
+  EXPECT_THAT(in([] { full(8, 8, 0x1p63, DType::i64); }), is_refused("cannot hold"));
+  EXPECT_THAT(in([] { full(8, 8, 0.5, DType::boolean); }), is_refused("cannot hold 0.5"));
   EXPECT_THAT(in([] { full(8, 8, 256, DType::u8); }), is_refused("cannot hold 256"));
   EXPECT_THAT(in([] { load(matrix(DType::f64), {{0, 0}}, 8, 8); }), is_refused<TypeError>("no values of f64"));
   EXPECT_THAT(in([] { dot(full(8, 8, 0), full(8, 8, 0), 0); }), is_refused("accumulator must be a tile"));
