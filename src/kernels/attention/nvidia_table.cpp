@@ -1,6 +1,7 @@
-// Tuned on an H100, but for the schedules of short tiles, which have not been timed.
+// Tuned on an H100.
 #include <algorithm>
 
+#include "kernels/attention/short_table.h"
 #include "kernels/attention/tables.h"
 #include "numeric/dtype.h"
 #include "numeric/fp8.h"
@@ -22,19 +23,8 @@ bool is_busy(const AttentionProblem& problem) {
 
 constexpr int warpgroup_rows = 64;
 
-/// Time goes to memory, so a fast loop would only be more to compile.
-ScheduleChoice hopper_short_schedule(const AttentionProblem& problem) {
-  AttentionSchedule schedule{.queries = warpgroup_rows, .keys = 64, .warps = 4, .producer_warps = 4, .skew = true};
-  schedule.fast_loop = false;
-  if (std::max(problem.dim, problem.dim_v) > 128 || problem.fp8_cache)
-    return {schedule, "one warpgroup has all the rows"};
-  schedule.resident_blocks = 2;
-  if (std::max(problem.dim, problem.dim_v) <= 64 && !is_busy(problem)) schedule.keys = 128;
-  return {schedule, "one warpgroup has all the rows, and a second block reads while the first waits"};
-}
-
 ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
-  if (seq_q <= warpgroup_rows) return hopper_short_schedule(problem);
+  if (seq_q <= warpgroup_rows) return hopper_short_schedule(problem, seq_q);
   const int columns = columns_of(problem);
   const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/attention/schedule.h"
+
+namespace warpkiln::kernels {
+
+/// Hopper's schedules for 16-bit tiles of up to 64 rows, whose time goes to reading keys and values.
+ScheduleChoice hopper_short_schedule(const AttentionProblem& problem, std::int64_t rows);
+
+}  // namespace warpkiln::kernels
