@@ -1,5 +1,6 @@
-// An operand is widened where it is made, before any transpose. So one that a loop reuses is widened once, and a
-// transpose can still happen in shared memory, for nothing.
+// An operand is widened where it is made, so one that a loop reuses is widened once. A second operand goes to shared
+// memory, where a transpose costs nothing, so it is widened before any. A first one is widened after, as it then stays
+// in registers.
 #include <map>
 #include <set>
 #include <utility>
@@ -27,6 +28,8 @@ class OperandWidener {
         Value tile = op.operands[side];
         wanted_[tile].insert(wide_type(op, side));
         while (made_by[tile.id] != nullptr && only_views(*made_by[tile.id])) {
+          if (side == 0 && made_by[tile.id]->code == Opcode::transpose) break;
+          seen_through_.emplace(tile, wide_type(op, side));
           tile = made_by[tile.id]->operands[0];
           wanted_[tile].insert(wide_type(op, side));
         }
@@ -68,15 +71,17 @@ class OperandWidener {
   void add_twins(Builder& builder, Value tile, const Op* view) {
     if (!wanted_.contains(tile)) return;
     for (const DType wide : wanted_.at(tile)) {
-      twins_[{tile, wide}] = view == nullptr ? builder.convert(tile, wide)
-                                             : builder.value(view->code, builder.type(tile).with(wide),
-                                                             {twins_.at({view->operands[0], wide})});
+      const bool of_twin = view != nullptr && seen_through_.contains({tile, wide});
+      twins_[{tile, wide}] =
+          of_twin ? builder.value(view->code, builder.type(tile).with(wide), {twins_.at({view->operands[0], wide})})
+                  : builder.convert(tile, wide);
     }
   }
 
   Kernel& kernel_;
   const target::Target& target_;
   std::map<Value, std::set<DType>> wanted_;
+  std::set<std::pair<Value, DType>> seen_through_;  ///< Views whose twin is the same view of their operand's twin.
   std::map<std::pair<Value, DType>, Value> twins_;
 };
 

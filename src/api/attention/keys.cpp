@@ -22,10 +22,10 @@ std::uint64_t score_code(const std::optional<kernels::ScoreTensor>& tensor) {
 }  // namespace
 
 std::array<std::uint64_t, 4> words_of(const kernels::AttentionProblem& problem) {
-  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, shared_kv, left_window, sink_tokens,
-               softcap, dropout, q_offsets, q_starts, k_starts, seed, kv_lengths, page_table, fp8_cache, alibi_slopes,
-               sink_logits, q_scales, k_scales, v_scales, bias, mask, score_mod, mask_mod] = problem;
-  return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v, fp8_cache),
+  const auto& [dtype, out_dtype, dim, dim_v, causal, aligned, v_column_major, shared_kv, v_in_k, left_window,
+               sink_tokens, softcap, dropout, q_offsets, q_starts, k_starts, seed, kv_lengths, page_table, fp8_cache,
+               alibi_slopes, sink_logits, q_scales, k_scales, v_scales, bias, mask, score_mod, mask_mod] = problem;
+  return {pack(dtype, out_dtype, dim >> 8, dim, dim_v >> 8, dim_v, fp8_cache, v_in_k),
           pack(shared_kv, causal, aligned, v_column_major, left_window, sink_tokens, softcap, dropout),
           pack(q_offsets, q_starts, k_starts, seed, q_scales, k_scales, v_scales),
           pack(alibi_slopes, sink_logits, score_code(bias), score_code(mask), score_mod != nullptr, mask_mod != nullptr,
@@ -38,12 +38,13 @@ runtime::Key key_of(std::string_view kernel, const kernels::AttentionProblem& pr
   const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
                q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, value_columns, column_step,
                bias_depth, copy_together, share_slots, read_ahead, read_slices, preread, fp8_dots, settle_keys,
-               packed_heads, split_keys] = schedule;
+               packed_heads, split_keys, transposed_dots, starts_early] = schedule;
   return runtime::Key(kernel, shape, features, integers, scores, reinterpret_cast<std::uintptr_t>(problem.score_mod),
                       reinterpret_cast<std::uintptr_t>(problem.mask_mod), queries, keys, warps, producer_warps,
                       resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
                       ping_pong, staged_output, fast_loop, value_columns, column_step, bias_depth, copy_together,
-                      share_slots, read_ahead, read_slices, preread, fp8_dots, settle_keys, packed_heads, split_keys);
+                      share_slots, read_ahead, read_slices, preread, fp8_dots, settle_keys, packed_heads, split_keys,
+                      transposed_dots, starts_early);
 }
 
 }  // namespace warpkiln::api

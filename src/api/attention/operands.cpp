@@ -20,6 +20,13 @@ Tensor transposed(Tensor tensor) {
   return tensor;
 }
 
+bool are_first_columns(const Tensor& part, const Tensor& whole) {
+  for (int axis = 0; axis < whole.rank; ++axis) {
+    if (part.shape[axis] > 1 && part.strides[axis] != whole.strides[axis]) return false;
+  }
+  return part.data != nullptr && part.data == whole.data && part.shape[3] < whole.shape[3];
+}
+
 void set_positions(AttentionTask& task, const AttentionOptions& options) {
   kernels::AttentionProblem& problem = task.problem;
   kernels::AttentionOperands& operands = task.operands;
@@ -190,6 +197,7 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   problem.k_scales = set_scale(options.k_scale, operands.scale, operands.k_scales);
   problem.v_scales = set_scale(options.v_scale, operands.gain, operands.v_scales);
   problem.shared_kv = shared_kv;
+  problem.v_in_k = !problem.k_starts && are_first_columns(values, keys);
   if (k.dtype != q.dtype) problem.fp8_cache = k.dtype;
   problem.aligned = has_aligned_rows(queries) && has_aligned_rows(keys) && has_aligned_rows(output);
   if (problem.aligned && !has_aligned_rows(values)) {

@@ -66,9 +66,12 @@ class Attention : AttentionArguments {
     AttentionMask mask(*this, jobs_, job);
     const BlockFunction adjust = score_steps(*this, jobs_, job, bias_ring_);
     const BlockFunction prepare = weight_steps(*this, jobs_, job);
-    const lang::Skew skew(schedule.skew, [&] { add_values(progress); });
+    Value keys;
+    const lang::Skew skew(schedule.skew, [&] { add_values(progress, keys); });
     const auto scores_of = [&](const KeyBlock& block) {
-      return dot(queries, transpose(load(k, jobs_.in_k(job, block), schedule.keys, dim, k_ring_)));
+      keys =
+          load(k, schedule.v_depth > 0 ? jobs_.in_k(job, block) : jobs_.in_v(job, block), schedule.keys, dim, k_ring_);
+      return schedule.transposed_dots ? transpose(dot(keys, transpose(queries))) : dot(queries, transpose(keys));
     };
     const auto hide_in = [&](const KeyBlock& block) -> Softmax::Hide {
       return [&](const Value& scores) { return mask.hide(scores, block); };
@@ -104,7 +107,8 @@ class Attention : AttentionArguments {
     write_out(progress);
   }
 
-  void add_values(Progress& progress) const {
+  void add_values(Progress& progress, const Value& keys = {}) const {
+    if (schedule.v_depth == 0) return progress.weighted.add(progress.weights, keys);
     const lang::Place place = jobs_.in_v(progress.job, progress.block);
     const Value values = problem.v_column_major ? transpose(load(v, place, columns_, schedule.keys, v_ring_))
                                                 : load(v, place, schedule.keys, columns_, v_ring_);
@@ -121,7 +125,7 @@ class Attention : AttentionArguments {
     const Job& job = progress.job;
     const ScoreFrame frame = jobs_.frame(job);
     const Softmax::Result result =
-        progress.softmax.finish(progress.weighted.total(), sink_logit(*this, frame), output_gain(*this, frame));
+        progress.softmax.finish(progress.weighted, sink_logit(*this, frame), output_gain(*this, frame));
     if (result.doubtful.defined()) {
       const Value real = lang::row_numbers(schedule.queries) < jobs_.real_rows(job);
       if_any(result.doubtful & real, [&] { tickets_.put_aside(job.ticket); });
@@ -136,7 +140,7 @@ class Attention : AttentionArguments {
   void write_part(const Progress& progress) const {
     const Job& job = progress.job;
     const Softmax::Result result =
-        progress.softmax.finish(progress.weighted.total(), Value(), output_gain(*this, jobs_.frame(job)));
+        progress.softmax.finish(progress.weighted, Value(), output_gain(*this, jobs_.frame(job)));
     const Value slot = jobs_.slot_of(job);
     store(part_outs, {slot, job.part, 0, jobs_.column(job)}, result.out);
     store(part_weights, {slot, job.part, 0, jobs_.column(job)}, result.top);
@@ -147,7 +151,7 @@ class Attention : AttentionArguments {
     return (problem.q_scales || problem.k_scales) && !problem.changes_scores();
   }
   [[nodiscard]] WeightedSum no_values() const {
-    return {schedule.queries, columns_, divide_up(schedule.settle_keys, schedule.keys)};
+    return {schedule.queries, columns_, divide_up(schedule.settle_keys, schedule.keys), schedule.transposed_dots};
   }
 
   /// What the first job joins.
@@ -166,7 +170,7 @@ class Attention : AttentionArguments {
   Tickets tickets_{counters, jobs_.count()};
   lang::Ring q_ring_ = schedule.q_depth > 0 ? lang::ring(schedule.q_depth) : lang::Ring();
   lang::Ring k_ring_ = lang::ring(schedule.k_depth);
-  lang::Ring v_ring_ = lang::ring(schedule.v_depth);
+  lang::Ring v_ring_ = schedule.v_depth > 0 ? lang::ring(schedule.v_depth) : lang::Ring();
   lang::Ring bias_ring_ = schedule.bias_depth > 0 ? lang::ring(schedule.bias_depth) : lang::Ring();
 };
 
@@ -180,11 +184,15 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
           schedule.packed_heads);
   require(!schedule.split_keys || !(schedule.fast_loop || schedule.join_tiles),
           "a schedule with split_keys must have fast_loop=0 and join_tiles=0");
+  require(schedule.v_depth > 0 || (problem.v_in_k && !schedule.skew),
+          "a schedule with v_depth=0 must have skew=0, and is only for a v that is the first columns of k");
   const lang::Overlap overlap{schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
                               schedule.preread};
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };
-  return lang::build_kernel("attention", team, program, overlap);
+  ir::Kernel kernel = lang::build_kernel("attention", team, program, overlap);
+  if (schedule.starts_early) kernel.attributes.set("starts_early", 1);
+  return kernel;
 }
 
 // Each row of the map has as many blocks as any other. They take turns at those of its words that will be read.

@@ -51,7 +51,7 @@ void merge_piece(const AttentionArguments& with, const Jobs& jobs, const Job& jo
 }  // namespace
 
 ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return lang::build_kernel("merge_parts", {.warps = 1}, [&] {
+  ir::Kernel kernel = lang::build_kernel("merge_parts", {.warps = 1}, [&] {
     const AttentionArguments arguments(problem, schedule);
     const std::array<int, 2> extents = merged_extents(problem, schedule);
     const int across = divide_up(problem.dim_v, extents[1]);
@@ -65,6 +65,8 @@ ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSc
       merge_piece(arguments, jobs, job, strip % down * extents[0], lang::block_index() % across * extents[1]);
     });
   });
+  if (schedule.starts_early) kernel.attributes.set("starts_early", 1);
+  return kernel;
 }
 
 }  // namespace warpkiln::kernels

@@ -31,6 +31,7 @@ struct AttentionProblem {
   /// For v, `aligned` speaks of columns. Only if `blocks_are_aligned`, and not paged.
   bool v_column_major = false;
   bool shared_kv = false;  ///< k and v have a batch of 1, which serves all of q's.
+  bool v_in_k = false;     ///< v is the first columns of k, and fewer than all. Not with `k_starts`.
 
   bool left_window = false;
   bool sink_tokens = false;  ///< Only with `left_window`.

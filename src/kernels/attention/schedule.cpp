@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "kernels/attention/sharing.h"
+#include "kernels/attention/short_table.h"
 #include "kernels/attention/tables.h"
 #include "kernels/schedule_text.h"
 #include "target/fp8_operands.h"
@@ -22,7 +23,7 @@ constexpr std::array fields{
     Field{"resident_blocks", &AttentionSchedule::resident_blocks, 1, 16},
     Field{"q_depth", &AttentionSchedule::q_depth, 0, 16},
     Field{"k_depth", &AttentionSchedule::k_depth, 1, 16},
-    Field{"v_depth", &AttentionSchedule::v_depth, 1, 16},
+    Field{"v_depth", &AttentionSchedule::v_depth, 0, 16},
     Field{"sum_columns", &AttentionSchedule::sum_columns, 1, 16},
     Field{"q_in_registers", &AttentionSchedule::q_in_registers},
     Field{"skew", &AttentionSchedule::skew},
@@ -42,6 +43,8 @@ constexpr std::array fields{
     Field{"settle_keys", &AttentionSchedule::settle_keys, 0, 1 << 20},
     Field{"packed_heads", &AttentionSchedule::packed_heads, 1, 1024},
     Field{"split_keys", &AttentionSchedule::split_keys},
+    Field{"transposed_dots", &AttentionSchedule::transposed_dots},
+    Field{"starts_early", &AttentionSchedule::starts_early},
 };
 
 /// A GPU's tile of packed heads is its shortest, which leaves its loaders registers to find the rows with.
@@ -52,6 +55,7 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
   if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
+  if (const auto choice = transposed_schedule(problem, target, rows)) return *choice;
   return nvidia_schedule(problem, target, rows, seq_k);
 }
 
@@ -70,6 +74,7 @@ int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedu
 }
 
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  if (schedule.v_depth == 0) return key_columns(problem, schedule);  // Stores drop those past the values.
   return padded_width(schedule.value_columns > 0 ? std::min(schedule.value_columns, problem.dim_v) : problem.dim_v,
                       schedule.column_step);
 }

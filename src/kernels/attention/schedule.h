@@ -26,7 +26,7 @@ struct AttentionSchedule {
   int resident_blocks = 1;
   int q_depth = 1;  ///< Slots in each ring. With 0 the queries are loaded straight into registers.
   int k_depth = 2;
-  int v_depth = 2;
+  int v_depth = 2;      ///< With 0, values that are a view of the keys come from the keys' own tile.
   int sum_columns = 8;  ///< Partial sums kept for each row, so that lanes meet only at the end of a tile.
   bool q_in_registers = false;
   bool skew = false;        ///< Each block's P V goes out with the next block's Q K.
@@ -51,6 +51,9 @@ struct AttentionSchedule {
 
   int packed_heads = 1;     ///< That share a tile: each query has a row for each. It divides a KV head's query heads.
   bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
+  /// The dots give K Q^T and V^T P^T, so that keys and values fill the matrix unit's rows where queries could not.
+  bool transposed_dots = false;
+  bool starts_early = false;  ///< The kernels are launched while the one before them is still running.
 
   /// How many of a head's queries a tile holds. Any rows left over are idle.
   [[nodiscard]] int tile_queries() const { return queries / packed_heads; }

@@ -129,7 +129,7 @@ Value Softmax::raise_reference(const Value& rows, const Value& power) {
   return where(rows, where(moved < -126.0, infinity, exp2(moved)), 1.0);
 }
 
-Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score, const Value& gain) const {
+Softmax::Result Softmax::finish(const WeightedSum& weighted, const Value& extra_score, const Value& gain) const {
   const bool fast = options_.pace == Pace::fast;
   const Value sum = row_sums(sums_);
   const Value power = !fast && is_narrow() ? log2(sum) - lift : log2(sum);
@@ -142,13 +142,13 @@ Softmax::Result Softmax::finish(const Value& weighted, const Value& extra_score,
     factor = where(total == 0.0, 0.0, factor * (own / total));
     log_sum_exp = multiply_add(log2(total), ln2, top);
   }
-  const Value out = weighted * (gain.defined() ? factor * gain : factor);
+  const Value out = weighted.times(gain.defined() ? factor * gain : factor);
   if (!fast) return {out, log_sum_exp, Value(), reference_, is_narrow() ? sum * std::exp2(-lift) : sum};
 
   // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^6 times that in e4m3. Each test
   // is false of a NaN.
   const Value sound = (sum > (is_narrow() ? 16.0 : 0.25)) & (sum < 0x1p120) &
-                      (partial_sums(absolute(weighted), options_.sum_columns) < infinity);
+                      (partial_sums(absolute(weighted.total()), options_.sum_columns) < infinity);
   return {out, log_sum_exp, !sound};
 }
 

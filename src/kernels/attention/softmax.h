@@ -54,7 +54,7 @@ class Softmax {
   };
   /// `extra_score`, if defined, is one more scaled score for each row, which has no value. The output is multiplied by
   /// `gain`, if that is defined.
-  [[nodiscard]] Result finish(const lang::Value& weighted, const lang::Value& extra_score,
+  [[nodiscard]] Result finish(const WeightedSum& weighted, const lang::Value& extra_score,
                               const lang::Value& gain) const;
 
  private:

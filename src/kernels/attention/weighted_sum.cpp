@@ -2,32 +2,36 @@
 
 namespace warpkiln::kernels {
 
-WeightedSum::WeightedSum(int rows, int columns, int settle_blocks)
-    : settle_blocks_(settle_blocks), recent_(lang::full(rows, columns, 0)) {
+WeightedSum::WeightedSum(int rows, int columns, int settle_blocks, bool transposed)
+    : settle_blocks_(settle_blocks),
+      transposed_(transposed),
+      recent_(transposed ? lang::full(columns, rows, 0) : lang::full(rows, columns, 0)) {
   if (settle_blocks == 0) return;
   settled_ = recent_;
-  owed_ = lang::full(rows, 1, 1);
+  owed_ = turned(lang::full(rows, 1, 1));
   blocks_left_ = settle_blocks;
 }
 
+void WeightedSum::add(const lang::Value& weights, const lang::Value& values) {
+  recent_ = transposed_ ? dot(transpose(values), transpose(weights), recent_) : dot(weights, values, recent_);
+}
+
 void WeightedSum::scale(const lang::Value& factor) {
-  recent_ *= factor;
-  if (settle_blocks_ > 0) owed_ *= factor;
+  recent_ *= turned(factor);
+  if (settle_blocks_ > 0) owed_ *= turned(factor);
 }
 
 void WeightedSum::settle_if_due() {
   if (settle_blocks_ == 0) return;
   blocks_left_ = blocks_left_ - 1;
   if_then(blocks_left_ == 0, [&] {
-    settled_ = total();
+    settled_ = held();
     recent_ *= 0.0;  // The assembler would keep true zeros in the registers that the loop's counters need.
-    owed_ = lang::full(owed_.rows(), 1, 1);
+    owed_ = lang::full(owed_.rows(), owed_.columns(), 1);
     blocks_left_ = settle_blocks_;
   });
 }
 
-lang::Value WeightedSum::total() const {
-  return settle_blocks_ == 0 ? recent_ : multiply_add(settled_, owed_, recent_);
-}
+lang::Value WeightedSum::held() const { return settle_blocks_ == 0 ? recent_ : multiply_add(settled_, owed_, recent_); }
 
 }  // namespace warpkiln::kernels

@@ -10,18 +10,24 @@ namespace warpkiln::kernels {
 /// that. So the dots add to a recent part, which now and then is settled: moved into a true f32 sum.
 class WeightedSum {
  public:
-  /// With 0 for `settle_blocks`, the dots hold all of it.
-  WeightedSum(int rows, int columns, int settle_blocks);
+  /// With 0 for `settle_blocks`, the dots hold all of it. If `transposed`, they hold it with a column for each row.
+  WeightedSum(int rows, int columns, int settle_blocks, bool transposed = false);
 
-  void add(const lang::Value& weights, const lang::Value& values) { recent_ = dot(weights, values, recent_); }
+  void add(const lang::Value& weights, const lang::Value& values);
   /// By a factor for each row.
   void scale(const lang::Value& factor);
   /// Call once for each block, where waiting for the last `add` costs nothing.
   void settle_if_due();
-  [[nodiscard]] lang::Value total() const;
+  [[nodiscard]] lang::Value total() const { return turned(held()); }
+  /// The total, times a factor for each row.
+  [[nodiscard]] lang::Value times(const lang::Value& factor) const { return turned(held() * turned(factor)); }
 
  private:
+  [[nodiscard]] lang::Value turned(const lang::Value& tile) const { return transposed_ ? transpose(tile) : tile; }
+  [[nodiscard]] lang::Value held() const;
+
   int settle_blocks_;
+  bool transposed_;
   lang::Value recent_, settled_;
   lang::Value
       owed_;  ///< The factor that `settled_` has yet to get. So only settling touches it, and it may be spilled.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/builder.h"
+#include "numeric/fp8.h"
 #include "passes/gpu/slots.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
@@ -36,6 +37,8 @@ class Stager {
       // Each thread then reads just the codes that it needs.
       const Origin origin = origin_of(op.operands[0]);
       if (kernel_.type(origin.tile).kind == Kind::shared && !origin.transposed) op.operands[0] = origin.tile;
+    } else if (op.code == Opcode::convert && numeric::is_fp8(kernel_.type(op.operands[0]).element)) {
+      op.operands[0] = read_transposed(builder, op.operands[0]);
     } else if (op.code == Opcode::in_registers) {
       op.code = Opcode::convert_layout;  // To the same layout: it only hides where the tile came from.
       if (target_.wave.replicated) return hold_replicated(builder, std::move(op));
@@ -91,6 +94,21 @@ class Stager {
                                     type.with(target::wave_a_layout(target_, type.extents(), warps())), {tile});
   }
 
+  /// The transpose of a slot is read from there in its own layout, which spares it a second trip through shared memory.
+  Value read_transposed(Builder& builder, Value tile) const {
+    const Origin origin = origin_of(tile);
+    if (!origin.transposed || kernel_.type(origin.tile).kind != Kind::shared) return tile;
+    return builder.value(Opcode::from_shared, kernel_.type(tile), {in_shared(builder, tile, {}, false)});
+  }
+
+  /// A warpgroup also takes just 8 columns, if each lies in a row of shared memory.
+  [[nodiscard]] bool fits_matrix_unit(const Type& a, Value b) const {
+    Type padded = kernel_.type(b);
+    if (target_.matrix_unit == target::MatrixUnit::warpgroup && padded.shape[1] == 8 && origin_of(b).transposed)
+      padded.shape[1] = target::fragment_extent;
+    return target::fits_matrix_unit(target_, a, padded, warps());
+  }
+
   /// TMA can also bring one row, as it lies.
   [[nodiscard]] bool fits_a_slot(const Op& load) const {
     const Type& tile = kernel_.type(load.result());
@@ -123,8 +141,7 @@ class Stager {
   void stage_dot(Builder& builder, Op dot) {
     const Type& a = kernel_.type(dot.operands[0]);
     const Type& b = kernel_.type(dot.operands[1]);
-    const bool matrix_unit =
-        target::fits_matrix_unit(target_, a, b, warps()) || target::multiplies_fp8(target_, a, b, warps());
+    const bool matrix_unit = fits_matrix_unit(a, dot.operands[1]) || target::multiplies_fp8(target_, a, b, warps());
     dot.attributes.set("matrix_unit", matrix_unit ? 1 : 0);
     // A dot that is done when its op ends leaves its buffers to the next.
     const bool in_background = matrix_unit && target_.matrix_unit == target::MatrixUnit::warpgroup;
