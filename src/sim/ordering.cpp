@@ -88,7 +88,10 @@ void Ordering::acquire(int warp, Lanes lanes, const Clock& from) {
   }
 }
 
-void Ordering::fence_proxy(int warp, Lanes lanes) { warps_[warp].fences.push_back(now(warp, lanes)); }
+void Ordering::fence_proxy(int warp, Lanes lanes) {
+  warps_[warp].fences.push_back(now(warp, lanes));
+  if (lanes == Lanes::first(lanes_)) warps_[warp].at_fence = clock(warp, 0);
+}
 
 const Clock& Ordering::clock(int warp, int lane) const {
   const std::vector<Group>& groups = warps_[warp].groups;

@@ -59,6 +59,8 @@ class Ordering {
   int make_signal() { return entries_++; }
 
   [[nodiscard]] const Clock& clock(int warp, int lane) const;
+  /// What the warp knew when it last ran a proxy fence with all its lanes.
+  [[nodiscard]] const Clock& clock_at_fence(int warp) const { return warps_[warp].at_fence; }
   /// Those lanes of `earlier` that the clock does not know to have reached it.
   [[nodiscard]] Lanes unknown_to(const Clock& clock, const Moment& earlier) const;
   /// `later` is one lane, or a warp that has just converged.
@@ -75,6 +77,7 @@ class Ordering {
     Time time = 0;
     std::vector<Group> groups;  ///< Lanes that know the same.
     std::vector<Moment> fences;
+    Clock at_fence;
   };
 
   [[nodiscard]] int entry_of(int warp, int lane) const;

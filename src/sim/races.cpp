@@ -97,8 +97,14 @@ void RaceDetector::check_order(const Ordering& ordering, const Access& earlier, 
   };
   if (earlier.touch == Touch::reserve) report("misused barrier", "follows", ", which made it a barrier");
   if (event.signal >= 0) {
-    if (ordering.clock(later.event->warp, lane).at(event.block, event.signal) >= event.finished) return;
-    report("missing wait", "may overlap", ", whose barrier's phase this thread has not seen end");
+    const auto has_ended = [&](const Clock& clock) { return clock.at(event.block, event.signal) >= event.finished; };
+    if (!has_ended(ordering.clock(later.event->warp, lane)))
+      report("missing wait", "may overlap", ", whose barrier's phase this thread has not seen end");
+    if (event.proxy == Proxy::generic && later.event->proxy == Proxy::async &&
+        !has_ended(ordering.clock_at_fence(later.event->warp))) {
+      report("missing proxy fence", "uses the async proxy after", ", and this warp ran no fence after it saw that end");
+    }
+    return;
   }
   if (event.finished == never) report("missing wait", "may overlap", ", which is still in flight");
 
@@ -118,7 +124,9 @@ void RaceDetector::check_order(const Ordering& ordering, const Access& earlier, 
 void CommitGroups::wait(int in_flight, Time now) {
   finished_ = std::max(finished_, committed_ - in_flight);
   auto open = open_.begin();
-  for (; open != open_.end() && finished(open->first); ++open) open->second->finished = now;
+  for (; open != open_.end() && finished(open->first); ++open) {
+    if (open->second->signal < 0) open->second->finished = now;
+  }
   open_.erase(open_.begin(), open);
 }
 

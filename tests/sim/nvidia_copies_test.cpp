@@ -247,5 +247,50 @@ TEST(AsyncCopy, IsSeenAfterAWaitAndByOthersAfterABarrier) {
   expect_fault(async_copies().without("copy_wait in_flight=0"), "ends with a copy in flight");
 }
 
+/// Warp 0 copies a row and goes on. Warp 1 waits for it at a barrier, and has the copy engine store it.
+LaneProgram copies_at_a_barrier() {
+  return {.body = R"(
+    %s = allocate offset=0 space="shared" : buffer i32[128]
+    %bars = allocate offset=1024 space="shared" : buffer i64[1]
+    %map = tensor_map %out box=[1, 128] swizzle_bytes=0 : tensor_map
+    when %first
+      barrier_init %bars, %0 count=1
+    end
+    sync_threads %0 threads=64
+    %copies = equal %warp, %0 : bool
+    when %copies
+      %at = multiply %lane, %4 : i32
+      copy_async %s, %at, %in, %at, %copies
+      barrier_arrive %bars, %0 after_copies=1
+      sync_warp
+      when %leader
+        barrier_arrive %bars, %0
+      end
+      copy_commit
+      copy_wait in_flight=0
+    end
+    %stores = equal %warp, %1 : bool
+    when %stores
+      barrier_wait %bars, %0, %0
+      fence_proxy
+      when %leader
+        tensor_store %map, %s, %0, %0, %0
+        tensor_store_commit
+        tensor_store_wait in_flight=0
+      end
+    end)",
+          .threads = 64,
+          .in = {DType::i32, 1, 128},
+          .out = {DType::i32, 1, 128}};
+}
+
+TEST(AsyncCopy, MayBeAwaitedByABarrier) {
+  expect_output(copies_at_a_barrier(), tabulate(128, [](int at) { return at; }));
+  expect_fault(copies_at_a_barrier().without("barrier_arrive %bars, %0 after_copies=1"), "still in flight|race: ");
+  expect_fault(copies_at_a_barrier().without("sync_warp"), "before warp 0 has added its copies");
+  expect_fault(copies_at_a_barrier().without("fence_proxy"), "missing proxy fence");
+  expect_fault(copies_at_a_barrier().without("copy_wait in_flight=0"), "ends with a copy in flight");
+}
+
 }  // namespace
 }  // namespace warpkiln::sim

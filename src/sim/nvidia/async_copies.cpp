@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "sim/memory.h"
 #include "sim/nvidia/hardware.h"
@@ -9,7 +10,9 @@
 
 namespace warpkiln::sim::nvidia {
 
-AsyncCopies::AsyncCopies(const Launch& launch) : groups_(launch.warps, std::vector<CommitGroups>(warp_lanes)) {}
+AsyncCopies::AsyncCopies(const Launch& launch)
+    : groups_(launch.warps, std::vector<CommitGroups>(warp_lanes)),
+      unattached_(launch.warps, std::vector<std::vector<Event*>>(warp_lanes)) {}
 
 void AsyncCopies::copy(Warp& warp, const ir::Op& op) {
   const Buffer& shared = warp.buffer(op.operands[0]);
@@ -28,8 +31,13 @@ void AsyncCopies::copy(Warp& warp, const ir::Op& op) {
     destinations[lane] = chunk_of(shared, op.operands[1]);
     write_memory(warp, shared, event, Lanes::only(lane), destinations[lane], data);
     groups_[warp.index][lane].add(event);
+    unattached_[warp.index][lane].push_back(&event);
   }
   count_bank_conflicts(warp, warp.active(), destinations, chunk_bytes);
+}
+
+void AsyncCopies::attach(Warp& warp, const ir::Op& op, Mbarriers& barriers) {
+  for (const int lane : warp.active()) barriers.hold(warp, lane, op, std::exchange(unattached_[warp.index][lane], {}));
 }
 
 void AsyncCopies::commit(const Warp& warp) {

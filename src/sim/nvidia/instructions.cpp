@@ -54,7 +54,9 @@ class Instructions final : public InstructionSet {
       case Opcode::permute_bytes: run_permute_bytes(warp, op); break;
       case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
       case Opcode::barrier_init: barriers_.init(warp, op); break;
-      case Opcode::barrier_arrive: barriers_.arrive(warp, op); break;
+      case Opcode::barrier_arrive:
+        op.attributes.has("after_copies") ? async_copies_.attach(warp, op, barriers_) : barriers_.arrive(warp, op);
+        break;
       case Opcode::barrier_wait: return barriers_.wait(warp, op);
       case Opcode::fence_proxy: warp.block->ordering.fence_proxy(warp.index, warp.active()); break;
       case Opcode::shared_address: run_shared_address(warp, op); break;

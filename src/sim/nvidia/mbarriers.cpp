@@ -64,7 +64,14 @@ void Mbarriers::end_phase_if_complete(const Warp& warp, int lane, Barrier& barri
                    barrier.phases, wait.moment.warp);
     }
   }
+  for (const Visit& hold : barrier.holds) {
+    if (!block.ordering.unknown_to(barrier.gathered, hold.moment).empty()) {
+      violate_with(hold.op, lane, "misused barrier: this can end phase {} before warp {} has added its copies to it",
+                   barrier.phases, hold.moment.warp);
+    }
+  }
   barrier.waits.clear();
+  barrier.holds.clear();
   barrier.pending_arrivals = barrier.expected_arrivals;
   barrier.gathered.raise(block.index, barrier.signal, ++barrier.phases);
   barrier.released = barrier.gathered;
@@ -95,6 +102,20 @@ void Mbarriers::deliver(Warp& warp, int lane, Event& copy, int operand, int byte
   barrier.unseen_copy = &copy;
   barrier.pending_bytes -= bytes;
   end_phase_if_complete(warp, lane, barrier);
+}
+
+// The phase must still be running, so some arrival that it needs has to follow this in order.
+void Mbarriers::hold(Warp& warp, int lane, const ir::Op& op, const std::vector<Event*>& copies) {
+  Barrier& barrier = find(warp, lane, op, 0);
+  if (phases_seen(warp, lane, barrier) < barrier.phases) {
+    violate(lane, "misused barrier: these copies join it before a wait has seen the last phase end");
+  }
+  barrier.holds.push_back({warp.now(Lanes::only(lane)), &op});
+  for (Event* copy : copies) {
+    if (copy->finished != never) continue;
+    copy->signal = barrier.signal;
+    copy->finished = barrier.phases + 1;
+  }
 }
 
 Step Mbarriers::wait(Warp& warp, const ir::Op& op) {

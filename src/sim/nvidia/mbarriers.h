@@ -23,6 +23,8 @@ class Mbarriers {
   /// Counts a copy's bytes toward the running phase of the barrier that operands `operand` and `operand + 1` name, and
   /// makes the end of that phase the end of the copy.
   void deliver(Warp& warp, int lane, Event& copy, int operand, int bytes);
+  /// Makes the end of the running phase of the op's barrier the end of a lane's `copies`.
+  void hold(Warp& warp, int lane, const ir::Op& op, const std::vector<Event*>& copies);
 
   void finish() const;
 
@@ -42,6 +44,7 @@ class Mbarriers {
     Clock gathered;
     Clock released;
     std::vector<Visit> waits;            ///< That have passed during the running phase.
+    std::vector<Visit> holds;            ///< Likewise.
     const Event* unseen_copy = nullptr;  ///< The newest copy, until a wait has seen it end.
   };
 
