@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <numeric>
+#include <vector>
 
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/queries.h"
 #include "support/integers.h"
 #include "target/fragments.h"
 
@@ -14,6 +17,34 @@ namespace warpkiln::passes::lanes {
 
 using namespace ir;
 using layout::Layout;
+
+namespace {
+
+/// The starts of `count` rows that lie `down` apart, all of which `across` neighbouring lanes need. A finder is slow
+/// and may wait for memory, so each of those lanes finds one row and tells the others.
+std::vector<Window::Element> find_rows_together(Lowering& lowering, const Window& window, Index first, int count,
+                                                int down, int across) {
+  constexpr int outside = std::numeric_limits<int>::min();  // As the high word of an index.
+  const Index neighbour = lowering.team.lane % across;
+  std::vector<Window::Element> starts;
+  Value own;
+  for (int row = 0; row < count; ++row) {
+    if (row % across == 0) {
+      const Window::Element found = window.row(first + (neighbour + row) * down);
+      const Value words = lowering.value(Opcode::bitcast, vector_type(DType::i32, 2), {found.index});
+      const Value high =
+          lowering.apply(Opcode::select, {found.inside, lowering.element(words, 1), lowering.integer(outside)});
+      own = lowering.concatenate({lowering.element(words, 0), high});
+    }
+    const Value told =
+        lowering.value(Opcode::shuffle, lowering.type(own), {own, lowering.team.lane - neighbour + row % across});
+    starts.push_back({lowering.index(lowering.value(Opcode::bitcast, scalar_type(DType::i64), {told})),
+                      lowering.index(lowering.apply(Opcode::not_equal, lowering.element(told, 1), outside))});
+  }
+  return starts;
+}
+
+}  // namespace
 
 void copy_by_boxes(Lowering& lowering, const Op& fill, const Type& tile, const SharedTile& slot, Value barriers) {
   const int bytes = numeric::bytes(tile.element);
@@ -47,8 +78,11 @@ void copy_by_threads(Lowering& lowering, const Op& fill, const Type& tile, const
 
   if (asynchronous) {
     const SharedCursor cursor(slot, point);
+    const int rows = divide_up(tile.shape[0], down);
+    std::vector<Window::Element> found;
+    if (has_finder(fill) && rows > 1) found = find_rows_together(lowering, window, point.at[0], rows, down, across);
     for (int row = 0; row < tile.shape[0]; row += down) {
-      const Window::Element start = window.row(point.at[0] + row);
+      const Window::Element start = found.empty() ? window.row(point.at[0] + row) : found[row / down];
       lowering.if_then(
           row + down <= tile.shape[0] ? lowering.integer(1, DType::boolean) : point.at[0] < tile.shape[0] - row, [&] {
             for (int column = 0; column < tile.shape[1]; column += across * piece) {
