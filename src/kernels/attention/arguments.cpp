@@ -155,9 +155,10 @@ std::int64_t most_keys(const AttentionProblem& problem, const AttentionOperands&
   return operands.k.sizes[2] * (problem.page_table ? operands.page_table.sizes[1] : 1);
 }
 
-/// Small pieces, because each waits for its parts one after another.
+/// Short tiles have few rows and many parts, and tall ones the opposite.
 std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  return {std::gcd(schedule.queries, 16), std::min(tile_width(problem.dim_v), schedule.queries < 16 ? 128 : 32)};
+  if (schedule.queries <= 64) return {1, std::min(tile_width(problem.dim_v), 64)};
+  return {std::gcd(schedule.queries, 16), std::min(tile_width(problem.dim_v), 32)};
 }
 
 }  // namespace warpkiln::kernels

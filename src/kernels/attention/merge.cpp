@@ -1,7 +1,6 @@
 #include "kernels/attention/merge.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "kernels/attention/schedule.h"
 #include "kernels/attention/softmax.h"
@@ -13,7 +12,6 @@ namespace {
 
 using lang::Value;
 
-constexpr double unseen = -std::numeric_limits<double>::infinity();
 constexpr int merged_rows = 16;
 
 int merged_columns(const MergeProblem& problem) { return std::min(tile_width(problem.dim), 64); }
@@ -29,6 +27,14 @@ void Merge::add(const Part& part) {
   const Value weight = part.mass * exp(part.top - finite(top));
   sum_ = multiply_add(sum_, shrink, where(part.top == unseen, 0.0, part.out) * weight);
   mass_ = multiply_add(mass_, shrink, weight);
+  top_ = top;
+}
+
+void Merge::fold() {
+  const Value top = reduce(top_, lang::Combine::maximum, 0);
+  const Value shrink = exp(top_ - finite(top));
+  sum_ = reduce(sum_ * shrink, lang::Combine::add, 0);
+  mass_ = reduce(mass_ * shrink, lang::Combine::add, 0);
   top_ = top;
 }
 

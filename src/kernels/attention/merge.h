@@ -1,10 +1,15 @@
 // Attention over several sets of keys, from its result over each.
 #pragma once
 
+#include <limits>
+
 #include "kernels/argument_list.h"
 #include "lang/kernel.h"
 
 namespace warpkiln::kernels {
+
+/// The top of a row that has seen nothing.
+inline constexpr double unseen = -std::numeric_limits<double>::infinity();
 
 /// The mean of the parts, weighted by their softmaxes' denominators.
 class Merge {
@@ -18,6 +23,8 @@ class Merge {
   Merge(int rows, int columns);
 
   void add(const Part& part);
+  /// Merges all rows into one.
+  void fold();
   [[nodiscard]] lang::Value out() const;
   [[nodiscard]] lang::Value log_sum_exp() const;
 

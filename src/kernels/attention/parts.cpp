@@ -1,11 +1,11 @@
 // The kernel that follows attention whose keys were split.
-#include <limits>
 #include <vector>
 
 #include "kernels/attention/attention.h"
 #include "kernels/attention/mask.h"
 #include "kernels/attention/merge.h"
 #include "kernels/attention/scores.h"
+#include "kernels/tiling.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -13,28 +13,52 @@ namespace {
 
 using lang::Value;
 
-/// Parts whose loads wait for memory together.
-constexpr int parts_in_a_step = 4;
+/// A piece of several rows takes its parts one after another, but a few loads wait for memory together.
+Merge merge_rows(const AttentionArguments& with, const Value& parts, const lang::Coordinates& piece, int rows,
+                 int columns) {
+  constexpr int parts_in_a_step = 4;
+  Merge merge(rows, columns);
+  for_range(0, tiles_over(parts, parts_in_a_step), [&](const Value& step) {
+    std::vector<Merge::Part> loaded;
+    for (int offset = 0; offset < parts_in_a_step; ++offset) {
+      const Value number = step * parts_in_a_step + offset;
+      const Value part = where(number < parts, number, -1);
+      const Value top = load(with.part_weights, {piece[0], part, piece[1], 0}, rows, 1);
+      loaded.push_back({load(with.part_outs, {piece[0], part, piece[1], piece[2]}, rows, columns),
+                        where(part < 0, unseen, top), load(with.part_weights, {piece[0], part, piece[1], 1}, rows, 1)});
+    }
+    for (const Merge::Part& part : loaded) merge.add(part);
+  });
+  return merge;
+}
+
+/// A piece of one row takes a tile of parts at once.
+Merge merge_row(const AttentionArguments& with, const Value& parts, const lang::Coordinates& piece, int columns) {
+  constexpr int parts_in_a_step = 16;
+  Merge merge(parts_in_a_step, columns);
+  for_range(0, tiles_over(parts, parts_in_a_step), [&](const Value& step) {
+    const Value first = step * parts_in_a_step;
+    const auto find_part = [&](const lang::Coordinates& at) -> lang::Coordinates {
+      return {at[0], where(at[2] < parts, at[2], -1), at[1]};
+    };
+    const auto of_parts = [&](const lang::GlobalTensor& tensor, const Value& column, int count) {
+      return load(tensor, {{piece[0], piece[1], first, column}, find_part}, parts_in_a_step, count);
+    };
+    const Value is_part = lang::row_numbers(parts_in_a_step) < parts - first;
+    merge.add({of_parts(with.part_outs, piece[2], columns), where(is_part, of_parts(with.part_weights, 0, 1), unseen),
+               of_parts(with.part_weights, 1, 1)});
+  });
+  merge.fold();
+  return merge;
+}
 
 /// Of the piece of a job's tile that starts at `row` and `column`.
 void merge_piece(const AttentionArguments& with, const Jobs& jobs, const Job& job, const Value& row,
                  const Value& column) {
-  const std::array<int, 2> extents = merged_extents(with.problem, with.schedule);
-  const int rows = extents[0];
-  const Value slot = jobs.slot_of(job);
-  Merge merge(rows, extents[1]);
-  for_range(0, (job.parts - 1) / parts_in_a_step + 1, [&](const Value& step) {
-    std::vector<Merge::Part> parts;
-    for (int offset = 0; offset < parts_in_a_step; ++offset) {
-      const Value number = step * parts_in_a_step + offset;
-      const Value part = where(number < job.parts, number, -1);
-      const Value top = load(with.part_weights, {slot, part, row, 0}, rows, 1);
-      parts.push_back({load(with.part_outs, {slot, part, row, column}, rows, extents[1]),
-                       where(part < 0, -std::numeric_limits<double>::infinity(), top),
-                       load(with.part_weights, {slot, part, row, 1}, rows, 1)});
-    }
-    for (const Merge::Part& part : parts) merge.add(part);
-  });
+  const auto [rows, columns] = merged_extents(with.problem, with.schedule);
+  const lang::Coordinates piece{jobs.slot_of(job), row, column};
+  Merge merge =
+      rows == 1 ? merge_row(with, job.parts, piece, columns) : merge_rows(with, job.parts, piece, rows, columns);
   if (with.problem.sink_logits) {
     const int packed = with.schedule.packed_heads;
     const Value head = job.head + (row + lang::row_numbers(rows)) % packed;
