@@ -12,7 +12,6 @@
 #include "cli/case_flags.h"
 #include "cli/common_flags.h"
 #include "kernels/attention/schedule.h"
-#include "kernels/backward/sweep.h"
 #include "kernels/matmul/matmul.h"
 #include "support/error.h"
 
@@ -68,8 +67,7 @@ class BenchCommand final : public Command {
     require(std::ranges::all_of(cases, &Case::is_backward),
             "the backward suite has schedules of its own, and so runs apart from the others");
     require(!latency_, "--latency is for the forward pass, not for the backward");
-    const std::vector<std::string> amendments = checked_amendments<kernels::SweepSchedule>();
-    const bool right = bench::report_backward(device_from_flag(device_), cases, layout_from_flag(layout_), amendments,
+    const bool right = bench::report_backward(device_from_flag(device_), cases, layout_from_flag(layout_), amendments(),
                                               static_cast<int>(rounds_));
     return right ? Status::done : Status::failed;
   }
@@ -86,15 +84,18 @@ class BenchCommand final : public Command {
     return right ? Status::done : Status::failed;
   }
 
+  /// The default is an empty one.
+  [[nodiscard]] std::vector<std::string> amendments() const {
+    std::vector<std::string> given = amendments_;
+    if (given.empty()) given.emplace_back();
+    std::ranges::replace(given, std::string("default"), std::string());
+    return given;
+  }
+
   template <typename Schedule>
   [[nodiscard]] std::vector<std::string> checked_amendments() const {
-    std::vector<std::string> amendments = amendments_;
-    if (amendments.empty()) amendments.emplace_back();
-    for (std::string& amendment : amendments) {
-      if (amendment == "default") amendment.clear();
-      kernels::amend(Schedule{}, amendment);
-    }
-    return amendments;
+    for (const std::string& amendment : amendments()) kernels::amend(Schedule{}, amendment);
+    return amendments();
   }
 
   static void drop_unsupported(std::vector<Case>& cases) {

@@ -30,7 +30,7 @@ class CompileCommand final : public Command {
     flags.add("-o,--output", output_, "A file to write, in place of the standard output");
     variant_.declare(flags);
     flags.add("--gradient", gradient_, "Show the sweep of the backward pass that gives this",
-              {.choices = {"q", "k", "v", "kv", "bias"}});
+              {.choices = {"q", "k", "v", "kv", "qkv", "bias"}});
     flags.add("--block-map", block_map_, "Show the kernel that maps the mask, which runs first");
     flags.add("--merge", merge_, "Show the kernel that merges split keys, which runs last");
     flags.add("--part", part_,
@@ -78,17 +78,17 @@ class CompileCommand final : public Command {
 
   [[nodiscard]] ir::Kernel sweep_kernel(const kernels::AttentionProblem& problem, const target::Target& target) const {
     using kernels::Gradient;
-    const std::map<std::string, Gradient> gradients{{"q", Gradient::q},
-                                                    {"k", Gradient::k},
-                                                    {"v", Gradient::v},
-                                                    {"kv", Gradient::k_and_v},
-                                                    {"bias", Gradient::bias}};
+    const std::map<std::string, Gradient> gradients{{"q", Gradient::q},           {"k", Gradient::k},
+                                                    {"v", Gradient::v},           {"kv", Gradient::k_and_v},
+                                                    {"qkv", Gradient::q_k_and_v}, {"bias", Gradient::bias}};
     api::check_backward_dtype(problem.kv_dtype());
     require(!problem.kv_lengths && !problem.page_table && !merge_,
             "--gradient takes no --kv-lengths, --page-size or --merge");
     require(!problem.v_column_major, "--gradient takes a column-major v as --unaligned");
     require(gradient_ != "bias" || (problem.bias && !block_map_),
             "--gradient bias needs --bias, and has no --block-map");
+    require(gradient_ != "qkv" || kernels::can_sweep_once(problem, target),
+            "one sweep cannot give all three gradients of this variant; use --gradient q and --gradient kv");
     kernels::Sweep sweep = kernels::sweep_for(gradients.at(gradient_), problem, problem.out_dtype);
     sweep.schedule = amended(kernels::choose_schedule(sweep, target));
     return block_map_ ? kernels::sweep_map_kernel(sweep) : kernels::sweep_kernel(sweep);

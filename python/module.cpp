@@ -65,6 +65,7 @@ const std::map<std::string_view, Setter> setters{
     {"page_table", set_tensor<&AttentionOptions::page_table>},
     {"splits", set_value<&AttentionOptions::splits, std::int64_t>},
     {"batch_invariant", set_value<&AttentionOptions::batch_invariant, bool>},
+    {"deterministic", set_value<&AttentionOptions::deterministic, bool>},
     {"q_scale", set_scale<&AttentionOptions::q_scale>},
     {"k_scale", set_scale<&AttentionOptions::k_scale>},
     {"v_scale", set_scale<&AttentionOptions::v_scale>},

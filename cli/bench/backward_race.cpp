@@ -1,8 +1,9 @@
 #include "cli/bench/backward_race.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <functional>
 
@@ -14,6 +15,7 @@
 #include "cli/bench/workload.h"
 #include "numeric/dtype.h"
 #include "reference/gradients.h"
+#include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -22,6 +24,21 @@ namespace {
 
 /// Five products in place of the forward's two, as everyone counts them. Those that the sweeps repeat earn nothing.
 constexpr double backward_operations = 2.5;
+
+/// An amendment, and the sweeps that it is for: "kv: step=32" times dK and dV alone. With none named, a whole call.
+struct Entry {
+  std::string_view sweeps, amendment;
+};
+
+Entry entry_of(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return {{}, text};
+  constexpr std::array<std::string_view, 6> known{"q", "k", "v", "kv", "q+kv", "qkv"};
+  const std::string_view sweeps = text.substr(0, colon);
+  require(std::ranges::count(known, sweeps) > 0, "a schedule's sweeps must be one of {}, but are \"{}\"",
+          fmt::join(known, ", "), sweeps);
+  return {sweeps, text.substr(colon + 1)};
+}
 
 /// A case whose forward pass has run.
 class BackwardWorkload {
@@ -36,11 +53,14 @@ class BackwardWorkload {
     attention(q, k, v, call_.out, call_.options);
   }
 
-  void run(const std::string& amendment) const { api::attention_backward(call_, amendment); }
+  [[nodiscard]] api::BackwardPlan plan(const Entry& entry) const { return {device_, call_for(entry), entry.amendment}; }
+  void run(const Entry& entry) const { api::attention_backward(call_for(entry), entry.amendment); }
 
-  [[nodiscard]] reference::Accuracy check(const std::string& amendment) const {
+  [[nodiscard]] reference::Accuracy check(const Entry& entry) const {
+    const AttentionGradients gradients = call_for(entry).gradients;
     std::vector<files::Array> fetched;
-    const auto fetch = [&](const std::optional<Tensor>& gradient) {
+    const auto fetch = [&](const std::optional<Tensor>& gradient) -> std::optional<Tensor> {
+      if (!gradient) return std::nullopt;
       const Tensor host = fetched
                               .emplace_back(files::Array::zeros(
                                   gradient->dtype, {gradient->shape.begin(), gradient->shape.begin() + gradient->rank}))
@@ -49,19 +69,30 @@ class BackwardWorkload {
       return host;
     };
     // What an earlier schedule wrote must not pass for this one's.
-    api::for_each_gradient(call_.gradients, [&](std::string_view /*name*/, const Tensor& gradient) {
+    api::for_each_gradient(gradients, [&](std::string_view /*name*/, const Tensor& gradient) {
       const std::vector<char> nans(api::dense_bytes(gradient), '\xFF');
       device_.copy_to_device(gradient.data, nans.data(), nans.size(), nullptr);
     });
-    run(amendment);
+    run(entry);
     const auto [q, k, v] = inputs_.host_inputs(shape_);
     const AttentionOptions options = inputs_.host_options(shape_);
     return reference::check_gradients(
         {d_out_.host_inputs(like_out()).q, q, k, v, options, {}, api::host_functions(options)},
-        {fetch(call_.gradients.q), fetch(call_.gradients.k), fetch(call_.gradients.v)});
+        {fetch(gradients.q), fetch(gradients.k), fetch(gradients.v)});
   }
 
  private:
+  [[nodiscard]] api::BackwardCall call_for(const Entry& entry) const {
+    api::BackwardCall call = call_;
+    if (entry.sweeps.empty()) return call;
+    const auto names = [&](char gradient) { return entry.sweeps.find(gradient) != std::string_view::npos; };
+    if (!names('q')) call.gradients.q.reset();
+    if (!names('k')) call.gradients.k.reset();
+    if (!names('v')) call.gradients.v.reset();
+    call.one_sweep = entry.sweeps == "qkv";
+    return call;
+  }
+
   /// A case whose q has the shape of this one's output.
   [[nodiscard]] Case like_out() const {
     Case like = shape_;
@@ -82,7 +113,7 @@ class BackwardWorkload {
   api::BackwardCall call_;
 };
 
-/// Each gradient of a key needs every query, so the reference cannot sample. The kernels are the same at any length.
+/// Each gradient of a key needs every query, so the reference cannot sample. A sweep is the same at any length.
 Case shortened(Case shape) {
   constexpr std::int64_t longest = 400;
   shape.batch = 1;
@@ -93,22 +124,50 @@ Case shortened(Case shape) {
   return shape;
 }
 
+/// Why each entry failed, or nothing. The kernels are compiled on every core.
+std::vector<std::string> check_entries(const BackwardWorkload& sample, const BackwardWorkload& whole,
+                                       const std::vector<std::string>& amendments) {
+  std::vector<std::string> failures(amendments.size());
+  const auto attempt = [&](int column, const std::function<void(const Entry&)>& step) {
+    if (!failures[column].empty()) return;
+    try {
+      Entry entry = entry_of(amendments[column]);
+      if (entry.sweeps.empty()) entry.sweeps = whole.plan(entry).sweeps_once() ? "qkv" : "q+kv";
+      step(entry);
+    } catch (const Error& error) {
+      failures[column] = error.what();
+    }
+  };
+  runtime::parallel_for(length(amendments), runtime::default_thread_count(), [&](int column) {
+    attempt(column, [&](const Entry& entry) {
+      const api::BackwardPlan plan = whole.plan(entry);
+      require(plan.sweeps_once() || entry.sweeps != "qkv", "one sweep cannot give all three gradients of this case");
+      plan.load();
+    });
+  });
+  for (int column = 0; column < length(amendments); ++column) {
+    attempt(column, [&](const Entry& entry) {
+      const reference::Accuracy accuracy = sample.check(entry);
+      if (!accuracy.within_bounds) fail<Error>("error against fp64: {}", reference::describe(accuracy));
+    });
+  }
+  return failures;
+}
+
 bool report_backward_case(runtime::Device& device, const Case& shape, TensorLayout layout,
                           const std::vector<std::string>& amendments, int rounds) {
-  const BackwardWorkload sample(device, shortened(shape), layout);
   const BackwardWorkload whole(device, shape, layout);
+  const std::vector<std::string> failures = check_entries({device, shortened(shape), layout}, whole, amendments);
   std::vector<std::string> labels;
   std::vector<std::function<void()>> calls;
   for (int column = 0; column < length(amendments); ++column) {
     const std::string label = fmt::format("{} {} [{}]", shape.full_name(), numeric::name(shape.dtype), column);
-    try {
-      const reference::Accuracy accuracy = sample.check(amendments[column]);
-      if (!accuracy.within_bounds) fail<Error>("error against fp64: {}", reference::describe(accuracy));
-      labels.push_back(label);
-      calls.emplace_back([&, column] { whole.run(amendments[column]); });
-    } catch (const Error& error) {
-      fmt::print("{:<44} failed: {:.300}\n", label, error.what());
+    if (!failures[column].empty()) {
+      fmt::print("{:<44} failed: {:.300}\n", label, failures[column]);
+      continue;
     }
+    labels.push_back(label);
+    calls.emplace_back([&whole, entry = entry_of(amendments[column])] { whole.run(entry); });
   }
   const std::vector<double> seconds = race(device, calls, rounds);
   for (int index = 0; index < length(seconds); ++index) {
@@ -123,6 +182,8 @@ bool report_backward_case(runtime::Device& device, const Case& shape, TensorLayo
 
 bool report_backward(runtime::Device& device, const std::vector<Case>& cases, TensorLayout layout,
                      const std::vector<std::string>& amendments, int rounds) {
+  for (const std::string& amendment : amendments)
+    kernels::amend(kernels::SweepSchedule{}, entry_of(amendment).amendment);
   fmt::print("{} ({}); the backward pass\n", device.name(), device.description());
   for (int column = 0; column < length(amendments); ++column)
     fmt::print("[{}] {}\n", column, amendments[column].empty() ? "default" : amendments[column]);

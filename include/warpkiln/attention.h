@@ -81,6 +81,9 @@ struct AttentionOptions {
   std::string device{};
   /// The `CUstream` or `cudaStream_t` to queue the work on. Null is the default stream.
   void* stream = nullptr;
+
+  /// Gradients repeat bit for bit, even where adding in any order is faster. The forward pass always does.
+  bool deterministic = false;
 };
 
 /// out = softmax(scale q k^T) v. In the default layout:

@@ -131,7 +131,7 @@ def attention(
             array [n] or [batch, n], where n is `heads` or `kv_heads`.
         splits: The most jobs, from 1 to 128, that share one tile's keys. By default enough to keep the device busy.
         batch_invariant: A sequence's bits do not depend on the rest of the batch.
-        deterministic: Changes nothing here: the forward pass always repeats bit for bit.
+        deterministic: Autograd's gradients repeat bit for bit. The forward pass always does.
         return_lse: Also return the log of each softmax's denominator, as float32 [batch, heads, queries].
         out: Receives the result, and is returned.
         out_dtype: A dtype of the arrays' library, or its name. By default that of q, or bfloat16 for fp8.

@@ -69,7 +69,7 @@ def attention_backward(
             gradient has its shape, and is summed over the axes that were broadcast.
         grad_dtype: The type of the gradients that are allocated here. By default that of each one's input, or float32
             for a float64 array.
-        deterministic: Changes nothing: the gradients always repeat bit for bit.
+        deterministic: The gradients repeat bit for bit. Otherwise dq's last bits may vary on an H100, which is faster.
         workspace: Scratch memory where q is: one axis of at least `backward_workspace_bytes`.
 
     The other options are those that `attention` was given. `splits`, `batch_invariant` and `out_dtype` change nothing
@@ -84,7 +84,6 @@ def attention_backward(
             raise ValueError(
                 f"{name} has no backward pass; train on a ragged batch, with cu_seqlens_q and cu_seqlens_k"
             )
-    _options.flag("deterministic", deterministic)
     settings = (
         _options.is_second("layout", layout, "bshd", "bhsd"),
         None if scale is None else _options.real("scale", scale),
@@ -107,6 +106,7 @@ def attention_backward(
     variant.add_scales(q_scale, k_scale, v_scale)
     variant.add_dropout(dropout, seed)
     variant.add_functions(score_mod, mask_mod)
+    variant.options["deterministic"] = _options.flag("deterministic", deterministic)
     # Inputs past a limit would otherwise fail at the allocation, which cannot say what is wrong.
     _core.check_inputs(q_view, read["k"][0], read["v"][0], settings[0], variant.options)
 

@@ -140,10 +140,12 @@ void CudaPrinter::print_tensor_copy(const Op& op) {
   for (int at = length(op.operands) - 1; at >= (loads ? 5 : 3); --at)
     innermost_first.push_back(assembly.input(name(op.operands[at])));
   const std::string box = fmt::format("[%0, {{{}}}]", fmt::join(innermost_first, ", "));
+  const bool adds = op.attributes.has("adds");
   const std::string rest = loads
                                ? fmt::format("shared::cluster.global.mbarrier::complete_tx::bytes [%1], {}, [%2]", box)
-                               : fmt::format("global.shared::cta.tile.bulk_group {}, [%1]", box);
-  write(assembly.statement(fmt::format("cp.async.bulk.tensor.{}d.{};", innermost_first.size(), rest)));
+                               : fmt::format("global.shared::cta{}.tile.bulk_group {}, [%1]", adds ? ".add" : "", box);
+  write(assembly.statement(
+      fmt::format("cp{}.async.bulk.tensor.{}d.{};", adds ? ".reduce" : "", innermost_first.size(), rest)));
 }
 
 void CudaPrinter::print_matrix_move(const Op& op) {

@@ -319,6 +319,7 @@ void check_store(const CheckedOp& checked) {
   expect(checked.operand(position).element == checked.operand(0).element,
          "the tile must have the tensor's element type");
   expect_optional_count(checked.op.attributes, "staged", 0, 1);
+  expect(!checked.op.attributes.has("adds") || checked.operand(0).element == DType::f32, "only f32 can be added");
 }
 
 /// For an op that gives the same tile in another place.

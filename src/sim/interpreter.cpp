@@ -433,7 +433,13 @@ class Interpreter {
     for (int row = 0; row < tile.shape[0]; ++row) {
       for (int column = 0; column < tile.shape[1]; ++column) {
         const std::optional<std::int64_t> index = to.index(row, column);
-        if (index) write_element(to.tensor.data, *index, tile.element, source[row * tile.shape[1] + column]);
+        if (!index) continue;
+        const Element element = source[row * tile.shape[1] + column];
+        if (op.attributes.has("adds")) {
+          static_cast<float*>(to.tensor.data)[*index] += static_cast<float>(to_real(element, tile.element));
+        } else {
+          write_element(to.tensor.data, *index, tile.element, element);
+        }
       }
     }
   }

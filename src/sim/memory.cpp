@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -102,6 +103,22 @@ void write_memory(const Warp& warp, const Buffer& buffer, const Event& event, La
     violate(lanes.lowest(), "race: this op writes different values to one address");
   }
   std::memcpy(place, data.data(), data.size());
+}
+
+void add_to_memory(const Warp& warp, const Buffer& buffer, const Event& event, Lanes lanes, Address address,
+                   std::span<const std::byte> data) {
+  if (buffer.element != DType::f32) violate(lanes.lowest(), "bad operand: only f32 can be added");
+  record(warp, buffer, {&event, lanes, Touch::atomic}, address, length(data));
+  const auto flushed = [](float number) { return std::fpclassify(number) == FP_SUBNORMAL ? 0 * number : number; };
+  std::byte* place = host_pointer(warp, buffer, address);
+  for (std::size_t offset = 0; offset < data.size(); offset += sizeof(float)) {
+    float sum = 0;
+    float term = 0;
+    std::memcpy(&sum, place + offset, sizeof sum);
+    std::memcpy(&term, &data[offset], sizeof term);
+    sum = flushed(flushed(sum) + flushed(term));
+    std::memcpy(place + offset, &sum, sizeof sum);
+  }
 }
 
 // One pass serves as many neighbouring lanes as fill the banks, if no two of them want different words of one bank.

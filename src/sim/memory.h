@@ -22,6 +22,9 @@ const std::byte* read_memory(const Warp& warp, const Buffer& buffer, const Event
                              int bytes);
 void write_memory(const Warp& warp, const Buffer& buffer, const Event& event, Lanes lanes, Address address,
                   std::span<const std::byte> data);
+/// Adds f32 numbers, each atomically. A subnormal term or sum is 0.
+void add_to_memory(const Warp& warp, const Buffer& buffer, const Event& event, Lanes lanes, Address address,
+                   std::span<const std::byte> data);
 
 /// Counts the conflicts when each of `lanes` moves `bytes` at its own entry of `addresses` in shared memory.
 void count_bank_conflicts(const Warp& warp, Lanes lanes, std::span<const Address> addresses, int bytes);

@@ -70,6 +70,7 @@ struct Training : Problem {
                            {view_of(d_q), view_of(d_k), view_of(d_v)},
                            options};
     call.options.device = device;
+    call.one_sweep = one_sweep;
     if (d_bias) call.gradients.bias = d_bias->view();
     if (d_sink_logits) call.gradients.sink_logits = d_sink_logits->view();
     if (through_lse) {
@@ -98,6 +99,7 @@ struct Training : Problem {
   Buffer d_out, d_lse, d_q, d_k, d_v;
   std::optional<Array> d_bias, d_sink_logits;
   bool through_lse = false;
+  std::optional<bool> one_sweep;
 };
 
 class BackwardKernels : public OnEveryDevice {
@@ -124,6 +126,27 @@ class MoreBackwardKernels : public BackwardKernels {
   }
 };
 
+/// dQ, dK and dV from one sweep, at lengths for which it would not be chosen.
+class OneSweep : public OnEveryDevice {
+ protected:
+  void SetUp() override {
+    OnEveryDevice::SetUp();
+    if (IsSkipped()) return;
+    if (runtime::device_named(device()).target().name != "sm_90a") GTEST_SKIP() << "only Hopper has it";
+  }
+
+  static Training training(const Shape& shape, const AttentionOptions& options = {}) {
+    Training made(shape, options);
+    made.one_sweep = true;
+    return made;
+  }
+
+  static bool sweeps_once(const Training& training) {
+    return api::BackwardPlan(runtime::device_named(device()), training.call(device())).sweeps_once();
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, OneSweep, testing::Values("sim:sm_90a", "cuda"), OnEveryDevice::label);
 INSTANTIATE_TEST_SUITE_P(, BackwardKernels, testing::ValuesIn(OnEveryDevice::names()), OnEveryDevice::label);
 INSTANTIATE_TEST_SUITE_P(, MoreBackwardKernels, testing::ValuesIn(OnEveryDevice::names()), OnEveryDevice::label);
 
@@ -193,6 +216,37 @@ TEST_P(BackwardKernels, RaggedSequencesAreEachAsIfAlone) {
   EXPECT_EQ(training.d_q.at({0, 2, 3, 0}), 0);
   for (const Buffer* gradient : {&training.d_q, &training.d_k, &training.d_v})
     EXPECT_EQ(gradient->at({0, 0, 171, 1}), 0);
+}
+
+TEST_P(OneSweep, CausalGroupsAtAnyLengths) {
+  for (const int dim : {40, 128}) {
+    for (const auto& [queries, keys] : {std::pair{270, 301}, {290, 70}, {1, 129}}) {
+      Training once = training({.heads = 2, .kv_heads = 1, .seq_q = queries, .seq_k = keys, .dim = dim},
+                               {.scale = -0.1, .causal = true});
+      once.through_lse = true;
+      EXPECT_TRUE(sweeps_once(once));
+      EXPECT_TRUE(once.trains_right(device())) << queries << " x " << keys << " x " << dim;
+    }
+  }
+}
+
+TEST_P(OneSweep, BatchesOfUnequalHeadsInOtherTypes) {
+  const Shape shape{
+      .dtype = DType::f16, .batch = 2, .seq_q = 70, .seq_k = 256, .dim = 104, .dim_v = 32, .out_dtype = DType::f32};
+  EXPECT_TRUE(training(shape, {.layout = TensorLayout::bhsd}).trains_right(device()));
+}
+
+TEST_P(OneSweep, PaddingHasNoWeightWhenEveryScoreIsLow) {
+  Training once = training({.seq_q = 128, .seq_k = 16, .dim = 64}, {.scale = 2.0});
+  for (Buffer* input : {&once.q, &once.v, &once.d_out}) input->fill(1.0);
+  once.k.fill(-1.0);
+  once.train(device());
+  EXPECT_THAT(once.d_q.values(), Each(DoubleNear(0, 1e-4)));
+}
+
+TEST_P(OneSweep, GivesWayToDeterminismAndToKeysThatMayBeNaN) {
+  EXPECT_FALSE(sweeps_once(training({.dim = 64}, {.deterministic = true})));
+  EXPECT_FALSE(sweeps_once(training({.seq_q = 2, .seq_k = 200, .dim = 64}, {.window = {.left = 20}})));
 }
 
 TEST_P(MoreBackwardKernels, EveryTypeAndWidth) {
@@ -483,7 +537,7 @@ TEST(BackwardArguments, MistakesAreNamedAndNothingIsWritten) {
 
 TEST(BackwardArguments, ScratchIsTwoNumbersForEachQuery) {
   const Training training({.batch = 2, .heads = 3, .seq_q = 400, .seq_k = 900, .dim = 16});
-  const auto [d_out, q, k, v, out, lse, gradients, options, d_lse] = training.call("cpu");
+  const auto [d_out, q, k, v, out, lse, gradients, options, d_lse, one_sweep] = training.call("cpu");
   EXPECT_EQ(backward_workspace_bytes(d_out, q, k, v, out, lse, gradients, options), 2 * 3 * 400 * 8 + 16);
 }
 

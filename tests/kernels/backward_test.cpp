@@ -6,11 +6,13 @@
 #include <regex>
 
 #include "kernels/backward/sweep.h"
+#include "lang/accumulate.h"
 #include "lang/scatter.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"
 #include "support/launch.h"
 #include "support/suite.h"
+#include "warpkiln/error.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -97,6 +99,29 @@ TEST(ScatterKernels, CarryIntoTheHighWordAndSkipZeros) {
   expect_sums(test::interpret(kernel, launch));
   expect_sums(test::run_on("cpu", kernel, launch));
   for (const std::string& device : test::simulated_devices()) expect_sums(test::run_on(device, kernel, launch));
+}
+
+// Each of three blocks adds a tile of its elements' numbers, the last across the tensor's edges.
+TEST(AccumulatingKernels, AddEveryBlocksTileOrAreRefused) {
+  for (const int columns : {48, 64}) {
+    const ir::Kernel kernel = lang::build_kernel("accumulate", {.warps = 4}, [&] {
+      const lang::GlobalTensor sums = lang::tensor_argument(DType::f32, {ir::any_size, ir::any_size}, 4);
+      const lang::Value start = lang::block_index() / 2 * 4;
+      accumulate(sums, {start, start}, lang::row_numbers(64) * 64 + lang::column_numbers(columns));
+    });
+    const test::Launch launch{{test::dense_matrix(DType::f32, 64, columns)}, {}, 3};
+    std::vector<double> expected;
+    for (int row = 0; row < 64; ++row) {
+      for (int column = 0; column < columns; ++column)
+        expected.push_back(2 * (row * 64 + column) + (row < 4 || column < 4 ? 0 : (row - 4) * 64 + column - 4));
+    }
+    EXPECT_EQ(test::interpret(kernel, launch)[0].values(), expected);
+    EXPECT_EQ(test::run_on("sim:sm_90a", kernel, launch)[0].values(), expected);
+    for (const char* device : {"cpu", "sim:sm_80"}) {
+      EXPECT_THAT([&] { test::run_on(device, kernel, launch); },
+                  testing::ThrowsMessage<ArgumentError>(testing::HasSubstr("needs TMA")));
+    }
+  }
 }
 
 }  // namespace

@@ -210,6 +210,26 @@ TEST(TensorStore, HasNotWrittenUntilAFullWait) {
   expect_output(reads_back.without(" reads_only=1"), store_box().run().output);
 }
 
+TEST(TensorStore, AddsInAnyOrderButNotBesideAPlainStore) {
+  const std::string add = "tensor_store %map, %tile, %0, %0, %0 adds=1\n";
+  const LaneProgram twice{.body = R"(
+    %tile = allocate offset=0 space="shared" : buffer f32[64]
+    %map = tensor_map %out box=[8, 8] swizzle_bytes=0 : tensor_map
+    %term = convert %thread : f32
+    write %tile, %thread, %term
+    fence_proxy
+    sync_threads %0 threads=64
+    when %first
+      )" + add + add + R"(
+      tensor_store_commit
+      tensor_store_wait in_flight=0
+    end)",
+                          .threads = 64,
+                          .out = {DType::f32, 8, 8}};
+  expect_output(twice, tabulate(64, [](int at) { return 2 * at; }));
+  expect_fault(twice.with(add + add, add + "tensor_store %map, %tile, %0, %0, %0\n"), "still in flight");
+}
+
 /// Each thread copies 16 bytes in each of two groups; thread 0's first are zeros.
 LaneProgram async_copies() {
   return {.body = R"(

@@ -9,6 +9,7 @@
 #include "api/attention/shapes.h"
 #include "api/strided_copy.h"
 #include "api/tensor_checks.h"
+#include "kernels/backward/query_sums.h"
 #include "kernels/backward/tally.h"
 #include "numeric/dtype.h"
 #include "support/integers.h"
@@ -24,10 +25,11 @@ using kernels::Gradient;
 runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
   const auto& [gives, problem, array, schedule] = sweep;
   const auto& [rows, step, warps, producer_warps, resident_blocks, depth, slice, columns, read_ahead, in_registers,
-               ping_pong, staged_output] = schedule;
+               ping_pong, staged_output, early_values, share_place, preset] = schedule;
   const std::tuple fields(kernel, gives, array, std::bit_cast<std::uintptr_t>(problem.score_mod),
                           std::bit_cast<std::uintptr_t>(problem.mask_mod), rows, step, warps, producer_warps,
-                          resident_blocks, depth, slice, columns, read_ahead, in_registers, ping_pong, staged_output);
+                          resident_blocks, depth, slice, columns, read_ahead, in_registers, ping_pong, staged_output,
+                          early_values, share_place, preset);
   return std::make_from_tuple<runtime::Key>(std::tuple_cat(fields, words_of(problem)));
 }
 
@@ -119,10 +121,16 @@ void BackwardPlan::plan_sweeps(const BackwardCall& call) {
     planned.sweep.problem.aligned &= has_aligned_rows(planned.gradient) && has_aligned_rows(planned.d_v);
     sweeps_.push_back(planned);
   };
-  if (gradients.q) add_heads(Gradient::q, *gradients.q, *gradients.q);
-  if (gradients.k && gradients.v && gradients.k->dtype == gradients.v->dtype &&
-      kernels::has_room_for_both(task_.problem, device_->target())) {
-    add_heads(Gradient::k_and_v, *gradients.k, *gradients.v);
+  const bool together = gradients.k && gradients.v && gradients.k->dtype == gradients.v->dtype &&
+                        kernels::has_room_for_both(task_.problem, device_->target());
+  if (together && should_sweep_once(call)) {
+    summed_d_q_ = heads_first(*gradients.q, call.options);
+    rows_.cleared = kernels::query_sums_argument(nullptr, task_.operands.q, false);
+  } else if (gradients.q) {
+    add_heads(Gradient::q, *gradients.q, *gradients.q);
+  }
+  if (together) {
+    add_heads(sweeps_once() ? Gradient::q_k_and_v : Gradient::k_and_v, *gradients.k, *gradients.v);
   } else {
     if (gradients.k) add_heads(Gradient::k, *gradients.k, *gradients.k);
     if (gradients.v) add_heads(Gradient::v, *gradients.v, *gradients.v);
@@ -132,6 +140,16 @@ void BackwardPlan::plan_sweeps(const BackwardCall& call) {
     add(Gradient::array_peaks, gradient, number_of_array(call.options, array));
     add(Gradient::array_sums, gradient, number_of_array(call.options, array));
   }
+}
+
+bool BackwardPlan::should_sweep_once(const BackwardCall& call) const {
+  const auto is_aligned = [&](const std::optional<Tensor>& gradient) {
+    return gradient && has_aligned_rows(heads_first(*gradient, call.options));
+  };
+  if (call.options.deterministic || !kernels::can_sweep_once(task_.problem, device_->target())) return false;
+  if (!is_aligned(call.gradients.q) || !is_aligned(call.gradients.k) || !is_aligned(call.gradients.v)) return false;
+  return call.one_sweep.value_or(
+      kernels::one_sweep_pays(task_.problem, task_.operands.q.sizes[2], task_.operands.k.sizes[2]));
 }
 
 /// The sweeps run one after another, so they share the room for a map and a tally.
@@ -149,7 +167,8 @@ void BackwardPlan::share_out_scratch() {
               .deltas = reserve(4 * dense_elements(rows_.deltas)),
               .copy = reserve(numeric::bytes(task_.problem.dtype) * dense_elements(rows_.copy)),
               .map = reserve(map_bytes),
-              .tally = reserve(tally_bytes)};
+              .tally = reserve(tally_bytes),
+              .query_sums = reserve(4 * dense_elements(rows_.cleared))};
 }
 
 void BackwardPlan::load() const {
@@ -174,6 +193,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
   rows.references.data = address_in(scratch, offsets_.references);
   rows.deltas.data = address_in(scratch, offsets_.deltas);
   rows.copy.data = address_in(scratch, offsets_.copy);
+  rows.cleared.data = address_in(scratch, offsets_.query_sums);
   const kernels::Launch first = kernels::row_terms_launch(rows_problem_, rows);
   launch(device_->executable(key_of(rows_problem_), [&] { return kernels::row_terms_kernel(rows_problem_); }),
          first.blocks, first.arguments);
@@ -184,6 +204,7 @@ void BackwardPlan::for_each_kernel(void* scratch, void* counters, const Launcher
   const kernels::SweepOperands operands{.d_out = copies_d_out_ ? rows.copy : rows.d_out,
                                         .references = rows.references,
                                         .deltas = rows.deltas,
+                                        .query_sums = rows.cleared,
                                         .map = address_in(scratch, offsets_.map)};
   for (const PlannedSweep& planned : sweeps_)
     run_sweep(planned, forward, operands, address_in(scratch, offsets_.tally), launch);
@@ -202,6 +223,8 @@ void BackwardPlan::run_sweep(const PlannedSweep& planned, const kernels::Attenti
   const kernels::Sweep& sweep = planned.sweep;
   operands.gradient = argument_of(planned.gradient);
   operands.d_v = argument_of(planned.d_v);
+  if (sweep.shares_d_q())
+    operands.query_sums = kernels::query_sums_argument(operands.query_sums.data, forward.q, sweep.transposes_shares());
   if (sweep.tallies()) operands.tally = {tally, element_count(planned.gradient)};
   const auto run_on_tally = [&](kernels::TallyStep step) {
     const DType dtype = planned.gradient.dtype;
@@ -220,6 +243,16 @@ void BackwardPlan::run_sweep(const PlannedSweep& planned, const kernels::Attenti
   launch(device_->executable(key_of("sweep", sweep), [&] { return kernels::sweep_kernel(sweep); }), main.blocks,
          main.arguments);
   if (sweep.gives == Gradient::array_sums) run_on_tally(kernels::TallyStep::read);
+  if (sweep.shares_d_q()) read_query_sums(sweep, operands.query_sums, launch);
+}
+
+void BackwardPlan::read_query_sums(const kernels::Sweep& sweep, const ir::TensorArgument& sums,
+                                   const Launcher& launch) const {
+  const kernels::QuerySumsProblem problem{summed_d_q_->dtype, sweep.key_columns(), sweep.transposes_shares()};
+  const kernels::Launch last = kernels::query_sums_launch(sums, argument_of(*summed_d_q_), task_.operands.scale);
+  launch(device_->executable(runtime::Key("query_sums", problem.dtype, problem.width, problem.transposed),
+                             [&] { return kernels::query_sums_kernel(problem); }),
+         last.blocks, last.arguments);
 }
 
 void attention_backward(const BackwardCall& call, std::string_view amendment) {

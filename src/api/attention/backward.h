@@ -23,6 +23,7 @@ class BackwardPlan {
                std::span<const Tensor> captured = {});
 
   [[nodiscard]] std::int64_t workspace_bytes() const { return workspace_for(scratch_bytes_); }
+  [[nodiscard]] bool sweeps_once() const { return summed_d_q_.has_value(); }
   /// Compiles the kernels unless the device has them.
   void load() const;
   void launch(runtime::Stream stream) const;
@@ -34,17 +35,19 @@ class BackwardPlan {
   };
   /// In bytes from the start of the scratch memory.
   struct Offsets {
-    std::int64_t references = 0, deltas = 0, copy = 0, map = 0, tally = 0;
+    std::int64_t references = 0, deltas = 0, copy = 0, map = 0, tally = 0, query_sums = 0;
   };
   using Launcher = std::function<void(const runtime::Executable&, int blocks, const kernels::ArgumentList&)>;
 
   void plan_row_terms(const BackwardCall& call);
   void plan_sweeps(const BackwardCall& call);
+  [[nodiscard]] bool should_sweep_once(const BackwardCall& call) const;
   void share_out_scratch();
   /// Goes through the kernels in order, and compiles those that the device lacks.
   void for_each_kernel(void* scratch, void* counters, const Launcher& launch) const;
   void run_sweep(const PlannedSweep& planned, const kernels::AttentionOperands& forward,
                  kernels::SweepOperands operands, void* tally, const Launcher& launch) const;
+  void read_query_sums(const kernels::Sweep& sweep, const ir::TensorArgument& sums, const Launcher& launch) const;
 
   runtime::Device* device_;
   AttentionTask task_;
@@ -52,6 +55,7 @@ class BackwardPlan {
   kernels::RowTermsOperands rows_;
   bool copies_d_out_ = false;
   std::vector<PlannedSweep> sweeps_;
+  std::optional<Tensor> summed_d_q_;  ///< dQ, if strips of keys add to it.
   std::optional<Tensor> d_sink_logits_;
   CapturedArrays captured_;
   Offsets offsets_;

@@ -12,6 +12,8 @@ struct BackwardCall {
   AttentionGradients gradients;
   AttentionOptions options;
   std::optional<Tensor> d_lse;
+  /// For tools and tests: whether one sweep gives dQ, dK and dV where it can. By default, if that is faster.
+  std::optional<bool> one_sweep{};
 };
 
 /// Calls `visit(name, tensor)` for each tensor that is read, but for those in the options.

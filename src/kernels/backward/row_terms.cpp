@@ -33,6 +33,7 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
     const lang::GlobalTensor out = heads_argument(problem.out_dtype, ir::any_size, problem.aligned);
     const lang::GlobalTensor d_out = heads_argument(problem.d_out_dtype, ir::any_size, problem.aligned);
     const lang::GlobalTensor copy = heads_argument(problem.dtype, ir::any_size, problem.aligned);
+    const lang::GlobalTensor cleared = heads_argument(DType::f32, ir::any_size, true);
     const lang::GlobalTensor lse = per_query_argument();
     const lang::GlobalTensor d_lse = per_query_argument();
     const lang::GlobalTensor references = per_query_argument();
@@ -45,6 +46,10 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
     const auto at = [&](const Value& column) {
       return std::vector{plane / out.size(1), plane % out.size(1), row, column};
     };
+
+    for_range(0, tiles_over(cleared.size(3), term_columns), [&](const Value& step) {
+      store(cleared, at(step * term_columns), lang::full(term_rows, term_columns, 0));
+    });
 
     // The sweeps multiply dO in q's type, and only the same dO cancels where a row's values are all alike.
     Value sums = lang::full(term_rows, term_columns, 0);
@@ -81,8 +86,8 @@ ir::Kernel row_terms_kernel(const RowTermsProblem& problem) {
 Launch row_terms_launch(const RowTermsProblem& problem, const RowTermsOperands& operands) {
   const auto& sizes = operands.out.sizes;
   Launch launch(sizes[0] * sizes[1] * divide_up(operands.deltas.sizes[2], term_rows));
-  for (const ir::TensorArgument* tensor : {&operands.out, &operands.d_out, &operands.copy, &operands.lse,
-                                           &operands.d_lse, &operands.references, &operands.deltas})
+  for (const ir::TensorArgument* tensor : {&operands.out, &operands.d_out, &operands.copy, &operands.cleared,
+                                           &operands.lse, &operands.d_lse, &operands.references, &operands.deltas})
     launch.arguments.add(*tensor);
   launch.arguments.add(operands.in_base_2 ? std::numbers::log2e : 1.0);
   if (problem.q_starts) launch.arguments.add(operands.q_starts);

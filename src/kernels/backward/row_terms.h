@@ -31,8 +31,9 @@ struct RowTermsOperands {
   ir::TensorArgument d_lse;  ///< All sizes are 0 if there is none.
   /// Receive the LSE, or +inf if the row sees nothing, and the sum of dO * O less dLSE.
   ir::TensorArgument references, deltas;
-  bool in_base_2 = false;   ///< Of the references, for sweeps whose problem does not change scores.
-  ir::TensorArgument copy;  ///< Receives dO in q's type, unless its sizes are 0.
+  bool in_base_2 = false;      ///< Of the references, for sweeps whose problem does not change scores.
+  ir::TensorArgument copy;     ///< Receives dO in q's type, unless its sizes are 0.
+  ir::TensorArgument cleared;  ///< Aligned f32 with the rows of the deltas. It receives zeros, unless its sizes are 0.
   ir::TensorArgument q_starts;
 };
 

@@ -35,6 +35,8 @@ StripMask::StripMask(const SweepArguments& arguments, const Strip& strip)
   meetings_ = sink_meetings_ + tiles_over(band_end_ - band_begin_, step_);
   clear_begin_ = minimum(sink_meetings_ + tiles_over(band_.start(row_end - 1) - band_begin_, step_), meetings_);
   clear_end_ = clamp(sink_meetings_ + (band_.reach(strip.row + 1) - band_begin_) / step_, clear_begin_, meetings_);
+  // Rows past the last key would count in a share of dQ.
+  if (with_.sweep.shares_d_q()) clear_end_ = where(row_end - strip.row < rows_, clear_begin_, clear_end_);
 }
 
 Meeting StripMask::meeting(const Value& number) const {

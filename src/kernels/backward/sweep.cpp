@@ -8,6 +8,7 @@
 #include "kernels/backward/score_gradient.h"
 #include "kernels/backward/strip_mask.h"
 #include "kernels/tickets.h"
+#include "lang/accumulate.h"
 #include "support/error.h"
 
 namespace warpkiln::kernels {
@@ -85,19 +86,39 @@ class StripSweep : public SweepArguments {
       const ScoreGradient::Tape tape =
           scores.weigh(products.scores, mask.key(meeting), masked ? mask.seen(head, meeting) : Value());
       const Value weights = round_to(scores.kept(tape), problem.dtype);
-      const ScoreGradient::Gradients d_scores =
-          only_values_ ? ScoreGradient::Gradients() : scores.differentiate(tape, d_weights.scores);
-
       const auto add = [&](Value& sum, const Value& left, const Pairing& pairing, const Pairing::Product& product) {
-        sum = dot(left, pairing.columns_of(product.others, others, strip.column, sum.columns()), sum);
+        if (sum.defined())
+          sum = dot(left, pairing.columns_of(product.others, others, strip.column, sum.columns()), sum);
       };
-      if (sums.keys.defined()) add(sums.keys, round_to(d_scores.products, problem.dtype), keys_, products);
-      if (sums.values.defined()) add(sums.values, weights, values_, d_weights);
-      if (tally) count_lookups(tape.slopes, d_scores.scores);
+      if (only_values_ || schedule.early_values) add(sums.values, weights, values_, d_weights);
+      if (only_values_) return;
+
+      const ScoreGradient::Gradients d_scores = scores.differentiate(tape, d_weights.scores);
+      if (tally) return count_lookups(tape.slopes, d_scores.scores);
+      const Value d_products = round_to(d_scores.products, problem.dtype);
+      Value share;
+      const auto share_at = [&](int place) {
+        if (sweep.shares_d_q() && schedule.share_place == place) share = share_of_d_q(sums.held_keys, d_products);
+      };
+      share_at(0);
+      if (!schedule.early_values) add(sums.values, weights, values_, d_weights);
+      share_at(1);
+      add(sums.keys, d_products, keys_, products);
+      share_at(2);
+      if (share.defined()) add_share(share, others);
     };
     // Rows past the end of a sequence would count too, so a tally masks every meeting.
     mask.for_each_masked(head, [&](const Meeting& meeting) { meet(meeting, true); });
     mask.for_each_clear(head, [&](const Meeting& meeting) { meet(meeting, sweep.tallies()); });
+  }
+
+  [[nodiscard]] Value share_of_d_q(const Value& keys, const Value& d_products) const {
+    return sweep.transposes_shares() ? dot(transpose(keys), d_products) : dot(transpose(d_products), keys);
+  }
+
+  void add_share(const Value& share, const RowPlace& queries) const {
+    const auto& [batch, head, query] = queries;
+    accumulate(query_sums, sweep.transposes_shares() ? lang::Coordinates{batch, head, 0, query} : queries.at(0), share);
   }
 
   void count_lookups(const Formula::Slopes& slopes, const Value& d_scores) const {

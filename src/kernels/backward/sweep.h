@@ -17,7 +17,7 @@
 namespace warpkiln::kernels {
 
 /// What a sweep gives. The last two are the two rounds of a `Tally`.
-enum class Gradient : std::uint8_t { q, k, v, k_and_v, bias, array_peaks, array_sums };
+enum class Gradient : std::uint8_t { q, k, v, k_and_v, q_k_and_v, bias, array_peaks, array_sums };
 
 /// How a sweep is tiled. Any schedule gives the same result, to within rounding.
 struct SweepSchedule {
@@ -33,6 +33,9 @@ struct SweepSchedule {
   bool in_registers = false;  ///< The strip's own rows are held there.
   bool ping_pong = false;
   bool staged_output = false;
+  bool early_values = false;  ///< dV's dot runs while the gradient of the scores is worked out.
+  int share_place = 0;
+  bool preset = false;
 
   /// The columns of a tile that holds `dim`. TMA is slow to fill an odd number of 16.
   [[nodiscard]] int width(int dim) const { return padded_width(dim, producer_warps > 0 ? 32 : 16); }
@@ -49,9 +52,12 @@ struct Sweep {
   SweepSchedule schedule{};
 
   /// Whether the rows of its strips are keys.
-  [[nodiscard]] bool transposed() const {
-    return gives == Gradient::k || gives == Gradient::v || gives == Gradient::k_and_v;
-  }
+  [[nodiscard]] bool transposed() const { return gives == Gradient::k || gives == Gradient::v || gives_k_and_v(); }
+  [[nodiscard]] bool gives_k_and_v() const { return gives == Gradient::k_and_v || shares_d_q(); }
+  /// Whether each strip of keys adds its share of dQ to sums in memory.
+  [[nodiscard]] bool shares_d_q() const { return gives == Gradient::q_k_and_v; }
+  /// Warps share out a tile's rows, so a share of fewer queries than the strip has keys is worked out transposed.
+  [[nodiscard]] bool transposes_shares() const { return schedule.step < schedule.rows; }
   [[nodiscard]] bool tallies() const { return gives == Gradient::array_peaks || gives == Gradient::array_sums; }
   [[nodiscard]] bool has_term_rings() const { return transposed() && schedule.producer_warps > 0; }
   /// The columns of a strip of dQ or dK, and of one of dV. 0 where it has none.
@@ -70,6 +76,9 @@ Sweep sweep_for(Gradient gives, const AttentionProblem& forward, DType gradient_
 int warps_beside_sweeps(const target::Target& target);
 /// Whether the sums of dK and dV fit in the target's registers together.
 bool has_room_for_both(const AttentionProblem& problem, const target::Target& target);
+/// Whether `q_k_and_v` can serve the problem, and whether it is faster than a sweep for dQ and one for dK and dV.
+bool can_sweep_once(const AttentionProblem& problem, const target::Target& target);
+bool one_sweep_pays(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k);
 
 struct SweepChoice {
   SweepSchedule schedule;
@@ -91,6 +100,7 @@ struct SweepOperands {
   ir::TensorArgument references, deltas;  ///< From `row_terms_kernel`.
   ir::TensorArgument gradient;            ///< dQ, dK or dBias, with four axes.
   ir::TensorArgument d_v;
+  ir::TensorArgument query_sums;  ///< See "query_sums.h".
   TallyOperand tally;
   void* map = nullptr;  ///< `sweep_map_bytes` on the device, with any contents.
 };

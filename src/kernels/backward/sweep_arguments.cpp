@@ -45,12 +45,12 @@ Sweep sweep_for(Gradient gives, const AttentionProblem& forward, DType gradient_
 }
 
 int Sweep::key_columns() const {
-  const bool has_any = gives == Gradient::q || gives == Gradient::k || gives == Gradient::k_and_v;
+  const bool has_any = gives == Gradient::q || gives == Gradient::k || gives_k_and_v();
   return has_any ? columns_in_strip(schedule, problem.dim) : 0;
 }
 
 int Sweep::value_columns() const {
-  return gives == Gradient::v || gives == Gradient::k_and_v ? columns_in_strip(schedule, problem.dim_v) : 0;
+  return gives == Gradient::v || gives_k_and_v() ? columns_in_strip(schedule, problem.dim_v) : 0;
 }
 
 int Sweep::splits() const {
@@ -70,6 +70,7 @@ SweepArguments::SweepArguments(const Sweep& sweep)
   deltas = lang::tensor_argument(DType::f32, any_four, alignment);
   if (sweep.key_columns() > 0) gradient = heads_argument(problem.out_dtype, problem.dim, problem.aligned);
   if (sweep.value_columns() > 0) d_v = heads_argument(problem.out_dtype, problem.dim_v, problem.aligned);
+  if (sweep.shares_d_q()) query_sums = array_argument(DType::f32, 4, true);
   if (sweep.gives == Gradient::bias) gradient = array_argument(problem.out_dtype, 4);
   counters = lang::tensor_argument(DType::i32, {Tickets::counters});
   scale = lang::scalar_argument(DType::f32);
@@ -106,6 +107,7 @@ AttentionLaunch sweep_launch(const Sweep& sweep, const AttentionOperands& forwar
   list.add(turned(operands.deltas));
   if (sweep.key_columns() > 0) list.add(output(operands.gradient));
   if (sweep.value_columns() > 0) list.add(output(operands.d_v));
+  if (sweep.shares_d_q()) list.add(operands.query_sums);
   if (sweep.gives == Gradient::bias) list.add(operands.gradient);
   list.add(TensorArgument{forward.counters, {Tickets::counters}, {1}});
   list.add(forward.scale);

@@ -16,7 +16,7 @@ struct SweepArguments : ScoreArguments {
   const SweepSchedule& schedule;
   lang::GlobalTensor q, k, v, d_out;
   lang::GlobalTensor references, deltas;  ///< Their last two axes are swapped if the sweep is transposed.
-  lang::GlobalTensor gradient, d_v;
+  lang::GlobalTensor gradient, d_v, query_sums;
   lang::GlobalTensor counters;
   lang::Value scale, last_heads;
   lang::GlobalTensor block_map;  ///< Its tiles are strips, and its blocks meetings.

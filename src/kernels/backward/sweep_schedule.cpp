@@ -29,6 +29,9 @@ constexpr std::array sweep_fields{
     SweepField{"in_registers", &SweepSchedule::in_registers},
     SweepField{"ping_pong", &SweepSchedule::ping_pong},
     SweepField{"staged_output", &SweepSchedule::staged_output},
+    SweepField{"early_values", &SweepSchedule::early_values},
+    SweepField{"share_place", &SweepSchedule::share_place, 0, 2},
+    SweepField{"preset", &SweepSchedule::preset},
 };
 
 /// Where the search for a schedule starts, and what bounds it.
@@ -125,6 +128,13 @@ SweepSchedule gpu_sweep_schedule(Sweep sweep, const target::Target& target) {
   return schedule;
 }
 
+/// A share of dQ must have a row for each key of the strip: its queries if the head is narrow, or else its columns.
+SweepSchedule one_sweep_schedule(const AttentionProblem& problem, const target::Target& target) {
+  SweepSchedule schedule = family_of(problem, target).largest;
+  if (schedule.width(problem.dim) == schedule.rows) schedule.step = 64;
+  return schedule;
+}
+
 /// The forward's, for as many columns and with work beside its softmax.
 SweepSchedule vulkan_sweep_schedule(const Sweep& sweep, const target::Target& target) {
   AttentionProblem like = sweep.problem;
@@ -151,8 +161,22 @@ bool has_room_for_both(const AttentionProblem& problem, const target::Target& ta
   return family.largest.width(problem.dim) + family.largest.width(problem.dim_v) <= family.most_columns;
 }
 
+bool can_sweep_once(const AttentionProblem& problem, const target::Target& target) {
+  if (target.copy_engine != target::CopyEngine::tensor || problem.dtype == DType::f32 || !problem.aligned) return false;
+  // Keys of other sequences, or left of every window, may be NaN, and a share of dQ multiplies all of a strip's.
+  if (problem.ragged() || problem.left_window || problem.needs_block_map()) return false;
+  const SweepSchedule schedule = family_of(problem, target).largest;
+  const int width = schedule.width(problem.dim);
+  return width == schedule.rows ? problem.dim_v <= width : std::max(problem.dim, problem.dim_v) <= 64;
+}
+
+bool one_sweep_pays(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k) {
+  return !problem.changes_scores() && !problem.dropout && std::min(seq_q, seq_k) >= 2048;
+}
+
 SweepChoice choose_schedule(Sweep sweep, const target::Target& target) {
   sweep.schedule = {};
+  if (sweep.shares_d_q()) return {one_sweep_schedule(sweep.problem, target), "both warpgroups have half of each share"};
   if (target.vulkan != nullptr) return {vulkan_sweep_schedule(sweep, target), "the forward's tiles fit this device"};
   if (!target.is_gpu()) return {{.warps = 1}, "square tiles stay in the cache"};
   const SweepSchedule schedule = gpu_sweep_schedule(sweep, target);

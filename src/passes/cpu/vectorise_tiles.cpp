@@ -141,6 +141,7 @@ class Vectoriser {
   }
 
   void store(const Op& op) {
+    require(!op.attributes.has("adds"), "a store that adds needs TMA");
     const StoredTile tile = tiles_.row_major(op.operands.back());
     Window(loops_, op, Window::inputs(loops_, op), type(op.operands.back())).store(tile);
   }

@@ -57,11 +57,13 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
   const Type& tile = builder.type(op.operands.back());
   const int bytes = numeric::bytes(tile.element);
   const int alignment = builder.type(op.operands[0]).alignment;
+  const bool adds = op.attributes.has("adds");
   const bool staged = op.attributes.count_or("staged", 0) != 0 && target.copy_engine == target::CopyEngine::tensor &&
-                      bytes == 2 && suits_copy_engines(builder.type(op.operands[0])) && !has_finder(op) &&
+                      (bytes == 2 || adds) && suits_copy_engines(builder.type(op.operands[0])) && !has_finder(op) &&
                       tile.shape[0] % (target::fragment_extent * warps) == 0 &&
                       tile.shape[1] % target::fragment_extent == 0;
-  op.attributes = staged ? Attributes{{"staged", 1}} : Attributes{};
+  require(staged || !adds, "a store that adds needs TMA, an aligned tensor and 16 x 16 elements for each warp");
+  if (!staged) op.attributes = {};
   // Narrow elements come in runs too short to fill a 32-byte sector of memory.
   if (!staged && bytes < 4 && alignment > 0) {
     const int wanted = std::min(alignment, target.vector_bytes / bytes);

@@ -85,7 +85,10 @@ class SubgroupLowering {
       case Opcode::unpack: return {unpack_tile(fragments_, op)};
       case Opcode::dot: return {products_.multiply(op)};
       case Opcode::load: return {load_tile(fragments_, op)};
-      case Opcode::store: store_tile(fragments_, op); return {};
+      case Opcode::store:
+        require(!op.attributes.has("adds"), "a store that adds needs TMA");
+        store_tile(fragments_, op);
+        return {};
       case Opcode::sync: fragments_.meet(); return {};
       case Opcode::once: return lower_once(op);
       case Opcode::if_any: return lower_alike(op, Opcode::if_else, {lanes::any_in_warp(lowering_, operand())});

@@ -142,7 +142,8 @@ void TensorCopies::store(Warp& warp, const ir::Op& op) {
     for (const Chunk& chunk : chunks_of(warp, lane, op, boxes_.at(op.operands[0]))) {
       if (chunk.bytes_inside == 0) continue;
       const std::byte* data = read_shared(warp, read, Lanes::only(lane), chunk.shared, chunk.bytes_inside);
-      write_memory(warp, tensor, write, Lanes::only(lane), chunk.global, std::span(data, chunk.bytes_inside));
+      const auto land = op.attributes.has("adds") ? add_to_memory : write_memory;
+      land(warp, tensor, write, Lanes::only(lane), chunk.global, std::span(data, chunk.bytes_inside));
     }
     stores_[warp.index][lane].reads.add(read);
     stores_[warp.index][lane].writes.add(write);

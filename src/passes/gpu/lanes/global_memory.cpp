@@ -1,11 +1,13 @@
 #include "passes/gpu/lanes/global_memory.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <span>
 
 #include "passes/finder.h"
 #include "passes/gather.h"
+#include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/shared_memory.h"
 #include "passes/queries.h"
 #include "passes/scatter.h"
@@ -16,6 +18,30 @@ namespace warpkiln::passes::lanes {
 
 using namespace ir;
 using layout::Layout;
+
+namespace {
+
+/// Writes an accumulator of f32 to panels of 128 bytes. Their swizzle puts the 32 bytes that a quad holds of one row in
+/// the same banks as those of the next row, so odd rows write the other half of the panel first.
+void write_crosswise(Lowering& lowering, const SharedTile& tile, Value vector, const Layout& layout) {
+  constexpr int half = 16;
+  const ThreadPoint own = lowering.thread_point(layout);
+  const Index odd = own.at[0] & 1;
+  const auto cursor_in = [&](Index side) {
+    return SharedCursor(tile, {{own.at[0], own.at[1] + side * half}, {own.bits[0], own.bits[1] | half}});
+  };
+  const std::array cursors{cursor_in(odd), cursor_in(odd ^ 1)};
+  const Value crosses = lowering.splat(odd.is(1), 2);
+  const std::map<layout::Point, int> registers = registers_by_element(layout);
+  for (int first = 0; first < layout.registers.size(); first += 2) {
+    const auto [row, column] = layout.registers.at(first);
+    const Value opposite = lowering.slice(vector, registers.at({row, column ^ half}), 2);
+    const Value pair = lowering.apply(Opcode::select, {crosses, opposite, lowering.slice(vector, first, 2)});
+    lowering.effect(Opcode::write, {tile.buffer, cursors.at(column / half % 2).at({row, column & ~half}), pair});
+  }
+}
+
+}  // namespace
 
 Window::Window(Lowering& lowering, const Op& op)
     : lowering_(lowering), tensor_(lowering[op.operands[0]]), finder_(has_finder(op) ? op.regions.data() : nullptr) {
@@ -141,9 +167,16 @@ void StagedStores::store(const Op& op) {
   if (!buffer) buffer = lowering.allocate_shared(type.element, layout::footprint(staging), swizzle_alignment_bytes);
   const SharedTile tile{buffer, lowering.index(0), {}, &staging};
 
-  drain();
+  // Sums may land in any order, so they wait only for the buffer.
+  const bool adds = op.attributes.has("adds");
+  if (adds) {
+    lowering.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}, {"reads_only", 1}});
+  } else {
+    drain();
+  }
   lowering.effect(Opcode::sync_warp);
-  write_shared(lowering, tile, lowering[op.operands.back()], *type.layout);
+  const bool crosswise = numeric::bytes(type.element) == 4 && target::panel_bytes(type) == 128;
+  (crosswise ? write_crosswise : write_shared)(lowering, tile, lowering[op.operands.back()], *type.layout);
   lowering.effect(Opcode::fence_proxy);
   lowering.effect(Opcode::sync_warp);
 
@@ -157,7 +190,7 @@ void StagedStores::store(const Op& op) {
       for (int column = 0; column < type.shape[1]; column += box[1]) {
         Values operands{map, buffer, cursor.at({row, column})};
         for (const Value coordinate : window.coordinates(strip.at[0] + row, column)) operands.push_back(coordinate);
-        lowering.effect(Opcode::tensor_store, operands);
+        lowering.effect(Opcode::tensor_store, operands, adds ? Attributes{{"adds", 1}} : Attributes{});
       }
     }
     lowering.effect(Opcode::tensor_store_commit);
