@@ -99,6 +99,8 @@ void CudaPrinter::print_ptx(const Op& op) {
     case Opcode::barrier_init:
       return say(fmt::format("mbarrier.init.shared::cta.b64 [{}], {};", place(), op.attributes.count("count")));
     case Opcode::barrier_arrive:
+      if (op.attributes.has("after_copies"))
+        return say(fmt::format("cp.async.mbarrier.arrive.shared::cta.b64 [{}];", place()));
       if (!op.attributes.has("bytes")) return say(fmt::format("mbarrier.arrive.shared::cta.b64 _, [{}];", place()));
       return say(
           fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};", place(), op.attributes.count("bytes")));

@@ -108,6 +108,10 @@ bool assign_layouts(Kernel& kernel, const target::Target& target) {
       as_transposed[result] = append_giving(builder, std::move(op), std::move(transposed));
       return;
     }
+    if (op.code == Opcode::convert && as_transposed.contains(op.operands[0])) {
+      // Dead, unless it is stored.
+      as_transposed[op.result()] = builder.convert(as_transposed.at(op.operands[0]), kernel.type(op.result()).element);
+    }
     if (op.code == Opcode::broadcast && kernel.type(op.operands[0]).is_tile()) {
       const Layout source = layout::fold(*kernel.type(op.result()).layout, kernel.type(op.operands[0]).extents());
       op.operands[0] = in_layout(builder, op.operands[0], source);
