@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <tuple>
 
 #include "api/attention/attention.h"
 #include "api/placement.h"
@@ -235,16 +236,59 @@ TEST_P(ServingKernels, SampledFeaturesAreRight) {
 }
 
 TEST_P(ServingKernels, WideValuesMayBeAViewOfTheKeys) {
-  if (!is_full_run() && device() != "sim:sm_90a") GTEST_SKIP() << "a long test";
-  Cached problem({.heads = 16, .kv_heads = 1, .seq_k = 160, .dim = 576, .dim_v = 512}, {150}, 16, {.splits = 2});
-  problem.v.fill([&](Index at) { return problem.k.at(at); });
-  Tensor values = problem.k.view();
-  values.shape[3] = 512;
-  AttentionOptions options = problem.options;
-  options.lse = problem.lse_view();
-  options.device = device();
-  attention(problem.q.view(), problem.k.view(), values, problem.out.view(), options);
-  EXPECT_TRUE(problem.is_right());
+  if (!is_full_run() && device() != "sim:sm_90a" && device() != "cuda") GTEST_SKIP() << "a long test";
+  for (const auto& [heads, page_size, options] : {std::tuple{16, 16, AttentionOptions{.splits = 2}},
+                                                  {32, 0, {}},
+                                                  {3, 0, {.causal = true, .window = {.left = 70}}}}) {
+    Cached problem({.heads = heads, .kv_heads = 1, .seq_k = 160, .dim = 576, .dim_v = 512}, {150}, page_size, options);
+    if (options.window.left) problem.forget([](std::int64_t /*sequence*/, std::int64_t key) { return key < 79; });
+    problem.v.fill([&](Index at) { return problem.k.at(at); });
+
+    // A call on host memory would copy the two apart.
+    runtime::Device& place = runtime::device_named(device());
+    api::Stage stage(place, nullptr);
+    AttentionOptions staged = problem.options;
+    api::stage_options(stage, staged);
+    staged.lse = stage.output(problem.lse_view());
+    const Tensor keys = stage.input(problem.k.view());
+    Tensor values = keys;
+    values.shape[3] = 512;
+    const api::AttentionPlan plan(place, stage.input(problem.q.view()), keys, values, stage.output(problem.out.view()),
+                                  staged);
+    plan.launch(nullptr);
+    stage.finish();
+    EXPECT_TRUE(problem.is_right()) << heads;
+    EXPECT_EQ(plan.schedule().v_depth == 0, place.target().name == "sm_90a");
+  }
+}
+
+TEST_P(ServingKernels, AnFp8CacheServesAnyNumberOfRows) {
+  if (!is_full_run() && device() != "sim:sm_90a" && device() != "cuda") GTEST_SKIP() << "a long test";
+  for (const auto& [seq_q, dim, cache_dtype] :
+       {std::tuple{1, 128, DType::e4m3}, {3, 80, DType::e5m2}, {7, 256, DType::e4m3}, {13, 64, DType::e4m3}}) {
+    Shape shape = decode(2, 208, seq_q);
+    shape.dim = dim;
+    Cached problem(shape, {200, 40}, seq_q == 1 ? 0 : 16, {.causal = true, .splits = 2}, cache_dtype);
+    EXPECT_TRUE(runs_right(problem)) << seq_q;
+  }
+}
+
+TEST_P(ServingKernels, ANanThatARowSeesInAnFp8CacheShows) {
+  Shape shape = decode(1, 64);
+  shape.dim = 64;
+  Cached problem(shape, {64}, 0, {}, DType::e4m3);
+  // Of a pair of columns, the first in one KV head's keys and the second in the other's values.
+  problem.k.fill([](Index at) { return at[1] == 0 && at[2] == 9 && at[3] == 4 ? not_a_number : 0; });
+  problem.v.fill([](Index at) { return at[1] == 1 && at[2] == 9 && at[3] == 5 ? not_a_number : 1; });
+  problem.run(device());
+  EXPECT_TRUE(std::isnan(problem.out.at({0, 0, 0, 20})));
+  EXPECT_TRUE(std::isnan(problem.out.at({0, 7, 0, 5})));
+  EXPECT_EQ(problem.out.at({0, 7, 0, 4}), 1);
+}
+
+TEST_P(ServingKernels, ManyPartsMergeAsOne) {
+  Cached problem({.heads = 2, .kv_heads = 1, .seq_k = 2400, .dim = 16}, {2400}, 0, {.splits = 40});
+  EXPECT_TRUE(runs_right(problem));
 }
 
 TEST(Serving, MistakesAreNamed) {
