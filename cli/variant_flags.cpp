@@ -25,6 +25,7 @@ void VariantFlags::declare(Flags& flags) {
   flags.add("--kv-lengths", kv_lengths_, "With an array of each sequence's keys");
   flags.add("--page-size", page_size_, "With a page table, whose pages have this many keys");
   flags.add("--cache-dtype", cache_dtype_, "e4m3 or e5m2: the type of k and v under a 16-bit q");
+  flags.add("--latent", latent_, "With a v that is the first --dim-v columns of k");
   flags.add("--v-column-major", v_column_major_, "With the keys as v's innermost axis");
   flags.add("--unaligned", unaligned_, "For any strides and addresses");
   flags.add("--seq-q", seq_q_, "Lengths are not compiled in, but help to choose the schedule");
@@ -73,6 +74,10 @@ AttentionCall VariantFlags::attention_call() const {
     v.strides[keys] = 1;
     v.strides[keys + 1] = v.shape[keys] * dim_v;
     v.strides[keys + 2] = v.shape[keys];
+  }
+  if (latent_) {
+    require(dim_v <= dim_ && !v_column_major_, "--latent needs a --dim-v of at most --dim, and no --v-column-major");
+    call.v.strides = call.k.strides;
   }
   if (unaligned_) call.q.strides[call.q.rank - 1] = 2;
   return call;

@@ -22,6 +22,7 @@ class VariantFlags {
   [[nodiscard]] bool is_matmul() const { return kernel_ == "matmul"; }
   [[nodiscard]] AttentionCall attention_call() const;
   [[nodiscard]] bench::MatmulCall matmul_call() const;
+  [[nodiscard]] bool is_latent() const { return latent_; }
 
  private:
   [[nodiscard]] AttentionOptions attention_options(DType dtype, DType cache_dtype, std::int64_t seq_k) const;
@@ -43,6 +44,7 @@ class VariantFlags {
   bool q_offsets_ = false;
   bool ragged_ = false;
   bool kv_lengths_ = false;
+  bool latent_ = false;
   bool v_column_major_ = false;
   bool unaligned_ = false;
   bench::MatmulShapeFlags matmul_shape_;

@@ -70,7 +70,8 @@ class ListedCall {
     }
     auto [q, k, v, out, options] = variant_.attention_call();
     api::for_each_input(options, [&](std::string_view name, Tensor& input) { input = place(name, input); });
-    const AttentionCall call{place("q", q), place("k", k), place("v", v), place("out", out), options};
+    AttentionCall call{place("q", q), place("k", k), place("v", v), place("out", out), options};
+    if (variant_.is_latent()) call.v.data = call.k.data;
     attention(call.q, call.k, call.v, call.out, options);
     if (append_) append_before(call, place);
   }
@@ -97,6 +98,7 @@ class ListedCall {
       rotate(call.q, tokens("q", call.q), *where.rotary,
              {.positions = where.kv_lengths, .cu_seqlens = where.cu_seqlens});
     }
+    if (variant_.is_latent()) return append_to_cache(call.k, tokens("k", call.k), where);
     append_to_cache(call.k, call.v, tokens("k", call.k), tokens("v", call.v), where);
   }
 

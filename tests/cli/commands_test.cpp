@@ -364,6 +364,13 @@ TEST_F(Commands, WarmUpNamesTheLineOfAMistake) {
   expect_failure(2, of("matmul") + "--gpu sm_80", "multiprocessors must be");
 }
 
+TEST_F(Commands, ALatentCacheHasAKernelOfItsOwn) {
+  const std::string compile = "warpkiln compile attention --target sm_90a --emit tile --explain --seq-q 1 --seq-k 99 ";
+  EXPECT_THAT(run(compile + "--dim 576 --dim-v 512 --latent").errors, HasSubstr("v_depth=0"));
+  EXPECT_THAT(run(compile + "--dim 576 --dim-v 512").errors, HasSubstr("v_depth=2"));
+  expect_failure(2, "warpkiln compile attention --target sm_90a --dim 64 --dim-v 128 --latent", "--latent needs");
+}
+
 using CommandKernels = Commands;
 
 TEST_F(CommandKernels, WarmUpLeavesTheCExampleNothingToCompile) {

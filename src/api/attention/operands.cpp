@@ -24,7 +24,7 @@ bool are_first_columns(const Tensor& part, const Tensor& whole) {
   for (int axis = 0; axis < whole.rank; ++axis) {
     if (part.shape[axis] > 1 && part.strides[axis] != whole.strides[axis]) return false;
   }
-  return part.data != nullptr && part.data == whole.data && part.shape[3] < whole.shape[3];
+  return part.data == whole.data && part.shape[3] < whole.shape[3];
 }
 
 void set_positions(AttentionTask& task, const AttentionOptions& options) {
