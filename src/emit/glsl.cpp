@@ -232,13 +232,10 @@ class GlslPrinter final : public GpuPrinter {
   void print_matrix_op(const Op& op) {
     const Type& result = type(op.result());
     const std::string made = name(op.result());
-    const auto own_sums = [&] {
-      return sums_type(op.attributes.integers("shape")[0], op.attributes.integers("shape")[1]);
-    };
     if (op.code == Opcode::cooperative_load) {
       const std::string& use = op.attributes.text("use");
       line("{} {};",
-           use == "sums" ? own_sums()
+           use == "sums" ? sums_type(op.attributes.integers("shape")[0], op.attributes.integers("shape")[1])
                          : matrix_type(result.element, result.shape[0], result.shape[1], use == "a" ? "A" : "B"),
            made);
       line("coopMatLoad({}, {}, {}, {}, gl_CooperativeMatrixLayout{}Major);", made, name(op.operands[0]),
@@ -248,15 +245,9 @@ class GlslPrinter final : public GpuPrinter {
       const std::string sums = sums_type(type(op.operands[0]).shape[0], type(op.operands[1]).shape[1]);
       line("{} {} = coopMatMulAdd({}, {}, {});", sums, made, name(op.operands[0]), name(op.operands[1]),
            as_matrix(op, 2, sums));
-    } else if (op.code == Opcode::cooperative_convert) {
-      const std::string sums = as_matrix(op, 0, sums_type(result.shape[0], result.shape[1]));
-      line("{0} {1} = {0}({2});", matrix_type(result.element, result.shape[0], result.shape[1], "A"), made, sums);
     } else {
-      ensure(op.code == Opcode::cooperative_reduce, "GLSL has no {}", info(op.code).name);
-      const std::string sums = as_matrix(op, 0, own_sums());
-      line("{} {};", own_sums(), made);
-      line("coopMatReduceNV({}, {}, gl_CooperativeMatrixReduceRowNV, combine_{});", made, sums,
-           op.attributes.text("combine"));
+      ensure(op.code == Opcode::cooperative_convert, "GLSL has no {}", info(op.code).name);
+      print_operand_from_registers(op);
     }
     if (!result.is_vector()) return;
     Words elements(result.count());
@@ -265,16 +256,37 @@ class GlslPrinter final : public GpuPrinter {
     alias(op.result(), elements);
   }
 
+  void print_operand_from_registers(const Op& op) {
+    const Type& result = type(op.result());
+    const std::string spelling = matrix_type(result.element, result.shape[0], result.shape[1], "A");
+    if (type(op.operands[0]).element == DType::f32) {
+      const std::string sums = as_matrix(op, 0, sums_type(result.shape[0], result.shape[1]));
+      return line("{0} {1} = {0}({2});", spelling, name(op.result()), sums);
+    }
+    const Words pairs = words(op.operands[0]);
+    Words elements;
+    for (int index = 0; index < type(op.operands[0]).count(); ++index) {
+      elements.push_back(result.element == DType::f16
+                             ? fmt::format("unpackFloat2x16({})[{}]", pairs[index / 2], index % 2)
+                             : fmt::format("uintBitsToBFloat16EXT(u16({} >> {}))", pairs[index / 2], index % 2 * 16));
+    }
+    declare_matrix(spelling, name(op.result()), elements);
+  }
+
   /// The name of a matrix that holds this operand's elements: the one that they came from, if they are just that.
   std::string as_matrix(const Op& op, int operand, const std::string& spelling) {
-    Words elements = words(op.operands[operand]);
+    const Words elements = words(op.operands[operand]);
     if (const auto found = matrices_.find(elements); found != matrices_.end()) return found->second;
-    const std::string matrix = name(op.result()) + "_in";
+    std::string matrix = name(op.result()) + "_in";
+    declare_matrix(spelling, matrix, elements);
+    return matrix;
+  }
+
+  void declare_matrix(const std::string& spelling, const std::string& matrix, Words elements) {
     line("{0} {1} = {0}(0.0);", spelling, matrix);
     for (int index = 0; index < length(elements); ++index)
       elements[index] = fmt::format("{}[{}] = {}", matrix, index, elements[index]);
     write_list("", elements, ";");
-    return matrix;
   }
 
   [[nodiscard]] std::string shared_pointer(int /*offset*/) const override {

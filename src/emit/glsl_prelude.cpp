@@ -93,11 +93,6 @@ constexpr std::string_view promised_fusion =
     R"(spirv_instruction(extensions = ["SPV_KHR_fma"], capabilities = [6030], id = 4427) float multiply_add(float x, float y, float z);
 )";
 
-constexpr std::string_view row_combiners = R"(float combine_add(const float x, const float y) { return x + y; }
-float combine_minimum(const float x, const float y) { return minimum(x, y); }
-float combine_maximum(const float x, const float y) { return maximum(x, y); }
-)";
-
 }  // namespace
 
 std::string glsl_prelude(const ir::Kernel& kernel, const target::VulkanAbilities& abilities) {
@@ -105,7 +100,7 @@ std::string glsl_prelude(const ir::Kernel& kernel, const target::VulkanAbilities
   ir::walk(kernel.body, [&](const ir::Op& op) {
     matrices |= op.code == ir::Opcode::cooperative_load;
     bfloats |= op.code == ir::Opcode::cooperative_load && kernel.type(op.result()).element == DType::bf16;
-    conversions |= op.code == ir::Opcode::cooperative_convert || op.code == ir::Opcode::cooperative_reduce;
+    conversions |= op.code == ir::Opcode::cooperative_convert && kernel.type(op.operands[0]).element == DType::f32;
   });
   std::string text(glsl_head);
   if (matrices) text += "#extension GL_KHR_cooperative_matrix : require\n";
@@ -117,7 +112,6 @@ std::string glsl_prelude(const ir::Kernel& kernel, const target::VulkanAbilities
   if (std::any_of(kernel.types.begin(), kernel.types.end(), is_fp8)) text += eight_bit_floats;
   if (abilities.keeps_specials) text += special_values;
   text += abilities.fused_multiply_add ? promised_fusion : "#define multiply_add fma\n";
-  if (conversions) text += row_combiners;
   return text;
 }
 

@@ -125,7 +125,6 @@ constexpr std::array table{
     Entry{Opcode::cooperative_load, {"cooperative_load", lane, Effect::reads}},
     Entry{Opcode::cooperative_multiply, {"cooperative_multiply", lane, Effect::reads}},
     Entry{Opcode::cooperative_convert, {"cooperative_convert", lane, Effect::reads}},
-    Entry{Opcode::cooperative_reduce, {"cooperative_reduce", lane, Effect::reads}},
 };
 
 constexpr bool in_order_of_opcodes() {

@@ -281,10 +281,9 @@ enum class Opcode : std::uint8_t {
   cooperative_load,
   /// (a, b, sums) -> a x b + sums
   cooperative_multiply,
-  /// (sums) -> the same elements, as an `a`. It needs VK_NV_cooperative_matrix2, like the next.
+  /// (sums) -> the same matrix, as an `a`; it needs VK_NV_cooperative_matrix2. Or (a vector of the result's type) ->
+  /// the `a` in which the lane has those elements.
   cooperative_convert,
-  /// (sums) {shape, combine} -> sums that hold each row's result in all its columns.
-  cooperative_reduce,
 };
 
 enum class Effect : std::uint8_t {

@@ -323,13 +323,9 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::cooperative_multiply: return check_cooperative_multiply(checked);
     case Opcode::cooperative_convert:
       checked.expect_counts(1, 1);
-      expect_sums(checked.operand(0));
-      return expect(checked.result().kind == Kind::matrix, "the result must be a matrix");
-    case Opcode::cooperative_reduce:
-      checked.expect_counts(1, 1);
-      expect_shape_of_sums(checked);
-      expect_combine(checked);
-      return expect(checked.result() == checked.operand(0), "the result must have the operand's type");
+      expect(checked.result().kind == Kind::matrix, "the result must be a matrix");
+      if (checked.operand(0).is_vector() && checked.operand(0).element == checked.result().element) return;
+      return expect_sums(checked.operand(0));
     default: fail<InternalError>("the verifier has no rules for `{}`", info(checked.op.code).name);
   }
 }

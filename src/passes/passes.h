@@ -82,5 +82,9 @@ bool lower_to_lanes(ir::Kernel& kernel, const target::Target& target);
 /// Turns tiles into fragments whose order the device chooses, and dots into cooperative matrices of advertised shapes
 /// or plain multiply-adds. Leaves Lane IR.
 bool lower_to_subgroups(ir::Kernel& kernel, const target::Target& target);
+/// Removes each meeting of the block that the next one can stand in for.
+bool drop_meetings(ir::Kernel& kernel, const target::Target& target);
+/// Starts each `fetch` of an operand as soon as the one before has left its registers, in a loop a trip ahead.
+bool fetch_ahead(ir::Kernel& kernel, const target::Target& target);
 
 }  // namespace warpkiln::passes

@@ -60,6 +60,8 @@ std::vector<Pass> vulkan_passes() {
       {"settle_votes", tile, tile, settle_votes},
       {"lower_to_subgroups", tile, lane, lower_to_subgroups},
       {"simplify", lane, lane, simplify},
+      {"drop_meetings", lane, lane, drop_meetings},
+      {"fetch_ahead", lane, lane, fetch_ahead},
   });
 }
 

@@ -304,9 +304,8 @@ TEST(Verify, LaneIr) {
     {"%y = vote_any %i : bool", "vote_any: operand 0 must be a scalar bool"},
     {"sync_threads %i threads=48", "sync_threads: `threads` must be whole warps"},
     {"%y = cooperative_multiply %a, %a, %d : f32[4]", "cooperative_multiply: operand 0 must be a matrix"},
-    {"%y = cooperative_convert %a : matrix f16[8x8]", "cooperative_convert: the sums must be a vector of f32"},
+    {"%y = cooperative_convert %a : matrix bf16[8x8]", "cooperative_convert: the sums must be a vector of f32"},
     {"%y = cooperative_convert %d : matrix f16[8]", "cooperative_convert: a matrix must be in Lane IR, with two extents up to 256"},
-    {"%y = cooperative_reduce %d combine=\"add\" shape=[8] : f32[4]", "cooperative_reduce: `shape` must be two extents from 1 to 256"},
     {"set_registers count=28 grow=0", "set_registers: `count` must be a multiple of 8"},
     {"barrier_init %bar, %i count=0", "barrier_init: the attribute `count` must be from 1 to 1048575, not 0"},
     {"barrier_arrive %s, %i", "barrier_arrive: a barrier must be in a buffer of i64"},
@@ -335,7 +334,7 @@ TEST(Verify, LaneIr) {
 }
 
 TEST(Verify, HasRulesForEveryOp) {
-  for (int code = 0; code <= static_cast<int>(Opcode::cooperative_reduce); ++code) {
+  for (int code = 0; code <= static_cast<int>(Opcode::cooperative_convert); ++code) {
     for (const Level level : {Level::tile, Level::async, Level::lane}) {
       // No op has no operands and two regions.
       const Block region{{}, {Op{Opcode::yield}}};

@@ -8,6 +8,7 @@
 #include "kernels/attention/attention.h"
 #include "kernels/backward/sweep.h"
 #include "passes/pipeline.h"
+#include "passes/vulkan/probe.h"
 #include "runtime/compile.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -23,7 +24,15 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
+/// A lane has pairs of columns in two rows.
+constexpr target::MatrixOrder in_pairs{.steps = {1, 128, 8, 2, 4, 16, 32, 64}, .is_that_of_a = true};
+
 const std::map<std::string, VulkanAbilities> described{
+    {"one order for sums and operands",
+     {.most_warps = 32,
+      .shared_bytes = 49152,
+      .matrices = {{.rows = 16, .columns = 16, .contraction = 16, .order = in_pairs},
+                   {.rows = 16, .columns = 16, .contraction = 16, .input = DType::bf16, .order = in_pairs}}}},
     {"the least that Vulkan promises", {}},
     {"only f32 sums", {.most_warps = 32, .shared_bytes = 32768, .matrices = {{8, 8, 8}, {16, 16, 16}}}},
     {"oblong matrices",
@@ -68,7 +77,9 @@ TEST(DescribedKernels, FitEachDeviceAndUseOnlyWhatItAdvertises) {
           attention_for(abilities, {.dtype = dtype, .dim = dim, .dim_v = dim_v, .bias = kernels::ScoreTensor{}});
       EXPECT_LE(kernel.attributes.count("shared_bytes"), abilities.shared_bytes);
       EXPECT_LE(kernel.attributes.count("threads"), abilities.most_warps * abilities.lanes);
-      EXPECT_THAT(multiplies_in(kernel), Each(testing::AnyOfArray(abilities.matrices)));
+      std::vector<CooperativeShape> advertised = abilities.matrices;
+      for (CooperativeShape& shape : advertised) shape.order = {};
+      EXPECT_THAT(multiplies_in(kernel), Each(testing::AnyOfArray(advertised)));
       EXPECT_EQ(multiplies_in(kernel).empty(), !best_matrix(abilities, dtype));
     }
   }
@@ -89,10 +100,8 @@ TEST(DescribedKernels, SweepsFitEachDevice) {
   }
 }
 
-TEST(DescribedKernels, ConversionsKeepScoresAndWeightsOutOfSharedMemory) {
-  const auto shared_writes = [](bool conversions) {
-    VulkanAbilities abilities = described.at("conversions");
-    abilities.matrix_conversions = conversions;
+TEST(DescribedKernels, ConversionsOrOneOrderKeepScoresAndWeightsOutOfSharedMemory) {
+  const auto shared_writes = [](const VulkanAbilities& abilities) {
     const ir::Kernel kernel = attention_for(abilities, {.dtype = DType::f16, .dim = 64, .dim_v = 64});
     int floats = 0;
     ir::walk(kernel.body, [&](const ir::Op& op) {
@@ -102,8 +111,9 @@ TEST(DescribedKernels, ConversionsKeepScoresAndWeightsOutOfSharedMemory) {
     });
     return floats;
   };
-  EXPECT_EQ(shared_writes(true), 1) << "the table of positions";
-  EXPECT_GT(shared_writes(false), 100);
+  EXPECT_EQ(shared_writes(described.at("conversions")), 0);
+  EXPECT_EQ(shared_writes(described.at("one order for sums and operands")), 0);
+  EXPECT_GT(shared_writes(described.at("only f32 sums")), 0);
 }
 
 class ValidatedKernels : public testing::Test {
@@ -146,7 +156,9 @@ TEST_F(ValidatedKernels, EveryKindOfDeviceGetsValidSpirv) {
     auto schedule = choose_schedule(problem, target::vulkan_target(abilities), 1, 1).schedule;
     const std::string source =
         validate(abilities, lowered_for(abilities, attention_kernel(problem, amend(schedule, "keys=16 fast_loop=0"))));
-    EXPECT_EQ(source.find("coopMatReduceNV") != std::string::npos, abilities.matrix_conversions);
+    EXPECT_EQ(source.find("GL_NV_cooperative_matrix2") != std::string::npos, abilities.matrix_conversions);
+    for (const CooperativeShape& shape : usable_matrices(abilities, dtype))
+      validate(abilities, passes::subgroups::probe_kernel(target::vulkan_target(abilities), shape));
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "api/attention/attention.h"
 #include "api/placement.h"
+#include "kernels/attention/schedule.h"
 #include "random/program.h"
 #include "reference/accuracy.h"
 #include "runtime/cache.h"
@@ -81,6 +82,13 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
     const reference::Accuracy accuracy = reference::check_attention(view(q), view(k), view(v), view(out), options);
     EXPECT_TRUE(accuracy.within_bounds) << device->description() << ": " << reference::describe(accuracy);
   }
+}
+
+TEST_F(VulkanKernels, ALongPrefillIsNotSplitForWantOfWork) {
+  const runtime::Device& device = runtime::device_named("vulkan");
+  const kernels::AttentionProblem problem{.dtype = DType::f16, .dim = 128, .dim_v = 128};
+  const kernels::Grid grid{.heads = 16, .cores = device.cores(), .most_keys = 16384};
+  EXPECT_FALSE(choose_schedule(problem, device.target(), 16384, 16384, grid).schedule.split_keys);
 }
 
 TEST_F(VulkanKernels, AHalfPrecisionAccumulatorIsRightWhereOnlyF32Sums) {

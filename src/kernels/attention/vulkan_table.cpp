@@ -15,16 +15,25 @@ int split_columns(int dim_v, int most) {
   return dim_v <= most ? 0 : tile_width(divide_up(dim_v, divide_up(dim_v, most)));
 }
 
-/// What the loaded operands leave must hold the weights, a fragment of each warp's for reductions, and some lists.
+/// With so many partial sums of a row, no lane needs another's.
+int columns_among_lanes(const target::CooperativeShape& matrix, int lanes) {
+  int columns = 1;
+  for (int bit = 0; 1 << bit < matrix.rows * matrix.columns; ++bit) {
+    const bool moves_lanes = lanes << bit >= matrix.rows * matrix.columns;
+    if (moves_lanes) columns = std::max(columns, matrix.order.steps.at(bit) % matrix.columns * 2);
+  }
+  return columns;
+}
+
+/// What the loaded operands leave must hold the weights and some lists.
 bool fits_beside_operands(const AttentionSchedule& schedule, const target::VulkanAbilities& device,
                           const std::optional<target::CooperativeShape>& matrix) {
   constexpr int lists = 1280;
   const int room = device.shared_bytes - target::staging_bytes(device, 1) -
                    (schedule.q_in_registers ? 0 : target::staging_bytes(device, 0));
   if (!matrix) return schedule.queries * (schedule.keys + 1) * 4 + lists <= room;
-  const bool converts = device.matrix_conversions && matrix->columns == matrix->contraction;
-  const int weights = converts ? 0 : schedule.queries * (schedule.keys + 8) * 2;
-  return weights + (schedule.warps + 1) * matrix->rows * (matrix->columns + 1) * 4 + lists <= room;
+  const int weights = target::chains(device, *matrix) ? 0 : schedule.queries * (schedule.keys + 8) * 2;
+  return weights + lists <= room;
 }
 
 }  // namespace
@@ -35,8 +44,8 @@ ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Ta
   const auto [rows, columns] = matrix ? layout::Point{matrix->rows, matrix->columns} : target::lane_grid(device.lanes);
   const int fewest_keys = std::lcm(8, matrix ? std::lcm(columns, matrix->contraction) : columns);
   const int warps = std::min(device.most_warps, 4);
-  AttentionSchedule schedule{.keys = fewest_keys, .warps = warps, .k_depth = 1, .v_depth = 1};
-  schedule.sum_columns = std::gcd(columns, 16);
+  AttentionSchedule schedule{.keys = fewest_keys, .warps = warps, .resident_blocks = 2, .k_depth = 1, .v_depth = 1};
+  schedule.sum_columns = std::min(matrix ? columns_among_lanes(*matrix, device.lanes) : columns, 16);
 
   if (device.is_software) {
     schedule.queries = rows * warps;

@@ -144,6 +144,7 @@ SweepSchedule vulkan_sweep_schedule(const Sweep& sweep, const target::Target& ta
   return {.rows = forward.queries,
           .step = forward.keys % 64 == 0 ? forward.keys / 2 : forward.keys,
           .warps = forward.warps,
+          .resident_blocks = forward.resident_blocks,
           .columns = forward.value_columns};
 }
 

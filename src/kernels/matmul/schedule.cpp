@@ -134,7 +134,8 @@ MatmulChoice gpu_matmul(const MatmulCase& at) {
 /// The unpacked weights, and at the end the sums, pass through shared memory whole.
 MatmulChoice vulkan_matmul(const MatmulCase& at) {
   const target::VulkanAbilities& device = *at.target.vulkan;
-  MatmulSchedule schedule{.contraction = ir::scale_block, .warps = std::min(device.most_warps, 4), .depth = 1};
+  MatmulSchedule schedule{
+      .contraction = ir::scale_block, .warps = std::min(device.most_warps, 4), .resident_blocks = 4, .depth = 1};
   auto matrix = target::best_matrix(device, DType::bf16);
   if (!matrix && at.problem.x_dtype != DType::bf16 && device.shared_bytes >= 32768 && !device.is_software) {
     matrix = target::best_matrix(device, DType::f16);

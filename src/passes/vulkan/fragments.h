@@ -1,13 +1,10 @@
-// A tile is a grid of fragments. The warps share out its strips of rows, and each lane holds the same number of
-// elements of every fragment. Which elements those are is known only at run time, since a cooperative matrix hides its
-// order: a kernel finds out by loading a matrix of positions.
+// A tile is a grid of fragments, each one cooperative matrix of sums, in the order that the device was found to have.
+// Without cooperative matrices a fragment is one element a lane. The warps share out the strips of rows.
 //
-// So elementwise ops and broadcasts need no layout, and sums stay in registers from one dot to the next. Whatever
-// depends on an element's place asks for its coordinates. Without cooperative matrices a fragment is one element a
-// lane.
+// So a tile's place in registers follows from its shape, and sums stay there from one dot to the next.
 //
-// Where a tile does not fill its fragments, each place holds the element at its coordinates modulo the extents. A
-// column of row maxima is thus a whole fragment, the same in every column.
+// Where a tile does not fill its fragments, each place holds the element at its coordinates modulo the extents. A lane
+// keeps no copies where such an extent is a power of two: a column of row maxima takes a register for each of its rows.
 #pragma once
 
 #include <functional>
@@ -18,6 +15,7 @@
 #include <vector>
 
 #include "passes/gpu/lanes/lowering.h"
+#include "support/integers.h"
 #include "target/vulkan.h"
 
 namespace warpkiln::passes::subgroups {
@@ -30,10 +28,14 @@ struct Grid {
   int sharing;  ///< The warps that hold different strips. The others hold copies.
   int strips;   ///< In each warp.
   int across;
-  int each;  ///< Elements of a fragment in each lane.
+  layout::Point span;                  ///< Within a fragment, elements this far apart are copies.
+  std::vector<layout::Point> offsets;  ///< Of a lane's elements of a fragment, from its first.
 
-  [[nodiscard]] int registers() const { return strips * across * each; }
-  [[nodiscard]] int first_of(int strip, int fragment) const { return (strip * across + fragment) * each; }
+  [[nodiscard]] int each() const { return length(offsets); }
+  [[nodiscard]] int registers() const { return strips * across * each(); }
+  [[nodiscard]] int first_of(int strip, int fragment) const { return (strip * across + fragment) * each(); }
+  /// The one among `offsets` that holds the element at this offset, or a copy of it.
+  [[nodiscard]] int element_at(layout::Point offset) const;
 };
 
 /// The element in one register.
@@ -45,36 +47,44 @@ struct Place {
 class Fragments {
  public:
   /// Fragments are the sums of `matrix`, if there is one.
-  Fragments(Lowering& lowering, std::optional<target::CooperativeShape> matrix);
+  Fragments(Lowering& lowering, const std::optional<target::CooperativeShape>& matrix);
 
   Lowering& lowering;
 
   [[nodiscard]] layout::Point extents() const { return extents_; }
-  [[nodiscard]] bool are_matrices() const { return are_matrices_; }
+  [[nodiscard]] const layout::Dimension& lanes() const { return layout_.lanes; }
   [[nodiscard]] Grid grid(const ir::Shape& tile) const;
   /// What a value of the source becomes.
   [[nodiscard]] ir::Type lane_type(const ir::Type& type) const;
 
   [[nodiscard]] Index first_row(const Grid& grid, int strip) const;
-  /// An element's row or column within its fragment.
-  [[nodiscard]] Index within(int axis, int element) const { return within_.at(axis).at(element); }
+  /// The row or column, within a fragment, of this lane's first element.
+  [[nodiscard]] Index origin(int axis) const { return origin_.at(axis); }
+  /// How many registers in a row hold neighbours in a row of the tile.
+  [[nodiscard]] int run(const ir::Shape& tile) const;
   /// One for each register.
   [[nodiscard]] std::vector<Place> places(const ir::Shape& tile) const;
   /// Calls `write` with each element that this lane must write, where that is so.
   void write_each(const ir::Shape& tile, ir::Value vector,
                   const std::function<void(const Place&, ir::Value element)>& write) const;
 
-  /// Shared memory that serves every caller with the same purpose and type, and so holds nothing for long.
-  ir::Value scratch(std::string_view purpose, DType element, int count);
+  /// Shared memory that serves every caller with the same purpose, type and number, and so holds nothing for long.
+  ir::Value scratch(std::string_view purpose, DType element, int count, int number = 0);
+  /// Wherever a meeting may be needed. `drop_meetings` keeps those that are.
   void meet() const { lowering.meet(lanes::whole_block, lowering.team.warps); }
-  /// Sets each element of a new shared buffer from its index, before the kernel begins.
-  ir::Value make_table(DType element, int count, const std::function<ir::Value(ir::Builder&, Index)>& value) const;
 
  private:
-  bool are_matrices_;
-  layout::Point extents_;
-  std::array<std::vector<Index>, 2> within_;
-  std::map<std::pair<std::string_view, DType>, ir::Value> scratch_;
+  layout::Layout layout_;
+  layout::Point extents_ = layout::shape(layout_);
+  std::array<Index, 2> origin_ = lowering.thread_point(layout_).at;
+  std::map<std::tuple<std::string_view, DType, int>, ir::Value> scratch_;
 };
+
+/// Says where each thread is in a team of so many warps, which all else needs.
+Lowering& with_team(Lowering& lowering, int warps);
+
+/// Sets each element of a new shared buffer from its index, before the kernel begins.
+ir::Value make_table(Lowering& lowering, DType element, int count,
+                     const std::function<ir::Value(ir::Builder&, Index)>& value);
 
 }  // namespace warpkiln::passes::subgroups

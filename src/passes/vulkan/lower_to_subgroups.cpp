@@ -8,7 +8,6 @@
 #include "passes/scatter.h"
 #include "passes/vulkan/products.h"
 #include "passes/vulkan/tiles.h"
-#include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -36,37 +35,45 @@ std::set<Value> wanted_in_registers(const Kernel& kernel, const std::vector<cons
   return wanted;
 }
 
-/// All else needs the team.
-Lowering& with_team(Lowering& lowering) {
-  const int warps = lowering.source.attributes.count("warps");
-  const int most = lowering.target.vulkan->most_warps;
-  require(warps <= most, "a block on this device may have {} warps, but the schedule needs {}", most, warps);
-  const Index thread = lowering.index(lowering.value(Opcode::thread_index, scalar_type(DType::i32)));
-  lowering.team = {thread, thread / lowering.target.lanes, thread % lowering.target.lanes, warps};
-  return lowering;
-}
-
 class SubgroupLowering {
  public:
-  SubgroupLowering(const Kernel& source, const target::Target& target, Kernel& lowered)
+  SubgroupLowering(const Kernel& source, const target::Target& target, const Room& room, Kernel& lowered)
       : source_(source),
         lowering_(source, target, lowered),
-        fragments_(with_team(lowering_), leading_matrix(source, target)) {}
-
-  void run() {
+        fragments_(with_team(lowering_, source.attributes.count("warps")), leading_matrix(source, target)),
+        products_(fragments_, definitions_, room) {
     lower_block(source_.body);
-    lowering_.finish(lowering_.team.warps);
   }
+
+  [[nodiscard]] bool fits() {
+    int bytes = 0;
+    for (const Op& op : lowering_.prologue().block().ops) {
+      if (op.code != Opcode::allocate) continue;
+      const Type& buffer = lowering_.type(op.result());
+      bytes += round_up(buffer.count() * numeric::bytes(buffer.element), op.attributes.count("alignment"));
+    }
+    return bytes <= lowering_.target.shared_bytes;
+  }
+
+  /// Throws unless it fits.
+  void finish() { lowering_.finish(lowering_.team.warps); }
 
  private:
   /// Returns what the block yields.
   Values lower_block(const Block& block) {
+    const int kept_outside = products_.kept_count();
+    Values yielded;
     for (const Op& op : block.ops) {
-      if (op.code == Opcode::yield) return lowering_[op.operands];
+      if (op.code == Opcode::load) products_.keep_if_reused(op.result());
       if (op.code == Opcode::in_registers) products_.hold_if_asked(op.result());
-      if (!only_hands_on(source_, op) || wanted_.contains(op.result())) lowering_.define(op.results, lower(op));
+      if (op.code == Opcode::yield) {
+        yielded = lowering_[op.operands];
+      } else if (!only_hands_on(source_, op) || wanted_.contains(op.result())) {
+        lowering_.define(op.results, lower(op));
+      }
     }
-    return {};
+    products_.forget_since(kept_outside);
+    return yielded;
   }
 
   Values lower(const Op& op) {
@@ -100,7 +107,7 @@ class SubgroupLowering {
       case Opcode::gather: return {lanes::lower_gather(lowering_, op)};
       case Opcode::local: {
         const Type zero = scalar_type(source_.type(op.result()).element);
-        return {fragments_.make_table(zero.element, to()[0], [&](Builder& at, Index) { return at.constant(zero, 0); })};
+        return {make_table(lowering_, zero.element, to()[0], [&](Builder& at, Index) { return at.constant(zero, 0); })};
       }
       default: return lower_alike(op, op.code, lowering_[op.operands]);
     }
@@ -147,15 +154,24 @@ class SubgroupLowering {
   std::set<Value> wanted_ = wanted_in_registers(source_, definitions_);
   Lowering lowering_;
   Fragments fragments_;
-  Products products_{fragments_, definitions_};
+  Products products_;
 };
+
+/// The quickest first. Schedules are chosen to fit the last.
+constexpr std::array rooms{Room{.keeps = true, .buffers = 2}, Room{.keeps = true}, Room{.keeps = true, .halvings = 1},
+                           Room{.buffers = 2}, Room{}};
 
 }  // namespace
 
 bool lower_to_subgroups(Kernel& kernel, const target::Target& target) {
-  Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
-  SubgroupLowering(kernel, target, lowered).run();
-  kernel = std::move(lowered);
+  for (const Room& room : rooms) {
+    Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
+    SubgroupLowering attempt(kernel, target, room, lowered);
+    if (!attempt.fits() && &room != &rooms.back()) continue;
+    attempt.finish();
+    kernel = std::move(lowered);
+    break;
+  }
   return true;
 }
 

@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/gpu/lanes/global_memory.h"
+#include "passes/vulkan/slice_copy.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::subgroups {
 namespace {
 
 using namespace ir;
-
-constexpr int piece_elements = 8;
 
 DType staged_type(const Lowering& lowering, const Operand& operand, Reader reader) {
   if (reader == Reader::threads) return DType::f32;
@@ -24,24 +22,19 @@ int stride_for(int columns, Reader reader) {
 }
 
 /// A buffer that is written in pieces is not the one that is written by elements: GLSL gives each a type.
-Staged reserve(Fragments& fragments, const Operand& operand, Reader reader, const Shape& shape, bool in_pieces) {
+Staged reserve(Fragments& fragments, const Operand& operand, Reader reader, const Shape& shape, bool in_pieces,
+               int buffer) {
   constexpr std::array<std::string_view, 4> purposes{"elements of a", "elements of b", "pieces of a", "pieces of b"};
   const int stride = stride_for(shape[1], reader);
   const DType element = staged_type(fragments.lowering, operand, reader);
-  return {fragments.scratch(purposes.at(operand.side + (in_pieces ? 2 : 0)), element, shape[0] * stride), stride,
-          operand.contracted_axis()};
+  return {fragments.scratch(purposes.at(operand.side + (in_pieces ? 2 : 0)), element, shape[0] * stride, buffer),
+          stride, operand.contracted_axis()};
 }
 
 Shape slice_shape(const Lowering& lowering, const Operand& operand, int extent) {
   Shape shape = lowering.source.type(operand.tile).shape;
   shape[operand.contracted_axis()] = extent;
   return shape;
-}
-
-/// The largest divisor of `count` up to `most`.
-int divisor_up_to(int count, int most) {
-  while (count % most != 0) --most;
-  return most;
 }
 
 }  // namespace
@@ -64,15 +57,15 @@ Operand trace_operand(const Kernel& kernel, const std::vector<const Op*>& defini
   return source;
 }
 
-int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader reader, int step) {
+int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader reader, int step, const Room& room) {
   const int contraction = lowering.source.type(operand.tile).shape[operand.contracted_axis()];
   const int least = std::lcm(step, piece_elements);  // A slice starts where an aligned read can.
   if (operand.load == nullptr || contraction % least != 0) return contraction;
-  const int room = target::staging_bytes(*lowering.target.vulkan, operand.side) /
+  const int most = (target::staging_bytes(*lowering.target.vulkan, operand.side) >> room.halvings) /
                    numeric::bytes(staged_type(lowering, operand, reader));
   for (int extent = contraction; extent > least; extent -= least) {
     const Shape shape = slice_shape(lowering, operand, extent);
-    if (contraction % extent == 0 && shape[0] * stride_for(shape[1], reader) <= room) return extent;
+    if (contraction % extent == 0 && shape[0] * stride_for(shape[1], reader) <= most) return extent;
   }
   return least;
 }
@@ -80,7 +73,7 @@ int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader rea
 Staged stage_tile(Fragments& fragments, const Operand& operand, Reader reader) {
   Lowering& lowering = fragments.lowering;
   const Shape& shape = lowering.source.type(operand.tile).shape;
-  const Staged staged = reserve(fragments, operand, reader, shape, false);
+  const Staged staged = reserve(fragments, operand, reader, shape, false, 0);
   const Value vector = lowering.convert(lowering[operand.tile], lowering.type(staged.buffer).element);
   fragments.write_each(shape, vector, [&](const Place& place, Value element) {
     lowering.effect(Opcode::write, {staged.buffer, place.row * staged.stride + place.column, element});
@@ -88,49 +81,11 @@ Staged stage_tile(Fragments& fragments, const Operand& operand, Reader reader) {
   return staged;
 }
 
-Staged stage_slice(Fragments& fragments, const Operand& operand, Reader reader, Index first, int extent) {
+Staged stage_slice(Fragments& fragments, const Operand& operand, Reader reader, Index first, int extent, int buffer) {
   Lowering& lowering = fragments.lowering;
   const Shape shape = slice_shape(lowering, operand, extent);
-  const Staged staged = reserve(fragments, operand, reader, shape, reader == Reader::matrices);
-  const lanes::Window window(lowering, *operand.load);
-  const int piece = reader == Reader::matrices ? piece_elements : window.run(std::gcd(shape[1], piece_elements));
-  const int run = window.run(piece);
-  const int across = shape[1] / piece;
-  const int pieces = shape[0] * across;
-  const int threads = lowering.team.warps * lowering.target.lanes;
-
-  const auto read_piece = [&](Index number) {
-    const bool slices_rows = operand.contracted_axis() == 0;
-    lanes::Window::Element row = window.row(slices_rows ? number / across + first : number / across);
-    if (pieces % threads != 0) row.inside = row.inside & (number < pieces);
-    const Index column = slices_rows ? number % across * piece : number % across * piece + first;
-    Values runs;
-    for (int at = 0; at < piece; at += run) runs.push_back(window.read(window.element(row, column + at), run));
-    Value vector = lowering.concatenate(runs);
-    for (const DType element : operand.conversions) vector = lowering.convert(vector, element);
-    return lowering.convert(vector, lowering.type(staged.buffer).element);
-  };
-  const auto write_piece = [&](Index number, Value vector) {
-    const Index place = number / across * staged.stride + number % across * piece;
-    if (reader == Reader::matrices) return lowering.effect(Opcode::write, {staged.buffer, place, vector});
-    for (int at = 0; at < piece; ++at)
-      lowering.effect(Opcode::write, {staged.buffer, place + at, lowering.element(vector, at)});
-  };
-
-  // Several reads go out before the first is needed, so that they wait for memory together.
-  const int rounds = divide_up(pieces, threads);
-  const int batch = lowering.target.vulkan->is_software ? 1 : divisor_up_to(rounds, 8 * run / piece);
-  lowering.for_range(lowering.integer(0), lowering.integer(rounds / batch), {}, [&](Value trip, const Values&) {
-    const Index start = lowering.index(trip) * (batch * threads) + lowering.team.thread;
-    Values vectors;
-    for (int round = 0; round < batch; ++round) vectors.push_back(read_piece(start + round * threads));
-    for (int round = 0; round < batch; ++round) {
-      const Index number = start + round * threads;
-      const Value wanted = pieces % threads != 0 ? number < pieces : lowering.integer(1, DType::boolean);
-      lowering.if_then(wanted, [&] { write_piece(number, vectors[round]); });
-    }
-    return Values{};
-  });
+  const Staged staged = reserve(fragments, operand, reader, shape, reader == Reader::matrices, buffer);
+  copy_slice(lowering, operand, reader, shape, first, staged);
   return staged;
 }
 

@@ -1,5 +1,6 @@
 // A dot reads its operands from shared memory. No kernel loads what it stores, so an operand that is loaded goes there
 // straight from its tensor when the dot needs it, and a slice of the contraction at a time if the whole would not fit.
+// One that is loaded before a loop stays there for all its trips, if there is room.
 #pragma once
 
 #include <vector>
@@ -39,12 +40,20 @@ struct Staged {
   }
 };
 
-/// The longest slice of the contraction, a multiple of `step`, that leaves room for whatever else is in shared memory.
-int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader reader, int step);
+/// How much shared memory the loaded operands get.
+struct Room {
+  bool keeps = false;  ///< Those loaded before a loop have buffers of their own.
+  int buffers = 1;     ///< That the other operands of one side take in turn. With two, each needs only one meeting.
+  int halvings = 0;    ///< Of `target::staging_bytes`, for each of those.
+};
 
-// The block must meet before and after either.
+/// The longest slice of the contraction, a multiple of `step`, that fits a buffer.
+int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader reader, int step, const Room& room);
+
+// The block must meet before and after each of these.
 
 Staged stage_tile(Fragments& fragments, const Operand& operand, Reader reader);
-Staged stage_slice(Fragments& fragments, const Operand& operand, Reader reader, Index first, int extent);
+/// `buffer` counts among those of the operand's side.
+Staged stage_slice(Fragments& fragments, const Operand& operand, Reader reader, Index first, int extent, int buffer);
 
 }  // namespace warpkiln::passes::subgroups

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/queries.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::subgroups {
@@ -56,13 +57,51 @@ std::optional<CooperativeShape> leading_matrix(const Kernel& kernel, const targe
   return found;
 }
 
-Products::Products(Fragments& fragments, const std::vector<const Op*>& definitions)
-    : fragments_(fragments), definitions_(definitions) {
+Products::Products(Fragments& fragments, const std::vector<const Op*>& definitions, const Room& room)
+    : fragments_(fragments), definitions_(definitions), room_(room) {
   walk(lowering_.source.body, [&](const Op& op) {
     const Op* a = op.code == Opcode::dot ? definitions[op.operands[0].id] : nullptr;
     if (a == nullptr || a->code != Opcode::in_registers || operand(a->result(), 0).load == nullptr) return;
     if (const auto shape = matrix_for(op)) asked_.emplace(a->result(), *shape);
   });
+  std::map<const Op*, int> depths;
+  if (room.keeps) find_reused(lowering_.source.body, depths, 0);
+}
+
+/// Depths count the loops around an op.
+void Products::find_reused(const Block& block, std::map<const Op*, int>& depths, int depth) {
+  for (const Op& op : block.ops) {
+    if (op.code == Opcode::load) depths[&op] = depth;
+    for (const Block& region : op.regions) find_reused(region, depths, is_loop(op) ? depth + 1 : depth);
+    if (op.code != Opcode::dot) continue;
+    for (const int side : {0, 1}) {
+      const Operand from = operand(op.operands[side], side);
+      if (from.load == nullptr || depths.at(from.load) == depth || asked_.contains(op.operands[side])) continue;
+      reused_.emplace(from.tile, Kept{from, matrix_for(op) ? Reader::matrices : Reader::threads});
+    }
+  }
+}
+
+void Products::keep_if_reused(Value tile) {
+  if (!reused_.contains(tile)) return;
+  Kept& tile_kept = kept_.emplace_back(reused_.at(tile));
+  const int contraction = lowering_.source.type(tile).shape[tile_kept.operand.contracted_axis()];
+  fragments_.meet();
+  tile_kept.staged = stage_slice(fragments_, tile_kept.operand, tile_kept.reader, lowering_.index(0), contraction,
+                                 room_.buffers + length(kept_));
+  fragments_.meet();
+}
+
+std::optional<Staged> Products::kept(const Operand& operand, Reader reader) const {
+  for (const Kept& one : kept_) {
+    if (one.operand.tile == operand.tile && one.operand.conversions == operand.conversions && one.reader == reader)
+      return Staged{one.staged.buffer, one.staged.stride, operand.contracted_axis()};
+  }
+  return std::nullopt;
+}
+
+Staged Products::stage_in_turn(const Operand& operand, Reader reader, Index first, int extent) {
+  return stage_slice(fragments_, operand, reader, first, extent, turns_.at(operand.side)++ % room_.buffers);
 }
 
 std::optional<CooperativeShape> Products::matrix_for(const Op& dot) const {
@@ -83,10 +122,10 @@ void Products::hold_if_asked(Value tile) {
   // As the transpose of a `b`, it passes through memory that the dots need anyway.
   Operand a = operand(tile, 1);
   a.transposed = !a.transposed;
-  const int slice = slice_that_fits(lowering_, a, Reader::matrices, shape.contraction);
+  const int slice = slice_that_fits(lowering_, a, Reader::matrices, shape.contraction, room_);
   for (int first = 0; first < type.shape[1]; first += slice) {
     fragments_.meet();
-    const Staged staged = stage_slice(fragments_, a, Reader::matrices, lowering_.index(first), slice);
+    const Staged staged = stage_in_turn(a, Reader::matrices, lowering_.index(first), slice);
     fragments_.meet();
     for (int k = 0; k < slice; k += shape.contraction)
       held_[tile].push_back(load_strips(staged, type, shape, lowering_.index(k)));
@@ -96,23 +135,26 @@ void Products::hold_if_asked(Value tile) {
 Products::Held Products::held_operand(const Op& dot, const CooperativeShape& shape) {
   if (held_.contains(dot.operands[0])) return held_.at(dot.operands[0]);
   const Operand a = operand(dot.operands[0], 0);
-  if (!lowering_.target.vulkan->matrix_conversions || a.load != nullptr || a.transposed ||
-      shape.columns != shape.contraction) {
-    return {};
-  }
-  // The conversion narrows too. If it is sure to round to even, it can take the f32 that the operand came from.
+  const target::VulkanAbilities& device = *lowering_.target.vulkan;
+  if (!target::chains(device, shape) || a.load != nullptr || a.transposed) return {};
+  // The device's conversion narrows too. If it is sure to round to even, it can take the f32 that the operand came
+  // from.
   const Op* narrowing = definitions_[a.tile.id];
   const bool narrows =
       narrowing != nullptr && (narrowing->code == Opcode::convert || narrowing->code == Opcode::round_to);
-  const bool rounds = shape.input == DType::f16 && lowering_.target.vulkan->rounds_halves;
-  const Value vector = lowering_.convert(lowering_[narrows && rounds ? narrowing->operands[0] : a.tile], DType::f32);
+  Value vector = lowering_[a.tile];
+  if (device.matrix_conversions && narrows && shape.input == DType::f16 && device.rounds_halves) {
+    vector = lowering_.convert(lowering_[narrowing->operands[0]], DType::f32);
+  } else if (!shape.order.is_that_of_a) {
+    vector = lowering_.convert(vector, DType::f32);
+  }
   const Grid grid = fragments_.grid(lowering_.source.type(a.tile).shape);
   Held held(grid.across);
   for (int step = 0; step < grid.across; ++step) {
     for (int strip = 0; strip < grid.strips; ++strip) {
       held[step].push_back(lowering_.value(Opcode::cooperative_convert,
                                            {Kind::matrix, shape.input, {shape.rows, shape.contraction}},
-                                           {lowering_.slice(vector, grid.first_of(strip, step), grid.each)}));
+                                           {lowering_.slice(vector, grid.first_of(strip, step), grid.each())}));
     }
   }
   return held;
@@ -173,38 +215,43 @@ Value Products::multiply(const Op& dot) {
   const Held held = shape ? held_operand(dot, *shape) : Held();
   const std::vector<Place> places = shape ? std::vector<Place>() : fragments_.places(result.shape);
   const std::array operands{operand(dot.operands[0], 0), operand(dot.operands[1], 1)};
-  const int first_side = held.empty() ? 0 : 1;
-  int slice = a.shape[1];
-  for (int side = first_side; side < 2; ++side)
-    slice = std::min(slice, slice_that_fits(lowering_, operands[side], reader, step));
 
+  // Each operand is held, or is whole in shared memory, or else comes from its tensor in slices.
   std::array<Staged, 2> staged;
+  std::array<bool, 2> in_slices{};
+  int slice = a.shape[1];
   fragments_.meet();
-  for (int side = first_side; side < 2; ++side) {
-    if (operands[side].load == nullptr) staged[side] = stage_tile(fragments_, operands[side], reader);
+  for (int side = held.empty() ? 0 : 1; side < 2; ++side) {
+    if (operands[side].load == nullptr) {
+      staged[side] = stage_tile(fragments_, operands[side], reader);
+    } else if (const std::optional<Staged> whole = kept(operands[side], reader)) {
+      staged[side] = *whole;
+    } else {
+      in_slices[side] = true;
+      slice = std::min(slice, slice_that_fits(lowering_, operands[side], reader, step, room_));
+    }
   }
+
+  const bool unrolled = !held.empty() || (shape && !lowering_.target.vulkan->is_software);
   const auto add_slice = [&](Index index, int number, Value sums) {
-    for (int side = first_side; side < 2; ++side) {
-      if (operands[side].load != nullptr)
-        staged[side] = stage_slice(fragments_, operands[side], reader, index * slice, slice);
+    fragments_.meet();
+    for (const int side : {0, 1}) {
+      if (in_slices[side]) staged[side] = stage_in_turn(operands[side], reader, index * slice, slice);
     }
     fragments_.meet();
-    const bool unrolled = !held.empty() || (shape && !lowering_.target.vulkan->is_software);
-    sums = repeat(lowering_, slice / step, unrolled, sums, [&](Index inner, int inner_number, Value so_far) {
-      const auto k_in = [&](int side) {
-        return operands[side].load != nullptr ? inner * step : inner * step + index * slice;
-      };
+    return repeat(lowering_, slice / step, unrolled, sums, [&](Index inner, int inner_number, Value so_far) {
+      const auto k_in = [&](int side) { return in_slices[side] ? inner * step : inner * step + index * slice; };
       if (!shape) return add_elements(staged, {k_in(0), k_in(1)}, places, so_far);
       const Values strips =
           held.empty() ? load_strips(staged[0], a, *shape, k_in(0)) : held[number * slice / step + inner_number];
       return add_matrices(strips, staged[1], *shape, k_in(1), so_far);
     });
-    if (slice < a.shape[1]) fragments_.meet();
-    return sums;
   };
   const Value initial =
       dot.operands.size() == 3 ? lowering_[dot.operands[2]] : lowering_.constant(fragments_.lane_type(result), 0);
-  return repeat(lowering_, a.shape[1] / slice, !held.empty(), initial, add_slice);
+  // `fetch_ahead` carries a fetch round one loop only, so a few slices are better written out.
+  const int slices = a.shape[1] / slice;
+  return repeat(lowering_, slices, !held.empty() || (unrolled && slices <= 2), initial, add_slice);
 }
 
 }  // namespace warpkiln::passes::subgroups

@@ -1,8 +1,8 @@
 #include "passes/vulkan/tiles.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
-#include <string>
 
 #include "passes/decode.h"
 #include "passes/gpu/lanes/global_memory.h"
@@ -17,101 +17,91 @@ using namespace ir;
 class RowReduction {
  public:
   RowReduction(Fragments& fragments, Opcode combine, const Shape& tile, int width)
-      : fragments_(fragments), combine_(combine), tile_(tile), width_(width), folded_(fragments.grid(tile)) {
-    folded_.across = std::min(folded_.across, std::lcm(columns_, width) / columns_);
-  }
+      : fragments_(fragments), combine_(combine), tile_(tile), width_(width) {}
 
   Value run(Value vector) {
-    const Type type = lowering_.type(vector);
+    const bool shuffles = columns_ % width_ == 0 && numeric::bits(lowering_.type(vector).element) == 32;
     if (combine_ == Opcode::add && tile_[1] % columns_ != 0) vector = without_copies(vector);
     Values strips;
-    for (int strip = 0; strip < folded_.strips; ++strip) {
+    for (int strip = 0; strip < from_.strips; ++strip) {
       const Value few = fold(vector, strip);
       if (width_ % columns_ == 0) {
         strips.push_back(few);
-      } else if (!fragments_.are_matrices() && columns_ % width_ == 0 && numeric::bits(type.element) == 32) {
-        strips.push_back(by_shuffles(few));
-      } else if (fragments_.are_matrices() && lowering_.target.vulkan->matrix_conversions && width_ == 1 &&
-                 type.element == DType::f32) {
-        strips.push_back(
-            lowering_.value(Opcode::cooperative_reduce, lowering_.type(few), {few},
-                            {{"combine", std::string(info(combine_).name)}, {"shape", Integers{rows_, columns_}}}));
       } else {
-        strips.push_back(through_memory(few));
+        strips.push_back(shuffles ? among_lanes(within_lane(few)) : through_memory(few));
       }
     }
     return lowering_.concatenate(strips);
   }
 
  private:
+  /// Of a register in a strip.
+  [[nodiscard]] Index coordinate(const Grid& grid, int at, int axis) const {
+    const int first = axis == 0 ? 0 : at / grid.each() % grid.across * columns_;
+    return fragments_.origin(axis) + (first + grid.offsets[at % grid.each()][axis]);
+  }
+
+  Value combined(Value so_far, Value next) { return so_far ? lowering_.apply(combine_, {so_far, next}) : next; }
+
   Value without_copies(Value vector) {
-    const Grid held = fragments_.grid(tile_);
     Values real;
-    for (int at = 0; at < held.registers(); ++at) {
-      real.push_back(fragments_.within(1, at % held.each) + at / held.each % held.across * columns_ < tile_[1]);
-    }
+    for (int at = 0; at < from_.registers(); ++at) real.push_back(coordinate(from_, at, 1) < tile_[1]);
     return lowering_.apply(Opcode::select,
                            {lowering_.concatenate(real), vector, lowering_.constant(lowering_.type(vector), 0)});
   }
 
   /// Combines the fragments whose columns agree modulo the width.
   Value fold(Value vector, int strip) {
-    const Grid held = fragments_.grid(tile_);
-    Values parts(folded_.across);
-    for (int fragment = 0; fragment < held.across; ++fragment) {
-      const Value next = lowering_.slice(vector, held.first_of(strip, fragment), held.each);
-      Value& part = parts[fragment % folded_.across];
-      part = part ? lowering_.apply(combine_, {part, next}) : next;
+    Values parts(folded_across_);
+    for (int fragment = 0; fragment < from_.across; ++fragment) {
+      Value& part = parts[fragment % folded_across_];
+      part = combined(part, lowering_.slice(vector, from_.first_of(strip, fragment), from_.each()));
     }
     return lowering_.concatenate(parts);
   }
 
-  Value from_lane(Value value, Index lane) {
-    return lowering_.value(Opcode::shuffle, lowering_.type(value), {value, lane});
+  Value within_lane(Value fragment) {
+    std::vector<std::vector<int>> terms(to_.each());
+    for (int at = 0; at < from_.each(); ++at) terms[to_.element_at(from_.offsets[at])].push_back(at);
+    Value totals;
+    for (int term = 0; term < length(terms[0]); ++term) {
+      std::vector<int> indices;
+      for (const std::vector<int>& of_total : terms) indices.push_back(of_total[term]);
+      totals = combined(totals, lowering_.pick({fragment}, indices));
+    }
+    return totals;
   }
 
-  Value by_shuffles(Value own) {
-    for (int bit = width_; bit < columns_; bit *= 2)
-      own = lowering_.apply(combine_, {own, from_lane(own, lowering_.team.lane ^ bit)});
+  Value among_lanes(Value own) {
+    const std::vector<layout::Point>& bases = fragments_.lanes().bases;
+    for (int bit = 0; bit < length(bases); ++bit) {
+      if (bases[bit][1] < width_) continue;
+      own = combined(own, lowering_.value(Opcode::shuffle, lowering_.type(own), {own, lowering_.team.lane ^ 1 << bit}));
+    }
     return own;
   }
 
   Value through_memory(Value few) {
     const DType element = lowering_.type(few).element;
-    const int stride = folded_.across * columns_ + 1;
+    const int stride = folded_across_ * columns_ + 1;
     const Value buffer = fragments_.scratch("rows", element, lowering_.team.warps * rows_ * stride);
-    const auto index_of = [&](Index row, Index column) {
-      return (lowering_.team.warp * rows_ + row) * stride + column;
-    };
-    const auto row_of = [&](int at) { return fragments_.within(0, at % folded_.each); };
-    const auto column_of = [&](int at) {
-      return fragments_.within(1, at % folded_.each) + at / folded_.each * columns_;
+    const auto row_start = [&](const Grid& grid, int at) {
+      return (lowering_.team.warp * rows_ + coordinate(grid, at, 0)) * stride;
     };
     lowering_.effect(Opcode::sync_warp);
-    for (int at = 0; at < folded_.across * folded_.each; ++at) {
-      lowering_.effect(Opcode::write, {buffer, index_of(row_of(at), column_of(at)), lowering_.element(few, at)});
+    for (int at = 0; at < lowering_.type(few).count(); ++at) {
+      lowering_.effect(Opcode::write,
+                       {buffer, row_start(from_, at) + coordinate(from_, at, 1), lowering_.element(few, at)});
     }
     lowering_.effect(Opcode::sync_warp);
 
-    const auto total = [&](Index row, Index column) {
-      const Index first = index_of(row, column);
-      Value running;
-      for (int term = 0; term < std::min(stride - 1, tile_[1]); term += width_) {
-        const Value next = lowering_.value(Opcode::read, scalar_type(element), {buffer, first + term});
-        running = running ? lowering_.apply(combine_, {running, next}) : next;
-      }
-      return running;
-    };
-    // If there are lanes enough, each result is worked out once.
-    const bool shares = rows_ * width_ <= lowering_.target.lanes && numeric::bits(element) == 32;
-    const Index lane = lowering_.team.lane;
-    const Value own = shares ? total(lane / width_ % rows_, lane % width_) : Value();
-    Values results;
-    for (int at = 0; at < divide_up(width_, columns_) * folded_.each; ++at) {
-      const Index column = column_of(at) % width_;
-      results.push_back(shares ? from_lane(own, row_of(at) * width_ + column) : total(row_of(at), column));
+    Values totals(to_.registers() / to_.strips);
+    for (int at = 0; at < length(totals); ++at) {
+      const Index first = row_start(to_, at) + coordinate(to_, at, 1) % width_;
+      for (int term = 0; term < std::min(stride - 1, tile_[1]); term += width_)
+        totals[at] = combined(totals[at], lowering_.value(Opcode::read, scalar_type(element), {buffer, first + term}));
     }
-    return lowering_.concatenate(results);
+    return lowering_.concatenate(totals);
   }
 
   Fragments& fragments_;
@@ -121,7 +111,9 @@ class RowReduction {
   Opcode combine_;
   Shape tile_;
   int width_;
-  Grid folded_;
+  Grid from_ = fragments_.grid(tile_);
+  Grid to_ = fragments_.grid({tile_[0], width_});
+  int folded_across_ = std::min(from_.across, std::lcm(columns_, width_) / columns_);
 };
 
 /// A tile whose element at each place is the one that `source` names in another.
@@ -157,9 +149,9 @@ Value broadcast_tile(const Fragments& fragments, Value vector, const Shape& from
   const Grid large = fragments.grid(to);
   std::vector<int> indices(large.registers());
   for (int at = 0; at < length(indices); ++at) {
-    const int fragment = at / large.each;
+    const int fragment = at / large.each();
     indices[at] = small.first_of(fragment / large.across % small.strips, fragment % large.across % small.across) +
-                  at % large.each;
+                  small.element_at(large.offsets[at % large.each()]);
   }
   return fragments.lowering.pick({vector}, indices);
 }
@@ -202,22 +194,37 @@ Value reduce_tile(Fragments& fragments, Opcode combine, Value vector, const Shap
 Value load_tile(const Fragments& fragments, const Op& load) {
   Lowering& lowering = fragments.lowering;
   const lanes::Window window(lowering, load);
-  Values elements;
-  for (const Place& place : fragments.places(lowering.source.type(load.result()).shape)) {
-    elements.push_back(window.read(window.element(window.row(place.row), place.column), 1));
+  const Shape& shape = lowering.source.type(load.result()).shape;
+  const std::vector<Place> places = fragments.places(shape);
+  const int run = window.run(fragments.run(shape));
+  std::map<Value, lanes::Window::Element> rows;
+  Values runs;
+  for (int at = 0; at < length(places); at += run) {
+    const Place& place = places[at];
+    if (!rows.contains(place.row)) rows[place.row] = window.row(place.row);
+    runs.push_back(window.read(window.element(rows[place.row], place.column), run));
   }
-  return lowering.concatenate(elements);
+  return lowering.concatenate(runs);
 }
 
 void store_tile(const Fragments& fragments, const Op& store) {
   Lowering& lowering = fragments.lowering;
   const lanes::Window window(lowering, store);
   const Value tile = store.operands.back();
-  const std::vector<Place> places = fragments.places(lowering.source.type(tile).shape);
-  for (int at = 0; at < length(places); ++at) {
-    const lanes::Window::Element to = window.element(window.row(places[at].row), places[at].column);
-    lowering.if_then(to.inside & places[at].is_first, [&] {
-      lowering.effect(Opcode::write, {window.tensor(), to.index, lowering.element(lowering[tile], at)});
+  const Shape& shape = lowering.source.type(tile).shape;
+  const std::vector<Place> places = fragments.places(shape);
+  const int run = window.run(fragments.run(shape));
+  std::map<Value, std::vector<int>> runs_by_row;
+  for (int at = 0; at < length(places); at += run) runs_by_row[places[at].row].push_back(at);
+  for (const auto& runs : runs_by_row) {
+    const lanes::Window::Element row = window.row(lowering.index(runs.first));
+    lowering.if_then(row.inside, [&] {
+      for (const int at : runs.second) {
+        const lanes::Window::Element to = window.element({row.index, places[at].is_first}, places[at].column);
+        lowering.if_then(to.inside, [&] {
+          lowering.effect(Opcode::write, {window.tensor(), to.index, lowering.slice(lowering[tile], at, run)});
+        });
+      }
     });
   }
 }

@@ -39,7 +39,6 @@ constexpr Feature fused_multiply_add{"shaderFmaFloat32", 1000579000, 1, "VK_KHR_
 constexpr Feature matrices{"cooperativeMatrix", 1000506000, 0, "VK_KHR_cooperative_matrix"};
 constexpr Feature bfloats{"shaderBFloat16Type", 1000141000, 0, "VK_KHR_shader_bfloat16"};
 constexpr Feature bfloat_matrices{"shaderBFloat16CooperativeMatrix", 1000141000, 2, "VK_KHR_shader_bfloat16"};
-constexpr Feature matrix_reductions{"cooperativeMatrixReductions", 1000593000, 2, "VK_NV_cooperative_matrix2"};
 constexpr Feature matrix_conversions{"cooperativeMatrixConversions", 1000593000, 3, "VK_NV_cooperative_matrix2"};
 
 template <typename Struct>
@@ -81,11 +80,15 @@ class Inspection {
     if (!holds) fail<DeviceError>("{} lacks {}, which warpkiln needs", adapter_.model(), what);
   }
 
+  [[nodiscard]] bool offers(std::string_view extension) const {
+    return std::any_of(offered_.begin(), offered_.end(),
+                       [&](const ExtensionProperties& offer) { return offer.name.data() == extension; });
+  }
+
   /// If the device has it.
   bool enable(const Feature& feature) {
     const auto is_its = [&](const char* name) { return std::string_view(name) == feature.extension; };
-    const auto offers = [&](const ExtensionProperties& offer) { return is_its(offer.name.data()); };
-    if (feature.extension != nullptr && std::none_of(offered_.begin(), offered_.end(), offers)) return false;
+    if (feature.extension != nullptr && !offers(feature.extension)) return false;
     Features asked{{feature.struct_type}};
     Features head{{core_features, &asked}};
     api_.features(adapter_.physical, feature.struct_type == core_features ? &asked : &head);
@@ -126,6 +129,10 @@ class Inspection {
     abilities().most_warps = static_cast<int>(std::min(threads / subgroups.size, pinned_warps));
     abilities().shared_bytes = static_cast<int>(std::min(limits.most_shared_bytes, 1U << 20U));
     abilities().is_software = limits.kind == 4;
+    if (offers("VK_NV_shader_sm_builtins")) {
+      adapter_.multiprocessors =
+          static_cast<int>(query_properties<ShaderSmBuiltinsProperties>(api_, adapter_.physical).multiprocessors);
+    }
     adapter_.largest_buffer =
         std::min(query_properties<Maintenance3Properties>(api_, adapter_.physical).largest_allocation,
                  query_properties<Maintenance4Properties>(api_, adapter_.physical).largest_buffer);
@@ -154,7 +161,7 @@ class Inspection {
       abilities().matrices.push_back({static_cast<int>(entry.rows), static_cast<int>(entry.columns),
                                       static_cast<int>(entry.contraction), *input, *sum});
     }
-    abilities().matrix_conversions = most == Matrices::nv2 && enable(matrix_reductions) && enable(matrix_conversions);
+    abilities().matrix_conversions = most == Matrices::nv2 && enable(matrix_conversions);
   }
 
   target::VulkanAbilities& abilities() { return adapter_.abilities; }
@@ -165,6 +172,11 @@ class Inspection {
 };
 
 }  // namespace
+
+std::string Adapter::driver() const {
+  const std::string_view uuid(properties.pipeline_cache_uuid.data(), properties.pipeline_cache_uuid.size());
+  return fmt::format("{} {} {} {}", properties.vendor, properties.model, properties.driver_version, uuid);
+}
 
 std::vector<Handle> physical_devices(const Api& api) {
   std::vector<Handle> found = list_of<Handle>(

@@ -18,6 +18,8 @@ struct Adapter {
   Properties2 properties;
   MemoryProperties memory;
   Size largest_buffer = 0;
+  /// Only some drivers say. Too many blocks cost less than too few, so others are taken for large.
+  int multiprocessors = 128;
   Word queue_family = 0;
   bool pins_subgroup_size = false;
   std::vector<const char*> extensions;
@@ -25,6 +27,8 @@ struct Adapter {
   target::VulkanAbilities abilities;
 
   [[nodiscard]] std::string model() const { return properties.name.data(); }
+  /// Changes whenever the code that the driver makes may.
+  [[nodiscard]] std::string driver() const;
 };
 
 /// Discrete GPUs come first and CPUs last.

@@ -96,6 +96,11 @@ struct FloatControlsProperties {
   std::array<Word, 3> keeps_specials{}, keeps_subnormals{}, flushes_subnormals{}, rounds_to_even{}, rounds_to_zero{};
 };
 
+struct ShaderSmBuiltinsProperties {
+  Header header{1000154001};
+  Word multiprocessors{}, warps_in_each{};
+};
+
 struct Maintenance3Properties {
   Header header{1000168000};
   Word most_descriptors{};

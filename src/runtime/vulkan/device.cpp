@@ -5,6 +5,7 @@
 
 #include "runtime/program.h"
 #include "runtime/vulkan/launcher.h"
+#include "runtime/vulkan/matrix_orders.h"
 #include "runtime/vulkan/shaderc.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -12,10 +13,6 @@
 
 namespace warpkiln::runtime::vulkan {
 namespace {
-
-/// Vulkan does not say how many multiprocessors there are. With this many, each tile gets a block and the driver shares
-/// them out.
-constexpr int presumed_cores = 1 << 16;
 
 /// What costs time and memory, and so is not made merely to list the device. Memory and executables keep it alive.
 struct Opened {
@@ -160,13 +157,14 @@ std::unique_ptr<Device> make_device(const Api& api, int index, Matrices most) {
   if (index >= length(all)) fail<DeviceError>("there is no vulkan:{}: Vulkan finds {} in all", index, all.size());
   Adapter adapter = inspect(api, all[index], most);
   const bool held_back = keep_to_shaderc(adapter.abilities);
+  measure_orders(api, adapter);
   auto described = std::make_unique<Described>(std::move(adapter));
   // All Vulkan targets have one name, so their abilities are what tells their kernels apart.
   ProgramSource programs(described->target, target::describe(described->adapter.abilities), find_shaderc);
   Device::Properties properties{.name = fmt::format("vulkan:{}", index),
                                 .description = description_of(described->adapter, held_back),
                                 .target = &described->target,
-                                .cores = presumed_cores,
+                                .cores = described->adapter.multiprocessors,
                                 .uses_host_memory = false,
                                 .caveat = programs.caveat()};
   return std::make_unique<VulkanDevice>(std::move(properties), api, std::move(described), std::move(programs));

@@ -17,12 +17,6 @@ using ArgumentWords = std::array<std::uint64_t, 1 + Signature::max_parameters*(1
 
 constexpr Word compute_point = 1;
 
-std::string cache_key(const Adapter& adapter, const std::string& spirv) {
-  const Properties2& driver = adapter.properties;
-  const std::string_view uuid(driver.pipeline_cache_uuid.data(), driver.pipeline_cache_uuid.size());
-  return fmt::format("{} {} {} {}\n{}", driver.vendor, driver.model, driver.driver_version, uuid, spirv);
-}
-
 /// Empty if the driver will not say.
 std::string contents_of(const Context& context, Handle cache) {
   std::size_t bytes = 0;
@@ -60,7 +54,7 @@ Owned Launcher::make_pipeline(const std::string& name, const std::string& spirv)
   const Owned module = context_.make(api.create_module, {.header = {16}, .bytes = spirv.size(), .data = code.data()},
                                      api.destroy_module, action);
 
-  const CacheSlot slot(name + "-pipeline", cache_key(context_.adapter, spirv));
+  const CacheSlot slot(name + "-pipeline", context_.adapter.driver() + "\n" + spirv);
   const std::string kept = slot.read().value_or("");
   const Owned cache =
       context_.make(api.create_pipeline_cache, {.header = {17}, .bytes = kept.size(), .data = kept.data()},
