@@ -119,13 +119,13 @@ def usual_peers(case: Case) -> list[str]:
 
 def candidate(name: str, variant: Variant) -> Candidate:
     if name == "warpkiln":
-        options = _warpkiln_options(variant)
+        options = warpkiln_options(variant)
         return lambda inputs: warpkiln.attention(*inputs, **options)
     attend = _flex(variant) if name == "flex" else functools.partial(_sdpa, name, _sdpa_options(variant))
     return lambda inputs: attend(*(tensor.transpose(1, 2) for tensor in inputs)).transpose(1, 2)
 
 
-def _warpkiln_options(variant: Variant) -> dict[str, Any]:
+def warpkiln_options(variant: Variant) -> dict[str, Any]:
     """A mask_mod is traced, and its map of blocks built, in every call."""
     case = variant.case
     options: dict[str, Any] = {

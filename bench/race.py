@@ -1,6 +1,7 @@
 """Races warpkiln.attention against PyTorch's kernels, after checking its results.
 
     python bench/race.py prefill --dtype f16 --peers cudnn --match 'd128-*' -o prefill.csv
+    python bench/race.py prefill --dtype f16 --peers fa2 --device vulkan
 
 The `cpu` suite runs on the CPU and the others on a GPU. A ratio above 1 means that warpkiln is faster. A peer or a case
 that fails is reported and passed over. The exit status is 1 if warpkiln fails a case or gets one wrong.
@@ -38,6 +39,7 @@ from candidates import (
 )
 from cases import Case, read_cases
 from checking import check_agreement, check_gradients, check_sample, dropout_pattern
+from through_vulkan import copying_candidate, resident_call
 from timing import Call, as_graph, race, seconds_each
 from torch import Tensor
 
@@ -47,7 +49,9 @@ SHORT_CALL_SECONDS = 100e-6
 CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragged.csv")]
 
 
-def why_skipped(case: Case) -> str | None:
+def why_skipped(case: Case, vulkan: str | None) -> str | None:
+    if vulkan and (case.groups or case.suite == "backward" or not case.on_gpu):
+        return "only a GPU's dense forward cases are raced through Vulkan"
     if case.dtype not in DTYPES or (case.suite == "backward" and case.dtype in FP8_DTYPES):
         return f"warpkiln does not do this in {case.dtype}"
     if case.suite == "serving":
@@ -61,12 +65,16 @@ def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def compile_ahead(cases: list[Case]) -> None:
+def our_candidate(variant: Variant, vulkan: str | None) -> Candidate:
+    return copying_candidate(variant, vulkan) if vulkan else candidate("warpkiln", variant)
+
+
+def compile_ahead(cases: list[Case], vulkan: str | None) -> None:
     """One head of each case needs the same kernel as the whole. A failure is reported when its case is run."""
 
     def call_once(case: Case) -> None:
         with contextlib.suppress(Exception):
-            candidate("warpkiln", Variant(case))(make_inputs(case))
+            our_candidate(Variant(case), vulkan)(make_inputs(case))
 
     cases = cases + [dense for case in cases if case.groups for dense in (dense_twin(case), *case.groups)]
     began = time.perf_counter()
@@ -75,9 +83,11 @@ def compile_ahead(cases: list[Case]) -> None:
     print(f"compiled {warpkiln.stats()['compiles']} kernels in {time.perf_counter() - began:.1f} s", flush=True)
 
 
-def checked_candidates(variant: Variant, inputs: Inputs, peers: list[str]) -> dict[str, Candidate]:
+def checked_candidates(
+    variant: Variant, inputs: Inputs, peers: list[str], vulkan: str | None = None
+) -> dict[str, Candidate]:
     """warpkiln, and the peers that can run the case. A peer's dropout has a pattern of its own, and goes unchecked."""
-    candidates = {"warpkiln": candidate("warpkiln", variant)}
+    candidates = {"warpkiln": our_candidate(variant, vulkan)}
     ours = candidates["warpkiln"](inputs)
     pattern = dropout_pattern(variant, candidates["warpkiln"], inputs) if variant.case.number("dropout") else None
     check_sample(variant, inputs, ours, pattern)
@@ -96,20 +106,25 @@ def checked_candidates(variant: Variant, inputs: Inputs, peers: list[str]) -> di
     return candidates
 
 
-def time_dense(case: Case, peers: list[str], rounds: int) -> dict[str, float]:
-    copies = [make_inputs(case)]
-    candidates = checked_candidates(Variant(case), copies[0], peers)
+def time_dense(case: Case, peers: list[str], rounds: int, vulkan: str | None) -> dict[str, float]:
+    variant, copies = Variant(case), [make_inputs(case)]
+    candidates = checked_candidates(variant, copies[0], peers, vulkan)
     if case.on_gpu:
         cache_bytes = torch.cuda.get_device_properties("cuda").L2_cache_size
         input_bytes = sum(tensor.nbytes for tensor in copies[0])
         if input_bytes < 2 * cache_bytes:
             copies += [make_inputs(case) for _ in range(min(1000, math.ceil(4 * cache_bytes / input_bytes)) - 1)]
+    calls: dict[str, Call] = {}
+    if vulkan:
+        del candidates["warpkiln"]
+        calls["warpkiln"] = resident_call(variant, copies, vulkan)
     turns = {
         name: [functools.partial(attend, inputs_for(name, case, inputs)) for inputs in copies]
         for name, attend in candidates.items()
     }
-    replayed = case.on_gpu and (len(copies) > 1 or seconds_each(turns["warpkiln"][0], 2, True) < SHORT_CALL_SECONDS)
-    calls: dict[str, Call] = {name: as_graph(turn) if replayed else turn[0] for name, turn in turns.items()}
+    ours = calls["warpkiln"] if vulkan else turns["warpkiln"][0]
+    replayed = case.on_gpu and (len(copies) > 1 or seconds_each(ours, 2, True) < SHORT_CALL_SECONDS)
+    calls |= {name: as_graph(turn) if replayed else turn[0] for name, turn in turns.items()}
     return {name: seconds / len(copies) for name, seconds in race(calls, rounds, case.on_gpu).items()}
 
 
@@ -150,11 +165,11 @@ def time_backward(case: Case, peers: list[str], rounds: int) -> dict[str, float]
     return race({**calls}, rounds, case.on_gpu)
 
 
-def time_case(case: Case, peers: list[str] | None, rounds: int) -> dict[str, float]:
+def time_case(case: Case, peers: list[str] | None, rounds: int, vulkan: str | None) -> dict[str, float]:
     if case.groups:
         return time_ragged(case, rounds)
-    timer = time_backward if case.suite == "backward" else time_dense
-    return timer(case, usual_peers(case) if peers is None or not case.on_gpu else peers, rounds)
+    peers = usual_peers(case) if peers is None or not case.on_gpu else peers
+    return time_backward(case, peers, rounds) if case.suite == "backward" else time_dense(case, peers, rounds, vulkan)
 
 
 def describe(case: Case, seconds: dict[str, float]) -> str:
@@ -199,12 +214,15 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case]]:
     parser.add_argument("--match", nargs="+", default=[""], help="only names that contain one of these glob patterns")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="on a GPU, in place of each suite's own")
     parser.add_argument("--dtype", choices=list(DTYPES), help="in place of each case's own")
+    parser.add_argument("--device", default="cuda", help="warpkiln's GPU: cuda, or the same one as vulkan or vulkan:N")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both, on the CPU")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--cases", type=Path, nargs="+", default=CASE_FILES)
     parser.add_argument("-o", "--output", type=Path, help="a CSV file")
     arguments = parser.parse_args()
 
+    if arguments.device.partition(":")[0] != "vulkan" and arguments.device != "cuda":
+        parser.error(f"--device must be cuda, vulkan or vulkan:N, but is {arguments.device}")
     known = [case for path in arguments.cases for case in read_cases(path)]
     if unknown := set(arguments.suites) - {case.suite for case in known}:
         parser.error(f"there is no suite {', '.join(sorted(unknown))}")
@@ -231,16 +249,19 @@ def main() -> int:
         print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     else:
         print(f"{arguments.threads} threads, {torch.backends.cpu.get_cpu_capability()}, PyTorch {torch.__version__}")
-    compile_ahead([case for case in cases if not why_skipped(case)])
+    vulkan = None if arguments.device == "cuda" else arguments.device
+    if vulkan:
+        print(f"warpkiln through {vulkan}, with matrices up to {os.environ.get('WARPKILN_VULKAN_MATRICES', 'nv2')}")
+    compile_ahead([case for case in cases if not why_skipped(case, vulkan)], vulkan)
 
     results: dict[Case, dict[str, float]] = {}
     failures = 0
     for case in cases:
-        if reason := why_skipped(case):
+        if reason := why_skipped(case, vulkan):
             print(f"{case.name:26} skipped: {reason}")
             continue
         try:
-            results[case] = time_case(case, arguments.peers, arguments.rounds)
+            results[case] = time_case(case, arguments.peers, arguments.rounds, vulkan)
         except Exception as error:
             print(f"{case.name:26} FAILED: {brief(error)}", flush=True)
             failures += 1

@@ -1,5 +1,6 @@
 """Timing that is fair to every candidate: a GPU's clock falls as it heats, so they take short turns with rests."""
 
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -12,12 +13,31 @@ BURST_SECONDS = 0.010
 REST_SECONDS = 0.030
 
 
+@dataclasses.dataclass
+class Queued:
+    """A call whose work CUDA's events cannot see. The host's clock times it, and `wait` returns when it is done."""
+
+    call: Call
+    wait: Call
+
+    def __call__(self) -> object:
+        return self.call()
+
+
+def _on_the_hosts_clock(call: Call, times: int, wait: Call) -> float:
+    wait()
+    began = time.perf_counter()
+    for _ in range(times):
+        call()
+    wait()
+    return (time.perf_counter() - began) / times
+
+
 def seconds_each(call: Call, times: int, on_gpu: bool) -> float:
+    if isinstance(call, Queued):
+        return _on_the_hosts_clock(call, times, call.wait)
     if not on_gpu:
-        began = time.perf_counter()
-        for _ in range(times):
-            call()
-        return (time.perf_counter() - began) / times
+        return _on_the_hosts_clock(call, times, lambda: None)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     start.record()
     for _ in range(times):
