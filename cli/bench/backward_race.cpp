@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <functional>
+#include <mutex>
 
 #include "api/attention/backward.h"
 #include "api/attention/shapes.h"
@@ -56,6 +57,7 @@ class BackwardWorkload {
   [[nodiscard]] api::BackwardPlan plan(const Entry& entry) const { return {device_, call_for(entry), entry.amendment}; }
   void run(const Entry& entry) const { api::attention_backward(call_for(entry), entry.amendment); }
 
+  /// Threads may call it at the same time.
   [[nodiscard]] reference::Accuracy check(const Entry& entry) const {
     const AttentionGradients gradients = call_for(entry).gradients;
     std::vector<files::Array> fetched;
@@ -68,17 +70,19 @@ class BackwardWorkload {
       api::download(device_, gradient->data, host, nullptr);
       return host;
     };
+    std::unique_lock using_gradients(gradients_mutex_);
     // What an earlier schedule wrote must not pass for this one's.
     api::for_each_gradient(gradients, [&](std::string_view /*name*/, const Tensor& gradient) {
       const std::vector<char> nans(api::dense_bytes(gradient), '\xFF');
       device_.copy_to_device(gradient.data, nans.data(), nans.size(), nullptr);
     });
     run(entry);
+    const AttentionGradients found{fetch(gradients.q), fetch(gradients.k), fetch(gradients.v)};
+    using_gradients.unlock();
     const auto [q, k, v] = inputs_.host_inputs(shape_);
     const AttentionOptions options = inputs_.host_options(shape_);
     return reference::check_gradients(
-        {d_out_.host_inputs(like_out()).q, q, k, v, options, {}, api::host_functions(options)},
-        {fetch(gradients.q), fetch(gradients.k), fetch(gradients.v)});
+        {d_out_.host_inputs(like_out()).q, q, k, v, options, {}, api::host_functions(options)}, found);
   }
 
  private:
@@ -111,6 +115,7 @@ class BackwardWorkload {
   Workload inputs_, d_out_;
   std::vector<runtime::Memory> memory_;
   api::BackwardCall call_;
+  mutable std::mutex gradients_mutex_;
 };
 
 /// Each gradient of a key needs every query, so the reference cannot sample. A sweep is the same at any length.
@@ -124,40 +129,28 @@ Case shortened(Case shape) {
   return shape;
 }
 
-/// Why each entry failed, or nothing. The kernels are compiled on every core.
-std::vector<std::string> check_entries(const BackwardWorkload& sample, const BackwardWorkload& whole,
-                                       const std::vector<std::string>& amendments) {
-  std::vector<std::string> failures(amendments.size());
-  const auto attempt = [&](int column, const std::function<void(const Entry&)>& step) {
-    if (!failures[column].empty()) return;
-    try {
-      Entry entry = entry_of(amendments[column]);
-      if (entry.sweeps.empty()) entry.sweeps = whole.plan(entry).sweeps_once() ? "qkv" : "q+kv";
-      step(entry);
-    } catch (const Error& error) {
-      failures[column] = error.what();
-    }
-  };
-  runtime::parallel_for(length(amendments), runtime::default_thread_count(), [&](int column) {
-    attempt(column, [&](const Entry& entry) {
-      const api::BackwardPlan plan = whole.plan(entry);
-      require(plan.sweeps_once() || entry.sweeps != "qkv", "one sweep cannot give all three gradients of this case");
-      plan.load();
-    });
-  });
-  for (int column = 0; column < length(amendments); ++column) {
-    attempt(column, [&](const Entry& entry) {
-      const reference::Accuracy accuracy = sample.check(entry);
-      if (!accuracy.within_bounds) fail<Error>("error against fp64: {}", reference::describe(accuracy));
-    });
+/// Compiles the entry's sweeps and checks them on the sample. Returns why they failed, or nothing.
+std::string failure_of(Entry entry, const BackwardWorkload& sample, const BackwardWorkload& whole) {
+  try {
+    const api::BackwardPlan plan = whole.plan(entry);
+    require(plan.sweeps_once() || entry.sweeps != "qkv", "one sweep cannot give all three gradients of this case");
+    plan.load();
+    if (entry.sweeps.empty()) entry.sweeps = plan.sweeps_once() ? "qkv" : "q+kv";
+    const reference::Accuracy accuracy = sample.check(entry);
+    return accuracy.within_bounds ? "" : "error against fp64: " + reference::describe(accuracy);
+  } catch (const Error& error) {
+    return error.what();
   }
-  return failures;
 }
 
 bool report_backward_case(runtime::Device& device, const Case& shape, TensorLayout layout,
                           const std::vector<std::string>& amendments, int rounds) {
   const BackwardWorkload whole(device, shape, layout);
-  const std::vector<std::string> failures = check_entries({device, shortened(shape), layout}, whole, amendments);
+  const BackwardWorkload sample(device, shortened(shape), layout);
+  std::vector<std::string> failures(amendments.size());
+  runtime::parallel_for(length(amendments), runtime::default_thread_count(), [&](int column) {
+    failures[column] = failure_of(entry_of(amendments[column]), sample, whole);
+  });
   std::vector<std::string> labels;
   std::vector<std::function<void()>> calls;
   for (int column = 0; column < length(amendments); ++column) {

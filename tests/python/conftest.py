@@ -1,3 +1,4 @@
+import functools
 import math
 import os
 
@@ -15,6 +16,21 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WARPKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Of PyTorch."""
+    torch = pytest.importorskip("torch")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return request.param
+
+
+@pytest.fixture
+def normal(device):
+    """Makes unit normal tensors on each device."""
+    return functools.partial(pytest.importorskip("unfused").normal, device=device)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import warpkiln
 
 torch = pytest.importorskip("torch")
 unfused = pytest.importorskip("unfused")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 SHAPES = (2, 9, 4, 16), (2, 12, 2, 16), (2, 12, 2, 16)
 
@@ -28,31 +29,31 @@ def attend_causally(q, k, v):
 
 @pytest.mark.parametrize("through", [lambda function: function, compiled], ids=["eager", "compiled"])
 @pytest.mark.parametrize("used", [slice(2), 0, 1], ids=["both", "out", "lse"])
-def test_gradients_come_through_the_output_and_the_lse(through, used):
-    inputs = unfused.normal(*SHAPES)
+def test_gradients_come_through_the_output_and_the_lse(normal, through, used):
+    inputs = normal(*SHAPES)
     outputs = through(lambda *inputs: attend_causally(*inputs)[used])(*inputs)
     unfused.assert_agree(outputs, unfused.attention(*inputs, causal)[used], inputs[: 2 if used == 1 else 3])
 
 
-def test_any_one_input_may_be_trained():
+def test_any_one_input_may_be_trained(normal):
     for trained in range(3):
-        inputs = unfused.normal(*SHAPES, trained=False)
+        inputs = normal(*SHAPES, trained=False)
         inputs[trained].requires_grad_()
         unfused.assert_agree(attend_causally(*inputs), unfused.attention(*inputs, causal), inputs[trained])
 
 
-def test_out_carries_the_gradient():
-    inputs = unfused.normal(*SHAPES)
-    out = torch.empty(SHAPES[0])
+def test_out_carries_the_gradient(normal, device):
+    inputs = normal(*SHAPES)
+    out = torch.empty(SHAPES[0], device=device)
     assert warpkiln.attention(*inputs, causal=True, out=out) is out
     unfused.assert_agree(out, unfused.attention(*inputs, causal)[0], inputs)
 
 
 @pytest.mark.parametrize("through", [lambda function: function, compiled], ids=["eager", "compiled"])
-def test_bias_sinks_and_captured_tensors_are_trained(through):
-    q, k, v = unfused.normal(*SHAPES, trained=False)
-    bias, sinks, table, gain = trained = unfused.normal((4, 1, 12), 4, (4, 21), ())
-    document = torch.arange(12) // 5
+def test_bias_sinks_and_captured_tensors_are_trained(normal, device, through):
+    q, k, v = normal(*SHAPES, trained=False)
+    bias, sinks, table, gain = trained = normal((4, 1, 12), 4, (4, 21), ())
+    document = torch.arange(12, device=device) // 5
 
     def relative(s, b, h, i, j):
         return s * gain + table[h, i - j + 11].to(s.dtype)
@@ -70,19 +71,19 @@ def test_bias_sinks_and_captured_tensors_are_trained(through):
 
 
 @pytest.mark.full
-def test_the_backward_pass_sees_a_function_as_the_forward_pass_did():
-    inputs = unfused.normal(*SHAPES)
+def test_the_backward_pass_sees_a_function_as_the_forward_pass_did(normal, device):
+    inputs = normal(*SHAPES)
     factor, table = 2.0, np.linspace(0, 1, 12)
     out = warpkiln.attention(*inputs, score_mod=lambda s, b, h, i, j: s * factor + table[j])
-    expected, _ = unfused.attention(*inputs, lambda s, b, h, i, j: s * factor + torch.tensor(table)[j])
+    expected, _ = unfused.attention(*inputs, lambda s, b, h, i, j: s * factor + torch.tensor(table, device=device)[j])
     factor, table[:] = 3.0, 0
     unfused.assert_agree(out, expected, inputs)
 
 
 @pytest.mark.full
-def test_a_table_is_not_trained_through_its_detached_twin_or_where_it_is_unused():
-    q, k, v = unfused.normal(*SHAPES, trained=False)
-    table, unused = unfused.normal(12, 12)
+def test_a_table_is_not_trained_through_its_detached_twin_or_where_it_is_unused(normal):
+    q, k, v = normal(*SHAPES, trained=False)
+    table, unused = normal(12, 12)
 
     def scores(s, b, h, i, j):
         unused[j]
@@ -94,8 +95,8 @@ def test_a_table_is_not_trained_through_its_detached_twin_or_where_it_is_unused(
 
 
 @pytest.mark.full
-def test_the_seed_may_advance_before_the_backward_pass():
-    inputs, seed = unfused.normal(*SHAPES), torch.tensor([7])
+def test_the_seed_may_advance_before_the_backward_pass(normal, device):
+    inputs, seed = normal(*SHAPES), torch.tensor([7], device=device)
     out = warpkiln.attention(*inputs, dropout=0.5, seed=seed)
     seed += 1
     unfused.assert_agree(out, warpkiln.attention(*inputs, dropout=0.5, seed=7), inputs)
@@ -157,16 +158,16 @@ def test_workspace_bytes_takes_trained_tensors():
 
 
 @pytest.mark.parametrize("through", [lambda function: function, compiled], ids=["eager", "compiled"])
-def test_autocast_rounds_only_q_k_and_v(through):
-    q, k, v = unfused.normal(*SHAPES, trained=False)
-    slopes = torch.tensor([0.3001, 0.2001, 0.1001, 0.0501])
-    with torch.autocast("cpu", torch.bfloat16):
+def test_autocast_rounds_only_q_k_and_v(normal, device, through):
+    q, k, v = normal(*SHAPES, trained=False)
+    slopes = torch.tensor([0.3001, 0.2001, 0.1001, 0.0501], device=device)
+    with torch.autocast(device, torch.bfloat16):
         out = through(lambda *inputs: warpkiln.attention(*inputs, alibi_slopes=slopes))(q, k, v.bfloat16())
     assert out.dtype == torch.bfloat16
     assert torch.equal(out, warpkiln.attention(q.bfloat16(), k.bfloat16(), v.bfloat16(), alibi_slopes=slopes))
 
 
-def test_one_graph_serves_every_length_and_offset():
+def test_one_graph_serves_every_length_and_offset(normal):
     graphs = []
     call = compiled(
         lambda q, k, v, offset: warpkiln.attention(q, k, v, causal=True, q_offset=offset),
@@ -174,7 +175,7 @@ def test_one_graph_serves_every_length_and_offset():
         dynamic=True,
     )
     for keys, offset in (12, 3), (20, 7), (31, 5):
-        inputs = unfused.normal(SHAPES[0], (2, keys, 2, 16), (2, keys, 2, 16), trained=False)
+        inputs = normal(SHAPES[0], (2, keys, 2, 16), (2, keys, 2, 16), trained=False)
         assert torch.equal(call(*inputs, offset), warpkiln.attention(*inputs, causal=True, q_offset=offset))
     assert len(graphs) == 1
 
@@ -206,12 +207,12 @@ def test_a_function_that_dynamo_cannot_follow_breaks_the_graph():
 
 
 @pytest.mark.full
-def test_under_inductor():
+def test_under_inductor(normal):
     def layer(x, weight):
         q, k, v = (x @ weight).view(2, 12, 3, 2, 16).transpose(1, 3).unbind(2)
         return warpkiln.attention(q, k, v, layout="bhsd", causal=True).transpose(1, 2).flatten(2) + x
 
-    inputs = unfused.normal((2, 12, 32), (32, 96))
+    inputs = normal((2, 12, 32), (32, 96))
     unfused.assert_agree(compiled(layer, backend="inductor")(*inputs), layer(*inputs), inputs, tolerance=1e-3)
 
 
@@ -233,24 +234,48 @@ def test_passes_pytorchs_checks_of_an_operator(shapes, options):
     assert set(torch.library.opcheck(node.target, (*inputs, *rest)).values()) == {"SUCCESS"}
 
 
-def test_exports():
+def test_exports(normal):
     class Layer(torch.nn.Module):
         def forward(self, q, k, v):
             return attend_causally(q, k, v)
 
-    inputs = unfused.normal(*SHAPES, trained=False)
+    inputs = normal(*SHAPES, trained=False)
     exported = torch.export.export(Layer(), tuple(torch.zeros_like(x) for x in inputs)).module()
     torch.testing.assert_close(exported(*inputs), attend_causally(*inputs), atol=0, rtol=0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_graph_replays_both_passes():
+def long_inputs(dim):
+    """Long enough for an H100 to add up dq in any order."""
+    return unfused.normal((1, 4096, 4, dim), *[(1, 4096, 2, dim)] * 2, dtype=torch.bfloat16, device="cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("dim", [64, 128])
+def test_long_sequences_agree_with_fp64(dim):
+    inputs = long_inputs(dim)
+    unfused.assert_agree(warpkiln.attention(*inputs), unfused.attention(*inputs)[0], inputs, tolerance=2**-8)
+
+
+@needs_gpu
+@pytest.mark.parametrize("told_by", ["the option", "PyTorch"])
+def test_deterministic_gradients_repeat_bit_for_bit(told_by):
+    inputs = long_inputs(64)
+    torch.use_deterministic_algorithms(told_by == "PyTorch")
+    try:
+        out = warpkiln.attention(*inputs, deterministic=told_by == "the option")
+        first, second = (torch.autograd.grad(out, inputs, out, retain_graph=True) for _ in range(2))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_graph_replays_both_passes(deterministic):
     def layer(q, k, v):
-        return warpkiln.attention(q, k, v, causal=True, deterministic=True)
+        return warpkiln.attention(q, k, v, deterministic=deterministic)
 
-    def on_gpu():
-        return tuple(torch.randn(shape, dtype=torch.bfloat16, device="cuda", requires_grad=True) for shape in SHAPES)
-
-    graphed, inputs = torch.cuda.make_graphed_callables(layer, on_gpu()), on_gpu()
-    found, wanted = (torch.autograd.grad(call(*inputs).sum(), inputs) for call in (graphed, layer))
-    torch.testing.assert_close(found, wanted, atol=0, rtol=0)
+    graphed = torch.cuda.make_graphed_callables(layer, tuple(long_inputs(64)))
+    for factor in 1, 2:
+        inputs = [(x * factor).detach().requires_grad_() for x in long_inputs(64)]
+        unfused.assert_agree(graphed(*inputs), layer(*inputs), inputs, tolerance=0 if deterministic else 2**-7)

@@ -62,6 +62,33 @@ def test_cupy(cupy, arrays, variant_reference):
         warpkiln.attention(inputs[0], k, v)
 
 
+def assert_trains_on_a_gpu(to_gpu, to_host, arrays):
+    """With the bits that the same GPU gives for arrays of the host."""
+
+    def step(q, k, v, **place):
+        out, lse = warpkiln.attention(q, k, v, causal=True, return_lse=True, **place)
+        return out, lse, *warpkiln.attention_backward(q, q, k, v, out, lse, causal=True, deterministic=True, **place)
+
+    inputs = arrays(np.float16, 300, 411)
+    on_gpu = [to_gpu(array) for array in inputs]
+    for found, expected in zip(step(*on_gpu), step(*inputs, device="cuda"), strict=True):
+        assert type(found) is type(on_gpu[0])
+        assert found.device == on_gpu[0].device
+        np.testing.assert_array_equal(to_host(found), expected, strict=True)
+
+
+def test_cupy_trains_on_its_own_stream(arrays):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_trains_on_a_gpu(cupy.asarray, cupy.asnumpy, arrays)
+
+
+def test_jax_trains_on_a_gpu(jax, arrays):
+    if jax.default_backend() != "gpu":
+        pytest.skip("no GPU")
+    assert_trains_on_a_gpu(lambda array: jax.device_put(array, jax.devices("gpu")[0]), np.asarray, arrays)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
 def test_jax_gives_the_bits_that_numpy_does(jax, arrays, dtype):
     q, k, v = arrays(dtype, 5, 9, 32)

@@ -38,8 +38,9 @@ def causal_by_sequence(q, k, v, starts_q, starts_k):
     return torch.cat(outs, 1)[0], torch.cat(lses, 2)[0]
 
 
-def int32(values):
-    return torch.tensor(values, dtype=torch.int32)
+@pytest.fixture
+def int32(device):
+    return lambda values: torch.tensor(values, dtype=torch.int32, device=device)
 
 
 def test_the_order_and_defaults_of_the_arguments():
@@ -50,8 +51,8 @@ def test_the_order_and_defaults_of_the_arguments():
     assert {name: " ".join(map(spell, each.parameters.values())) for name, each in signatures.items()} == SIGNATURES
 
 
-def test_causal_is_bottom_right_and_an_empty_row_has_an_lse_of_plus_infinity():
-    q, kv = inputs = unfused.normal((2, 9, 4, 16), (2, 6, 2, 2, 16))
+def test_causal_is_bottom_right_and_an_empty_row_has_an_lse_of_plus_infinity(normal):
+    q, kv = inputs = normal((2, 9, 4, 16), (2, 6, 2, 2, 16))
     out, lse, weights = flash_attn.flash_attn_kvpacked_func(q, kv, causal=True, return_attn_probs=True)
     expected, expected_lse = causal(q, *kv.unbind(2))
     assert (lse[:, :, :3] == math.inf).all()
@@ -61,9 +62,9 @@ def test_causal_is_bottom_right_and_an_empty_row_has_an_lse_of_plus_infinity():
 
 @pytest.mark.full
 @pytest.mark.parametrize("window", [(2, 1), (-1, 1), torch.tensor([2, -1])])
-def test_the_cap_comes_before_alibi_and_minus_one_is_no_bound(window):
-    (qkv,) = unfused.normal((2, 9, 3, 4, 16))
-    slopes = torch.linspace(0.1, 0.8, 8).view(2, 4)
+def test_the_cap_comes_before_alibi_and_minus_one_is_no_bound(normal, device, window):
+    (qkv,) = normal((2, 9, 3, 4, 16))
+    slopes = torch.linspace(0.1, 0.8, 8, device=device).view(2, 4)
     left, right = (9 if bound < 0 else bound for bound in window)
 
     def scores(s, b, h, i, j):
@@ -77,8 +78,8 @@ def test_the_cap_comes_before_alibi_and_minus_one_is_no_bound(window):
 
 @pytest.mark.full
 @pytest.mark.parametrize("longest", [4096, 200, 64])
-def test_a_wrong_maximum_cuts_no_rows(longest):
-    (qkv,) = unfused.normal((203, 3, 2, 16))
+def test_a_wrong_maximum_cuts_no_rows(int32, normal, longest):
+    (qkv,) = normal((203, 3, 2, 16))
     starts = [0, 3, 203]
     found = flash_attn.flash_attn_varlen_qkvpacked_func(
         qkv, int32(starts), longest, causal=True, return_attn_probs=True
@@ -87,8 +88,8 @@ def test_a_wrong_maximum_cuts_no_rows(longest):
 
 
 @pytest.mark.full
-def test_each_sequence_is_aligned_by_itself_in_pages_too():
-    q, kv = inputs = unfused.normal((7, 4, 16), (12, 2, 2, 16))
+def test_each_sequence_is_aligned_by_itself_in_pages_too(int32, normal):
+    q, kv = inputs = normal((7, 4, 16), (12, 2, 2, 16))
     starts = [0, 2, 7], [0, 4, 12]
     expected, _ = causal_by_sequence(q, *kv.unbind(1), *starts)
     offsets = *map(int32, starts), 5, 8
@@ -101,9 +102,9 @@ def test_each_sequence_is_aligned_by_itself_in_pages_too():
 
 @pytest.mark.full
 @pytest.mark.parametrize("ragged", [False, True])
-def test_the_signs_of_the_weights_say_which_were_dropped(ragged):
+def test_the_signs_of_the_weights_say_which_were_dropped(int32, normal, ragged):
     torch.manual_seed(0)
-    q, k, v = inputs = unfused.normal((2, 5, 2, 16), (2, 300, 2, 16), (2, 300, 2, 16))
+    q, k, v = inputs = normal((2, 5, 2, 16), (2, 300, 2, 16), (2, 300, 2, 16))
     if ragged:
         offsets = int32([0, 5, 10]), int32([0, 300, 600]), 5, 300
         flat = (x.flatten(0, 1) for x in inputs)
@@ -112,7 +113,7 @@ def test_the_signs_of_the_weights_say_which_were_dropped(ragged):
         out, _, signed = flash_attn.flash_attn_func(*inputs, 0.25, return_attn_probs=True)
     weights = (torch.einsum("bihd,bjhd->bhij", q, k) / 4).softmax(-1)
     torch.testing.assert_close(signed.abs(), weights / weights.amax(-1, keepdim=True))
-    assert (signed < 0).float().mean() == pytest.approx(0.25, abs=0.02)
+    assert (signed < 0).float().mean().item() == pytest.approx(0.25, abs=0.02)
     unfused.assert_agree(out.view(q.shape), torch.einsum("bhij,bjhd->bihd", weights * (signed > 0) / 0.75, v), inputs)
 
 
@@ -126,9 +127,9 @@ def rotated(x, angles, interleaved):
 @pytest.mark.full
 @pytest.mark.parametrize(("ordered", "interleaved", "compiled"), [(True, True, False), (False, False, True)])
 @pytest.mark.parametrize("cache", ["plain", "picked", "padded", "paged"])
-def test_appends_rotates_and_attends(cache, ordered, interleaved, compiled):
+def test_appends_rotates_and_attends(int32, normal, cache, ordered, interleaved, compiled):
     shapes = (2, 3, 4, 16), (2, 2, 3, 2, 16), (2, 3, 12, 2, 16), (12, 4)
-    q, new, caches, angles = unfused.normal(*shapes, trained=False)
+    q, new, caches, angles = normal(*shapes, trained=False)
     rows, firsts, lengths = [2, 0] if cache == "picked" else [0, 1], [2, 1] if cache == "padded" else [0, 0], [5, 9]
     expected_caches, expected = caches.clone(), []
     for b, (row, first, length) in enumerate(zip(rows, firsts, lengths, strict=True)):
@@ -154,14 +155,14 @@ def test_appends_rotates_and_attends(cache, ordered, interleaved, compiled):
 
 @pytest.mark.full
 @pytest.mark.parametrize("length", [None, 7])
-def test_one_length_may_serve_the_whole_batch(length):
-    q, k, v = unfused.normal((2, 1, 4, 16), (2, 12, 2, 16), (2, 12, 2, 16), trained=False)
+def test_one_length_may_serve_the_whole_batch(normal, length):
+    q, k, v = normal((2, 1, 4, 16), (2, 12, 2, 16), (2, 12, 2, 16), trained=False)
     out = flash_attn.flash_attn_with_kvcache(q, k, v, cache_seqlens=length)
     torch.testing.assert_close(out, unfused.attention(q, k[:, :length], v[:, :length])[0].float())
 
 
 def test_mistakes():
-    x, index = torch.zeros(1, 4, 2, 16), int32([0])
+    x, index = torch.zeros(1, 4, 2, 16), torch.zeros(1, dtype=torch.int32)
     with pytest.raises(ValueError, match=r"qkv must be \[batch, length, 3, heads, dim\]"):
         flash_attn.flash_attn_qkvpacked_func(x)
     for options, message in [

@@ -6,7 +6,6 @@ import warpkiln
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
 @pytest.fixture
@@ -27,7 +26,6 @@ def check(reference):
     return compare
 
 
-@on_each_device
 def test_matches_fp64(tensors, check, device):
     inputs = tensors(device, seq_q=300, seq_k=411)
     out, lse = warpkiln.attention(*inputs, causal=True, return_lse=True, device=inputs[0].device)
@@ -36,7 +34,6 @@ def test_matches_fp64(tensors, check, device):
     torch.testing.assert_close(lse.cpu().double(), check(out, inputs, 111), atol=1e-2, rtol=0)
 
 
-@on_each_device
 def test_views_and_out(tensors, check, device):
     q, k, v = tensors(device)
     inputs = q[:, ::2], k[:1].expand_as(k), v._neg_view()
@@ -45,7 +42,6 @@ def test_views_and_out(tensors, check, device):
     check(out.transpose(1, 2), inputs)
 
 
-@on_each_device
 @pytest.mark.parametrize("out_dtype", ["float32", torch.float32])
 def test_out_dtype(tensors, check, device, out_dtype):
     inputs = tensors(device)

@@ -34,10 +34,14 @@ def twins(eager):
     return ours, eager
 
 
-def small(name, kind=transformers.AutoModelForCausalLM):
+def small(name, kind=transformers.AutoModelForCausalLM, device="cpu"):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(name, **CONFIGS[name])
-    return twins(kind.from_config(config, attn_implementation="eager"))
+    return twins(kind.from_config(config, attn_implementation="eager").to(device))
+
+
+def moved(inputs, device):
+    return {name: value.to(device) if torch.is_tensor(value) else value for name, value in inputs.items()}
 
 
 def pretrained(name, kind=transformers.AutoModelForCausalLM):
@@ -51,7 +55,7 @@ def assert_same_training_step(models, seen, **inputs):
     """What a padded place holds is nobody's concern."""
     results = []
     for model in models:
-        out = model(**inputs)[0][seen.bool()]
+        out = model(**moved(inputs, model.device))[0][seen.bool()]
         out.sin().mean().backward()
         results.append([out, {name: p.grad for name, p in model.named_parameters() if p.grad is not None}])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
@@ -59,19 +63,20 @@ def assert_same_training_step(models, seen, **inputs):
 
 @pytest.mark.parametrize("padding", SEEN)
 @pytest.mark.parametrize("name", DECODERS)
-def test_windows_caps_sinks_and_chunks(name, padding):
-    assert_same_training_step(small(name), SEEN[padding], input_ids=TOKENS, attention_mask=SEEN[padding])
+def test_windows_caps_sinks_and_chunks(device, name, padding):
+    models = small(name, device=device)
+    assert_same_training_step(models, SEEN[padding], input_ids=TOKENS, attention_mask=SEEN[padding])
 
 
-def test_a_window_on_both_sides():
-    models = small("modernbert", transformers.AutoModel)
+def test_a_window_on_both_sides(device):
+    models = small("modernbert", transformers.AutoModel, device)
     assert_same_training_step(models, SEEN["right"], input_ids=TOKENS, attention_mask=SEEN["right"])
 
 
-def test_cross_attention_and_a_trained_position_bias():
+def test_cross_attention_and_a_trained_position_bias(device):
     torch.manual_seed(0)
     models = [
-        transformers.AutoModel.from_config(transformers.T5Config(**CONFIGS["t5"]), attn_implementation=way)
+        transformers.AutoModel.from_config(transformers.T5Config(**CONFIGS["t5"]), attn_implementation=way).to(device)
         for way in ("warpkiln", "eager")
     ]
     models[0].load_state_dict(models[1].state_dict())
@@ -82,12 +87,11 @@ def test_cross_attention_and_a_trained_position_bias():
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 @pytest.mark.parametrize("padding", ["none", "left"])
 @pytest.mark.parametrize("name", DECODERS)
-def test_generation(name, padding, cache):
+def test_generation(device, name, padding, cache):
     options = {"max_new_tokens": 6, "cache_implementation": cache, "output_logits": True, "do_sample": False}
-    ours, eager = (
-        model.generate(TOKENS, attention_mask=SEEN[padding], return_dict_in_generate=True, **options)
-        for model in small(name)
-    )
+    options |= {"return_dict_in_generate": True, "disable_compile": True}
+    inputs = moved({"inputs": TOKENS, "attention_mask": SEEN[padding]}, device)
+    ours, eager = (model.generate(**inputs, **options) for model in small(name, device=device))
     assert torch.equal(ours.sequences, eager.sequences)
     torch.testing.assert_close(ours.logits, eager.logits, atol=1e-4, rtol=1e-4)
 
@@ -95,23 +99,25 @@ def test_generation(name, padding, cache):
 @pytest.mark.parametrize("told_by", ["positions", "positions beside a cache", "offsets"])
 @pytest.mark.parametrize("name", ["llama", "gemma2"])
 @torch.no_grad()
-def test_packed_sequences_do_not_see_each_other(name, told_by):
-    ours, eager = small(name)
+def test_packed_sequences_do_not_see_each_other(device, name, told_by):
+    ours, eager = small(name, device=device)
+    tokens = TOKENS[:1].to(device)
     inputs = {"position_ids": torch.cat([torch.arange(7), torch.arange(4)])[None], "use_cache": told_by != "positions"}
     if told_by == "offsets":  # Rotary positions count only by their differences.
         inputs = dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), torch.tensor([0, 7, 11], dtype=torch.int32))
-    expected = torch.cat([eager(part).logits for part in TOKENS[:1].split(7, 1)], 1)
-    torch.testing.assert_close(ours(TOKENS[:1], **inputs).logits, expected, atol=1e-4, rtol=1e-4)
+    expected = torch.cat([eager(part).logits for part in tokens.split(7, 1)], 1)
+    torch.testing.assert_close(ours(tokens, **moved(inputs, device)).logits, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("additive", [False, True])
 @torch.no_grad()
-def test_a_callers_own_mask_is_the_whole_rule(additive):
-    ours, eager = small("llama")
-    seen = ((torch.arange(11)[:, None] + torch.arange(11)) % 3 == 0).expand(2, 1, 11, 11)
+def test_a_callers_own_mask_is_the_whole_rule(device, additive):
+    ours, eager = small("llama", device=device)
+    tokens = TOKENS.to(device)
+    seen = ((torch.arange(11)[:, None] + torch.arange(11)) % 3 == 0).to(device).expand(2, 1, 11, 11)
     bias = torch.where(seen, 0, torch.finfo().min)
-    out = ours(TOKENS, attention_mask=bias if additive else seen).logits
-    torch.testing.assert_close(out, eager(TOKENS, attention_mask=bias).logits, atol=1e-4, rtol=1e-4)
+    out = ours(tokens, attention_mask=bias if additive else seen).logits
+    torch.testing.assert_close(out, eager(tokens, attention_mask=bias).logits, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", DECODERS)
@@ -127,11 +133,20 @@ def test_no_mask_is_dense(name, monkeypatch):
 
 
 @pytest.mark.parametrize("inputs", [{"use_cache": False}, {"attention_mask": SEEN["right"]}], ids=["bare", "padded"])
-def test_a_model_compiles_whole(inputs):
+def test_a_model_compiles_whole(device, inputs):
     torch.compiler.reset()
-    models = small("gemma2")
+    models = small("gemma2", device=device)
     models[0].compile(fullgraph=True, backend="aot_eager")
     assert_same_training_step(models, SEEN["right"], input_ids=TOKENS, **inputs)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_generation_replays_a_static_cache_from_cuda_graphs():
+    torch.compiler.reset()
+    options = {"max_new_tokens": 8, "cache_implementation": "static", "do_sample": False}
+    options |= moved({"inputs": TOKENS, "attention_mask": SEEN["left"]}, "cuda")
+    ours, eager = small("llama", device="cuda")
+    assert torch.equal(ours.generate(**options), eager.generate(**options, disable_compile=True))
 
 
 def test_a_model_that_computes_with_its_mask_is_told_what_to_do():

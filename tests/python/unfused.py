@@ -5,9 +5,9 @@ import math
 import torch
 
 
-def normal(*shapes, dtype=torch.float32, trained=True):
+def normal(*shapes, dtype=torch.float32, trained=True, device="cpu"):
     generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator).to(dtype).requires_grad_(trained) for shape in shapes]
+    return [torch.randn(shape, generator=generator).to(device, dtype).requires_grad_(trained) for shape in shapes]
 
 
 def attention(q, k, v, scores=lambda s, b, h, i, j: s, sink_logits=None, scale=None):
@@ -15,7 +15,8 @@ def attention(q, k, v, scores=lambda s, b, h, i, j: s, sink_logits=None, scale=N
     q, k, v = (x.double().transpose(1, 2) for x in (q, k, v))
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
     plain = q @ k.mT * (1 / math.sqrt(q.shape[3]) if scale is None else scale)
-    weights = scores(plain, *torch.meshgrid(*map(torch.arange, plain.shape), indexing="ij")).exp()
+    places = torch.meshgrid(*(torch.arange(size, device=q.device) for size in plain.shape), indexing="ij")
+    weights = scores(plain, *places).exp()
     total = weights.sum(-1) + (0 if sink_logits is None else sink_logits.double().exp()[:, None])
     divisor = total.where(total > 0, 1)
     return (weights @ v / divisor[..., None]).transpose(1, 2), divisor.log().where(total > 0, -math.inf)
@@ -25,7 +26,7 @@ def with_gradients(outputs, inputs):
     """The outputs, and then the inputs' gradients under a loss that weighs each finite output at random."""
     outputs = [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
     weights = normal(*(out.shape for out in outputs), dtype=torch.bfloat16, trained=False)
-    loss = sum((out.where(out.isfinite(), 0) * w.to(out.dtype)).sum() for out, w in zip(outputs, weights, strict=True))
+    loss = sum((out.where(out.isfinite(), 0) * w.to(out)).sum() for out, w in zip(outputs, weights, strict=True))
     return [*outputs, *torch.autograd.grad(loss, inputs)]
 
 

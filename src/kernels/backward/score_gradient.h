@@ -33,6 +33,8 @@ class ScoreGradient {
   ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries,
                 TermRings rings = {});
 
+  [[nodiscard]] lang::Value first_products() const;
+  [[nodiscard]] lang::Value first_d_weights() const;
   /// `seen` is undefined if no score is hidden.
   [[nodiscard]] Tape weigh(const lang::Value& products, const lang::Value& key, const lang::Value& seen) const;
   /// The weights that dropout keeps. They lack its gain.

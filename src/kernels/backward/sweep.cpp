@@ -75,14 +75,15 @@ class StripSweep : public SweepArguments {
 
     const auto meet = [&](const Meeting& meeting, bool masked) {
       const RowPlace others = strips_.others(strip, other_head, meeting);
-      const Pairing::Product products = keys_.multiply(sums.held_keys, sums.own, others);
-      const Pairing::Product d_weights =
-          only_values_ ? Pairing::Product() : values_.multiply(sums.held_values, sums.own, others);
-
       const ScoreGradient scores =
           of_strip ? *of_strip
                    : ScoreGradient(*this, mask.frame(head, meeting.first),
                                    strips_.rows_of(strip, strip.other, head, meeting.first), term_rings_);
+      const Value first = scores.first_products();
+      const Value first_d = scores.first_d_weights();
+      const Pairing::Product products = keys_.multiply(sums.held_keys, sums.own, others, first);
+      const Pairing::Product d_weights =
+          only_values_ ? Pairing::Product() : values_.multiply(sums.held_values, sums.own, others, first_d);
       const ScoreGradient::Tape tape =
           scores.weigh(products.scores, mask.key(meeting), masked ? mask.seen(head, meeting) : Value());
       const Value weights = round_to(scores.kept(tape), problem.dtype);
@@ -149,7 +150,10 @@ ir::Kernel sweep_kernel(const Sweep& sweep) {
           "schedule's step and slice must be multiples of 8, but are {} and {}", schedule.step, schedule.slice);
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto build = [&](const char* name, const lang::Body& program) {
-    return lang::build_kernel(name, team, program, {.read_ahead = schedule.read_ahead});
+    ir::Kernel kernel = lang::build_kernel(name, team, program, {.read_ahead = schedule.read_ahead});
+    kernel.attributes.set("hand_over", schedule.hand_over);
+    if (schedule.late_release) kernel.attributes.set("late_release", 1);
+    return kernel;
   };
   if (sweep.gives == Gradient::bias) return build("bias_sweep", [&] { sweep_bias(sweep); });
   return build(sweep.transposed() ? "key_sweep" : "query_sweep", [&] { StripSweep(sweep).run(); });

@@ -12,17 +12,6 @@ namespace {
 
 using namespace ir;
 
-/// The place of the `await` that covers the dot started at `start`.
-int awaited_at(const Block& block, int start) {
-  int newer = 0;
-  for (int place = start + 1; place < length(block.ops); ++place) {
-    const Op& op = block.ops[place];
-    if (op.code == Opcode::start_dot) ++newer;
-    if (op.code == Opcode::await && op.attributes.count("in_flight") <= newer) return place;
-  }
-  fail<InternalError>("a dot is started and never awaited");
-}
-
 /// Slots are reused in order, so one that is held while the ring comes round again would hang the block.
 void require_room(const Kernel& kernel, const Block& block, int load, int release, int depth) {
   const Value ring = ring_of(kernel, block.ops[load]);
@@ -38,8 +27,22 @@ void require_room(const Kernel& kernel, const Block& block, int load, int releas
   require(held <= depth, "a ring of depth {} must hold {} tiles at once", depth, held);
 }
 
+/// To free what threads have read takes a fence, which holds up their arithmetic. A slot of one row is small enough to
+/// keep until the block's last dot has started, and there one fence serves all. Returns that place, or else the load's.
+int idle_moment(const Kernel& kernel, const Block& block, int load) {
+  const Value ring = ring_of(kernel, block.ops[load]);
+  if (kernel.type(block.ops[load].result()).shape[0] != 1 || !kernel.attributes.has("late_release")) return load;
+  int moment = load;
+  for (int place = load + 1; place < length(block.ops); ++place) {
+    if (is_control(block.ops[place]) || ring_of(kernel, block.ops[place]) == ring) return load;
+    if (block.ops[place].code == Opcode::start_dot) moment = place;
+  }
+  return moment;
+}
+
 bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
   bool changed = false;
+  bool fenced_when_idle = false;
   std::multimap<int, Op> releases;  // By the place that they follow.
   for (int load = 0; load < length(block.ops); ++load) {
     const Value ring = ring_of(kernel, block.ops[load]);
@@ -54,15 +57,17 @@ bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
       read_by_threads |=
           any_within(op, [&](const Op& at) { return at.code != Opcode::start_dot && slots.reads(at, slot); });
     }
+    if (const int idle = idle_moment(kernel, block, load); idle > last) {
+      last = idle;
+      read_by_threads &= !std::exchange(fenced_when_idle, true);
+    }
     at_line(block.ops[load].line, [&] { require_room(kernel, block, load, last, slots.depth(ring)); });
     releases.emplace(last, Op{Opcode::release, {ring, slot}, {}, {{"read_by_threads", read_by_threads ? 1 : 0}}});
   }
-  int place = 0;
-  for (Op& op : std::exchange(block.ops, {})) {
+  for (Op& op : block.ops) {
     for (Block& region : op.regions) changed |= release_in(kernel, slots, region);
-    block.ops.push_back(std::move(op));
-    for (auto [at, end] = releases.equal_range(place++); at != end; ++at) block.ops.push_back(at->second);
   }
+  insert_after(block, releases);
   return changed || !releases.empty();
 }
 
