@@ -65,7 +65,7 @@ class KernelLowering {
 
     lower_block(source.body);
     if (roles.empty()) {
-      stores_.drain();
+      drain();
     } else {
       lower_roles(roles);
     }
@@ -113,7 +113,7 @@ class KernelLowering {
         lowering_.if_then(group().is(groups() - 1), [&] { signal_turn(Opcode::arrive_threads, lowering_.index(0)); });
       }
       lower_block(role.regions[0]);
-      stores_.drain();
+      drain();
       lowering_.team = block;
       return Values{};
     };
@@ -123,6 +123,11 @@ class KernelLowering {
     };
     lowering_.if_else(first + warps == block.warps ? lowering_.integer(1, DType::boolean) : own.warp < warps, this_role,
                       later_roles);
+  }
+
+  void drain() {
+    stores_.drain();
+    rings_.drain();
   }
 
   [[nodiscard]] int groups() const { return lowering_.team.warps / target::warps_in_group; }

@@ -1,6 +1,7 @@
 #include "passes/gpu/lanes/rings.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "passes/gpu/lanes/shared_memory.h"
 #include "passes/gpu/lanes/slot_copies.h"
@@ -52,6 +53,8 @@ Rings::Ring Rings::measure(const Op& declaration) const {
       ring.element = type.element;
       ring.holds_tiles = true;
       ring.by_engine = user.attributes.count("by_engine") != 0 && !ring.fed_by_relay;
+      ring.by_copies |=
+          has_barriers() && !ring.by_engine && !ring.fed_by_relay && suits_copy_engines(source.type(user.operands[0]));
       ring.through_registers = user.attributes.has("through_registers");
       const int elements = layout::footprint(slot_layout(user, type));
       ring.slot_elements =
@@ -183,10 +186,11 @@ void Rings::fill(const Op& op) {
   const bool asynchronous = suits_copy_engines(lowering_.source.type(op.operands[0]));
   copy_by_threads(lowering_, op, type, slot, asynchronous);
   if (asynchronous) {
-    lowering_.effect(Opcode::copy_commit);
-    lowering_.effect(Opcode::copy_wait, {}, {{"in_flight", 0}});
+    lowering_.effect(Opcode::barrier_arrive, {ring.barriers, turn.stage}, {{"after_copies", 1}});
+    team_has_copied_ = true;
+  } else {
+    lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
   }
-  lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
   lowering_.effect(Opcode::sync_warp);
   arrive_for_warp(ring.barriers, turn.stage);
 }
@@ -237,6 +241,8 @@ void Rings::receive(const Op& op) {
   const Ring& ring = rings_.at(op.operands[0]);
   const Turn turn = advance(ring, emptying);
   wait_until_full(ring, turn);
+  // The matrix unit reads what threads copied, and they did not stay to see it arrive.
+  if (ring.by_copies) lowering_.effect(Opcode::fence_proxy);
   lowering_.shared_tiles[op.result()] = slot_of(ring, turn, lowering_.layout_of(op.result()));
 }
 
@@ -248,6 +254,12 @@ void Rings::release(const Op& op) {
     lowering_.effect(Opcode::sync_warp);                        // One lane arrives for all.
   }
   arrive_for_warp(ring.barriers, lowering_.shared_tiles.at(op.operands[1]).stage + ring.depth);
+}
+
+void Rings::drain() {
+  if (!std::exchange(team_has_copied_, false)) return;
+  lowering_.effect(Opcode::copy_commit);
+  lowering_.effect(Opcode::copy_wait, {}, {{"in_flight", 0}});
 }
 
 void Rings::post(const Op& op, const std::function<Values()>& compute) {

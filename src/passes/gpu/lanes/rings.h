@@ -27,12 +27,15 @@ class Rings {
   /// `compute` lowers the op's region.
   void post(const ir::Op& op, const std::function<ir::Values()>& compute);
   void collect(const ir::Op& op);
+  /// Before a team ends: no thread may leave a copy of its own in flight.
+  void drain();
 
  private:
   struct Ring {
     int depth = 0;
     int slot_elements = 0;
     bool by_engine = true;
+    bool by_copies = false;  ///< Each thread starts some of a tile, and the slot's barrier waits for them.
     bool through_registers = false;
     bool holds_tiles = false;
     bool feeds_relay = false;
@@ -63,6 +66,7 @@ class Rings {
   Lowering& lowering_;
   Warps warps_;
   std::map<ir::Value, Ring> rings_;
+  bool team_has_copied_ = false;
 };
 
 }  // namespace warpkiln::passes::lanes
