@@ -317,7 +317,7 @@ TEST(Serving, DecodingPacksHeadsAndFillsTheChip) {
     const kernels::AttentionSchedule schedule = choose_schedule(problem, hopper, seq_q, keys, grid).schedule;
     return std::pair(schedule.packed_heads, split_for(problem, schedule, hopper, seq_q, grid).parts);
   };
-  EXPECT_EQ(chosen(1, 1, 131072), std::pair(4, 29));
+  EXPECT_EQ(chosen(1, 1, 131072), std::pair(4, 16));
   EXPECT_EQ(chosen(64, 1, 4096), std::pair(4, 1));
   EXPECT_EQ(chosen(1, 1, 200), std::pair(1, 1));
   EXPECT_EQ(chosen(1, 4096, 4096), std::pair(1, 1));

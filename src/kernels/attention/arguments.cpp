@@ -96,6 +96,7 @@ AttentionArguments::AttentionArguments(const AttentionProblem& problem, const At
   if (!schedule.split_keys) return;
   part_outs = heads_argument(DType::f32, tile_width(problem.dim_v), true);
   part_weights = heads_argument(DType::f32, 2, false);
+  usual_parts = scalar_argument(DType::i32);
   least_part_blocks = scalar_argument(DType::i32);
 }
 
@@ -137,6 +138,7 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
   if (!schedule.split_keys) return launch;
   list.add(scratch.part_outs);
   list.add(scratch.part_weights);
+  list.add(std::int64_t{operands.split.usual_parts});
   list.add(std::int64_t{operands.split.least_blocks});
   const auto [rows, columns] = merged_extents(problem, schedule);
   const std::int64_t pieces =
@@ -155,10 +157,8 @@ std::int64_t most_keys(const AttentionProblem& problem, const AttentionOperands&
   return operands.k.sizes[2] * (problem.page_table ? operands.page_table.sizes[1] : 1);
 }
 
-/// Short tiles have few rows and many parts, and tall ones the opposite.
 std::array<int, 2> merged_extents(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  if (schedule.queries <= 64) return {1, std::min(tile_width(problem.dim_v), 64)};
-  return {std::gcd(schedule.queries, 16), std::min(tile_width(problem.dim_v), 32)};
+  return {std::gcd(schedule.queries, schedule.merge_rows), tile_width(std::min(problem.dim_v, schedule.merge_columns))};
 }
 
 }  // namespace warpkiln::kernels

@@ -19,7 +19,7 @@ struct AttentionArguments : ScoreArguments {
   /// Where split jobs leave their parts: [tiles, parts, rows, dim_v], and with 2 columns a `Merge::Part`'s top and
   /// mass.
   lang::GlobalTensor part_outs, part_weights;
-  lang::Value least_part_blocks;
+  lang::Value usual_parts, least_part_blocks;
 };
 
 /// The rows and columns of the output that one block of `merge_parts_kernel` covers.

@@ -191,7 +191,7 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };
   ir::Kernel kernel = lang::build_kernel("attention", team, program, overlap);
-  if (schedule.starts_early) kernel.attributes.set("starts_early", 1);
+  if (schedule.early_start) kernel.attributes.set("early_start", 1);
   return kernel;
 }
 

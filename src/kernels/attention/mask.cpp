@@ -36,7 +36,8 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
   begin_ = 0;
   end_ = blocks_;
   if (arguments.schedule.split_keys) {
-    part_blocks_ = maximum((blocks_ - 1) / jobs.most_parts(job) + 1, arguments.least_part_blocks);
+    const Value wanted = maximum((blocks_ - 1) / divide_up(long_run_keys, keys_) + 1, arguments.usual_parts);
+    part_blocks_ = maximum((blocks_ - 1) / minimum(wanted, jobs.most_parts(job)) + 1, arguments.least_part_blocks);
     begin_ = job.part * part_blocks_;
     end_ = minimum(begin_ + part_blocks_, blocks_);
   }

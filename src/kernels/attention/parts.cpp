@@ -57,8 +57,8 @@ void merge_piece(const AttentionArguments& with, const Jobs& jobs, const Job& jo
                  const Value& column) {
   const auto [rows, columns] = merged_extents(with.problem, with.schedule);
   const lang::Coordinates piece{jobs.slot_of(job), row, column};
-  Merge merge =
-      rows == 1 ? merge_row(with, job.parts, piece, columns) : merge_rows(with, job.parts, piece, rows, columns);
+  Merge merge = with.schedule.merge_rows == 1 ? merge_row(with, job.parts, piece, columns)
+                                              : merge_rows(with, job.parts, piece, rows, columns);
   if (with.problem.sink_logits) {
     const int packed = with.schedule.packed_heads;
     const Value head = job.head + (row + lang::row_numbers(rows)) % packed;
@@ -89,7 +89,7 @@ ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSc
       merge_piece(arguments, jobs, job, strip % down * extents[0], lang::block_index() % across * extents[1]);
     });
   });
-  if (schedule.starts_early) kernel.attributes.set("starts_early", 1);
+  if (schedule.early_start) kernel.attributes.set("early_start", 1);
   return kernel;
 }
 

@@ -44,7 +44,9 @@ constexpr std::array fields{
     Field{"packed_heads", &AttentionSchedule::packed_heads, 1, 1024},
     Field{"split_keys", &AttentionSchedule::split_keys},
     Field{"transposed_dots", &AttentionSchedule::transposed_dots},
-    Field{"starts_early", &AttentionSchedule::starts_early},
+    Field{"early_start", &AttentionSchedule::early_start},
+    Field{"merge_rows", &AttentionSchedule::merge_rows, 1, 16},
+    Field{"merge_columns", &AttentionSchedule::merge_columns, 1, 512},
 };
 
 /// A GPU's tile of packed heads is its shortest, which leaves its loaders registers to find the rows with.
@@ -55,7 +57,7 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
   if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
-  if (const auto choice = transposed_schedule(problem, target, rows)) return *choice;
+  if (const auto choice = transposed_schedule(problem, target, rows, grid)) return *choice;
   return nvidia_schedule(problem, target, rows, seq_k);
 }
 
@@ -85,6 +87,7 @@ int value_splits(const AttentionProblem& problem, const AttentionSchedule& sched
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
+  const Grid whole = grid;
   if (grid.batch_invariant) {
     // Whatever the other sequences have a say in gives way to a constant.
     grid.heads = Grid().heads;
@@ -99,7 +102,10 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   AttentionSchedule& schedule = choice.schedule;
   if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
-  if (schedule.split_keys) schedule.fast_loop = schedule.join_tiles = false;
+  if (schedule.split_keys) {
+    schedule.fast_loop = schedule.join_tiles = false;
+    size_merge(schedule, problem, target, seq_q, whole);
+  }
   // A ragged tile's spare rows hold the next sequence's queries, and in the fast loop one row can rescale the others.
   if (grid.batch_invariant && problem.ragged()) schedule.fast_loop = schedule.join_tiles = false;
   return choice;

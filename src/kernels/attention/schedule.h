@@ -53,7 +53,10 @@ struct AttentionSchedule {
   bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
   /// The dots give K Q^T and V^T P^T, so that keys and values fill the matrix unit's rows where queries could not.
   bool transposed_dots = false;
-  bool starts_early = false;  ///< The kernels are launched while the one before them is still running.
+  bool early_start = false;  ///< The kernels are launched while the one before them is still running.
+  /// The piece of a tile that one block of the second kernel merges. With one row, it takes many parts at once.
+  int merge_rows = 8;
+  int merge_columns = 64;
 
   /// How many of a head's queries a tile holds. Any rows left over are idle.
   [[nodiscard]] int tile_queries() const { return queries / packed_heads; }

@@ -1,4 +1,4 @@
-// The numbers here follow from the sizes of tiles and chips. None has been tuned on a GPU.
+// Tuned on an H100.
 #include "kernels/attention/sharing.h"
 
 #include <algorithm>
@@ -21,17 +21,18 @@ constexpr int invariant_parts = 32;
 /// Enough for speculative decoding. Each sequence of a ragged batch has scratch memory for so many.
 constexpr int invariant_split_queries = 4;
 
-/// The fewest parts that keep most of the `slots` busy in every wave of jobs, or else the best.
+/// The parts that fill the fewest waves in which most of the `slots` are busy, or else the best.
 int parts_to_fill(std::int64_t jobs, std::int64_t slots, std::int64_t most) {
+  most = std::clamp<std::int64_t>(most, 1, most_chosen_parts);
   int best = 1;
   double best_share = 0;
-  for (int parts = 1; parts <= std::min<std::int64_t>(most, most_chosen_parts) && best_share < 0.85; ++parts) {
+  for (int parts = 1; parts <= most && best_share < 0.85; ++parts) {
     const double share = static_cast<double>(jobs * parts) / static_cast<double>(round_up(jobs * parts, slots));
     if (share <= best_share) continue;
     best = parts;
     best_share = share;
   }
-  return best;
+  return static_cast<int>(std::min(round_up(jobs * best, slots) / jobs, most));
 }
 
 bool splits_invariantly(const AttentionProblem& problem, std::int64_t seq_q) {
@@ -60,7 +61,8 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
   const auto at_most = [&](std::int64_t parts, int least_keys) {
     const int least_blocks = divide_up(least_keys, schedule.keys);
     const std::int64_t needed = std::max<std::int64_t>(divide_up(blocks, least_blocks), 1);
-    return KeySplit{static_cast<int>(std::min(parts, needed)), least_blocks, queries};
+    const int most = static_cast<int>(std::min(parts, needed));
+    return KeySplit{most, most, least_blocks, queries};
   };
   if (grid.splits > 0) return at_most(grid.splits, 1);
   const bool coarse = !target.is_gpu() || seq_q > few_queries;
@@ -75,13 +77,16 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
       1);
   const bool idle = 2 * jobs <= slots;
   const int least_keys = coarse ? keys_for_a_thread_or_tall_tile : (idle ? keys_on_an_idle_chip : keys_on_a_busy_chip);
+  if (seq_q > few_queries && (!idle || problem.ragged())) return {};
+  KeySplit split = at_most(parts_to_fill(jobs, slots, grid.most_keys / least_keys), least_keys);
   if (seq_q <= few_queries && (problem.kv_lengths || problem.ragged())) {
     // Only the device knows the lengths, and one sequence may have nearly all the keys.
-    const std::int64_t alone = divide_up(slots, divide_up(jobs, std::max<std::int64_t>(grid.sequences, 1)));
-    return at_most(std::min<std::int64_t>(alone, most_chosen_parts), least_keys);
+    const std::int64_t alone = slots / divide_up(jobs, std::max<std::int64_t>(grid.sequences, 1));
+    const std::int64_t longest =
+        std::min({alone, divide_up(grid.most_keys, long_run_keys), std::int64_t{most_chosen_parts}});
+    split.parts = std::max(split.parts, static_cast<int>(longest));
   }
-  if (seq_q > few_queries && (!idle || problem.ragged())) return {};
-  return at_most(parts_to_fill(jobs, slots, grid.most_keys / least_keys), least_keys);
+  return split;
 }
 
 bool should_split(const AttentionProblem& problem, const AttentionSchedule& schedule, const target::Target& target,
@@ -89,6 +94,16 @@ bool should_split(const AttentionProblem& problem, const AttentionSchedule& sche
   if (grid.splits > 0) return grid.splits > 1;
   if (grid.batch_invariant) return splits_invariantly(problem, seq_q);
   return split_for(problem, schedule, target, seq_q, grid).parts > 1;
+}
+
+// With few rows the merge is one wait for memory, which small pieces shorten. With many, its instructions count.
+void size_merge(AttentionSchedule& schedule, const AttentionProblem& problem, const target::Target& target,
+                std::int64_t seq_q, const Grid& grid) {
+  constexpr int narrow = 16;
+  const std::int64_t pieces = grid.heads * seq_q * divide_up(problem.dim_v, narrow);
+  if (!target.is_gpu() || pieces > std::int64_t{8} * grid.cores) return;
+  schedule.merge_columns = narrow;
+  if (!grid.batch_invariant) schedule.merge_rows = 1;  // It sums in another order.
 }
 
 }  // namespace warpkiln::kernels

@@ -20,29 +20,37 @@ ScheduleChoice hopper_short_schedule(const AttentionProblem& problem, std::int64
 }
 
 std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& problem, const target::Target& target,
-                                                  std::int64_t rows) {
+                                                  std::int64_t rows, const Grid& grid) {
   if (target.matrix_unit != target::MatrixUnit::warpgroup || numeric::bits(problem.dtype) != 16 || rows > 64 ||
       !problem.aligned || problem.v_column_major || tile_width(problem.dim_v) < 64) {
     return std::nullopt;
   }
+  // With more than one query for each sequence, some of a ragged batch may have many.
+  if (problem.ragged() && rows > grid.group) rows = 64;
   AttentionSchedule schedule{.queries = rows <= 8 ? 8 : (rows <= 16 ? 16 : 32),
                              .keys = 64,
                              .warps = 4,
                              .producer_warps = 4,
+                             .q_depth = 2,
                              .fast_loop = false,
                              .column_step = 64,
-                             .transposed_dots = true};
+                             .transposed_dots = true,
+                             .early_start = true};
   const int width = std::max(problem.dim, problem.dim_v);
+  if (width > 256) {
+    if (!problem.v_in_k || problem.fp8_cache) return std::nullopt;
+    schedule.q_depth = 1;
+    schedule.v_depth = 0;
+    return {{schedule, "both dots read one tile of the cache, and one warpgroup holds all columns of the output"}};
+  }
   if (problem.fp8_cache) {
-    if (width > 256) return std::nullopt;
     if (width <= 128) schedule.resident_blocks = 2;
-    schedule.k_depth = schedule.v_depth = 4;
     return {{schedule, "keys and values are widened in registers, from where the dots take them"}};
   }
-  if (!problem.v_in_k || width <= 256) return std::nullopt;
-  schedule.v_depth = 0;
-  schedule.queries = std::min(schedule.queries, 16);
-  return {{schedule, "both dots read one tile of the cache, and one warpgroup holds all columns of the output"}};
+  if (rows > 16) return std::nullopt;
+  schedule.skew = true;
+  if (width <= 128) schedule.keys = 128;
+  return {{schedule, "the keys fill the matrix unit's rows, and the softmax has only the few that are real"}};
 }
 
 }  // namespace warpkiln::kernels

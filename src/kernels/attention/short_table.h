@@ -11,6 +11,6 @@ ScheduleChoice hopper_short_schedule(const AttentionProblem& problem, std::int64
 
 /// One with `transposed_dots`, where that is the faster way. It fits in shared memory as it is.
 std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& problem, const target::Target& target,
-                                                  std::int64_t rows);
+                                                  std::int64_t rows, const Grid& grid);
 
 }  // namespace warpkiln::kernels
