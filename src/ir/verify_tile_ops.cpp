@@ -305,7 +305,8 @@ void check_gather(const CheckedOp& checked) {
 bool check_scatter(const CheckedOp& checked) {
   if (checked.operand_count() != 3 || !checked.operand(1).is_tile()) return false;
   checked.expect_counts(3, 0);
-  checked.expect_kind(0, Kind::tensor);
+  if (checked.op.code != Opcode::atomic_maximum || checked.operand(0).kind != Kind::buffer)
+    checked.expect_kind(0, Kind::tensor);
   expect(checked.operand(0).element == DType::i32 && checked.operand(1).element == DType::i32 &&
              checked.operand(2) == checked.operand(1),
          "the tensor must be of i32, and the indices and values tiles of i32 with one shape and layout");

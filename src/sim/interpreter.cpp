@@ -235,6 +235,13 @@ class Interpreter {
       const std::int64_t index = to_integer(at(op.operands[1])[place], DType::i32);
       const std::int64_t value = to_integer(at(op.operands[2])[place], DType::i32);
       if (value == 0) continue;
+      if (type(op.operands[0]).kind == ir::Kind::buffer) {
+        auto& local = at(op.operands[0]);
+        require(0 <= index && index < length(local), "`{}` in block {} of {} has index {}, which is out of bounds",
+                ir::info(op.code).name, block_, kernel_.name, index);
+        local[index] = from_integer(std::max(to_integer(local[index], DType::i32), value), DType::i32);
+        continue;
+      }
       const int rank = length(type(op.operands[0]).shape);
       require(spans(tensor(op), rank, index) && spans(tensor(op), rank, adds ? index + 1 : index),
               "`{}` in block {} of {} has index {}, which is out of bounds", ir::info(op.code).name, block_,

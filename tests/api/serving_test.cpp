@@ -291,6 +291,13 @@ TEST_P(ServingKernels, ManyPartsMergeAsOne) {
   EXPECT_TRUE(runs_right(problem));
 }
 
+TEST_P(ServingKernels, TheLongestOfManySequencesHasAllItsParts) {
+  Numbers lengths(131, 0);
+  lengths[129] = 300;
+  Cached problem({.batch = 131, .heads = 1, .kv_heads = 1, .seq_k = 304, .dim = 16}, lengths, 0, {.splits = 2});
+  EXPECT_TRUE(runs_right(problem));
+}
+
 TEST(Serving, MistakesAreNamed) {
   const auto refuses = [](const std::function<void(Cached&)>& spoil, const std::string& message) {
     Cached problem({.batch = 2, .heads = 2, .kv_heads = 1, .seq_k = 32}, {5, 20}, 16);

@@ -2,6 +2,7 @@
 #include "kernels/attention/attention.h"
 
 #include "kernels/attention/mask.h"
+#include "kernels/attention/runs.h"
 #include "kernels/attention/scores.h"
 #include "kernels/attention/softmax.h"
 #include "lang/skew.h"
@@ -166,7 +167,7 @@ class Attention : AttentionArguments {
   }
 
   int columns_ = value_columns(problem, schedule);
-  Jobs jobs_{*this};
+  Jobs jobs_{*this, parts_in_use(*this)};
   Tickets tickets_{counters, jobs_.count()};
   lang::Ring q_ring_ = schedule.q_depth > 0 ? lang::ring(schedule.q_depth) : lang::Ring();
   lang::Ring k_ring_ = lang::ring(schedule.k_depth);

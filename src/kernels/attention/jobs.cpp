@@ -10,20 +10,22 @@ using lang::Coordinates;
 using lang::Place;
 using lang::Value;
 
-Jobs::Jobs(const AttentionArguments& arguments)
+Jobs::Jobs(const AttentionArguments& arguments, const Value& parts)
     : with_(arguments),
       heads_(with_.q.size(1) / packed_),
       all_heads_(with_.q.size(0) * heads_),
       tiles_(tiles_in_head(with_, with_.q, queries_)),
-      parts_(with_.schedule.split_keys ? with_.part_outs.size(1) : 1) {}
+      parts_(parts) {}
 
 /// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
-  const auto [head, turn] = head_turn(ticket.number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
+  // Where the lengths call for fewer parts than there is room for, a block's first ticket may be past the last.
+  const Value number = with_.schedule.split_keys ? minimum(ticket.number, count() - 1) : ticket.number;
+  const auto [head, turn] = head_turn(number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
   Job job = at(head / heads_, head % heads_ * packed_, tiles_ - 1 - turn);
   job.ticket = ticket;
-  job.column = ticket.number % splits_ * value_columns(problem_, with_.schedule);
-  if (with_.schedule.split_keys) job.part = ticket.number / splits_ % parts_;
+  job.column = number % splits_ * value_columns(problem_, with_.schedule);
+  if (with_.schedule.split_keys) job.part = number / splits_ % parts_;
   return job;
 }
 
@@ -77,7 +79,8 @@ ScoreFrame Jobs::frame(const Job& job) const {
 }
 
 Value Jobs::most_parts(const Job& job) const {
-  return problem_.ragged() ? where(job.seq_q <= with_.part_outs.size(2) / packed_, parts_, 1) : parts_;
+  const Value room = with_.part_outs.size(1);
+  return problem_.ragged() ? where(job.seq_q <= with_.part_outs.size(2) / packed_, room, 1) : room;
 }
 
 /// Of a ragged batch, only sequences of one tile have a slot.

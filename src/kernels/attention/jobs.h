@@ -26,7 +26,8 @@ struct KeyBlock {
 /// Numbers the jobs of a call, and says where their tiles lie. `find_sequence` numbers those of a ragged batch.
 class Jobs {
  public:
-  explicit Jobs(const AttentionArguments& arguments);
+  /// Each tile has tickets for `parts` jobs.
+  explicit Jobs(const AttentionArguments& arguments, const lang::Value& parts = 1);
 
   [[nodiscard]] lang::Value count() const { return all_heads_ * tiles_ * (parts_ * splits_); }
   /// All but `parts`, which the mask decides.

@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "kernels/attention/runs.h"
 #include "kernels/tiling.h"
 
 namespace warpkiln::kernels {
@@ -36,8 +37,7 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
   begin_ = 0;
   end_ = blocks_;
   if (arguments.schedule.split_keys) {
-    const Value wanted = maximum((blocks_ - 1) / divide_up(long_run_keys, keys_) + 1, arguments.usual_parts);
-    part_blocks_ = maximum((blocks_ - 1) / minimum(wanted, jobs.most_parts(job)) + 1, arguments.least_part_blocks);
+    part_blocks_ = blocks_in_run(arguments, blocks_, jobs.most_parts(job));
     begin_ = job.part * part_blocks_;
     end_ = minimum(begin_ + part_blocks_, blocks_);
   }
