@@ -1,5 +1,6 @@
 // Vulkan's dialect. GLSL has no pointers: a tensor is an address, which each access casts to a reference, and each
-// shared buffer is an array of whatever is written to it at once.
+// shared buffer is an array of whatever is written to it at once. One that matrices read is an array of 16-byte
+// vectors, since only its type aligns it.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -85,6 +86,7 @@ class GlslPrinter final : public GpuPrinter {
   void declare_memory() {
     std::map<std::string, int> references;  // And their bytes.
     walk(kernel().body, [&](const Op& op) {
+      if (op.code == Opcode::cooperative_load) widths_[op.operands[0]] = 16 / numeric::bytes(type(op.result()).element);
       const bool reads = op.code == Opcode::read;
       if (!reads && op.code != Opcode::write && op.code != Opcode::atomic_add && op.code != Opcode::atomic_maximum)
         return;
@@ -92,7 +94,7 @@ class GlslPrinter final : public GpuPrinter {
       if (type(op.operands[0]).kind == Kind::tensor) {
         references[glsl_memory_type(moved.element, moved.count())] = moved.count() * numeric::bytes(moved.element);
       } else if (!reads) {
-        widths_[op.operands[0]] = moved.count();
+        widths_.emplace(op.operands[0], moved.count());
       }
     });
     for (const auto& [held, bytes] : references) {
@@ -106,7 +108,8 @@ class GlslPrinter final : public GpuPrinter {
     }
   }
 
-  void before_loop() override {}
+  /// NVIDIA's driver would write out a loop of dots eight times, and take as many times as long over it.
+  void before_loop() override { write("[[dont_unroll]]"); }
   /// Or the driver may regroup sums and fuse them with products.
   [[nodiscard]] std::string_view qualifier(DType element) const override {
     return element == DType::f32 ? "precise" : "const";
@@ -176,8 +179,11 @@ class GlslPrinter final : public GpuPrinter {
       return fmt::format("At_{}(uint64_t({} + i64({}) * {})).value", glsl_memory_type(memory.element, count),
                          name(op.operands[0]), name(op.operands[1]), numeric::bytes(memory.element));
     }
-    ensure(count == widths_.at(op.operands[0]), "in GLSL, all accesses to a shared buffer must be equally wide");
-    return fmt::format("{}[{}]", name(op.operands[0]), array_index(op));
+    std::string whole = fmt::format("{}[{}]", name(op.operands[0]), array_index(op));
+    const int width = widths_.at(op.operands[0]);
+    if (count == width) return whole;
+    ensure(count * numeric::bits(memory.element) == 32, "in GLSL, a shared buffer is accessed by vectors or by fields");
+    return fmt::format("{}[u32({}) % {}u / {}u]", whole, name(op.operands[1]), width, count);
   }
 
   std::string array_index(const Op& op) {
@@ -294,7 +300,7 @@ class GlslPrinter final : public GpuPrinter {
   }
 
   const target::Target& target_;
-  std::map<Value, int> widths_;  ///< Of each shared buffer's writes, in elements.
+  std::map<Value, int> widths_;  ///< Of each shared buffer's vectors, in elements.
   std::map<Words, std::string> matrices_;
 };
 

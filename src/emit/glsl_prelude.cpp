@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view glsl_head = R"(#version 460
 #pragma use_vulkan_memory_model
 #extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require

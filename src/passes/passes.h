@@ -81,6 +81,8 @@ bool lower_to_lanes(ir::Kernel& kernel, const target::Target& target);
 
 // From Tile IR to Vulkan's Lane IR.
 
+/// Where an `if_any` only scales the rows of a dot's sums, has it give the factors, and scales after it.
+bool scale_after_votes(ir::Kernel& kernel, const target::Target& target);
 /// Turns tiles into fragments whose order the device chooses, and dots into cooperative matrices of advertised shapes
 /// or plain multiply-adds. Leaves Lane IR.
 bool lower_to_subgroups(ir::Kernel& kernel, const target::Target& target);

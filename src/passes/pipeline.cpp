@@ -59,6 +59,7 @@ std::vector<Pass> gpu_passes() {
 std::vector<Pass> vulkan_passes() {
   return after_tile_passes({
       {"settle_votes", tile, tile, settle_votes},
+      {"scale_after_votes", tile, tile, scale_after_votes},
       {"lower_to_subgroups", tile, lane, lower_to_subgroups},
       {"simplify", lane, lane, simplify},
       {"drop_meetings", lane, lane, drop_meetings},

@@ -107,13 +107,33 @@ TEST(DescribedKernels, ConversionsOrOneOrderKeepScoresAndWeightsOutOfSharedMemor
     ir::walk(kernel.body, [&](const ir::Op& op) {
       if (op.code != ir::Opcode::write || kernel.type(op.operands[0]).kind != ir::Kind::buffer) return;
       const ir::Type& written = kernel.type(op.operands[2]);
-      floats += written.is_scalar() && numeric::is_float(written.element) ? 1 : 0;
+      floats += written.count() < 8 && numeric::is_float(written.element) ? 1 : 0;
     });
     return floats;
   };
   EXPECT_EQ(shared_writes(described.at("conversions")), 0);
   EXPECT_EQ(shared_writes(described.at("one order for sums and operands")), 0);
   EXPECT_GT(shared_writes(described.at("only f32 sums")), 0);
+}
+
+TEST(DescribedKernels, NoBranchGivesTheSumsOfADot) {
+  const kernels::AttentionProblem problem{.dtype = DType::f16, .dim = 128, .dim_v = 128};
+  const target::Target target = target::vulkan_target(described.at("conversions"));
+  ir::Kernel kernel = attention_kernel(problem, choose_schedule(problem, target, 4096, 4096).schedule);
+  const auto from_votes = [&] {
+    const std::vector<const ir::Op*> definitions = ir::definitions(kernel);
+    int count = 0;
+    ir::walk(kernel.body, [&](const ir::Op& op) {
+      const ir::Op* sums = op.code == ir::Opcode::dot ? definitions[op.operands.back().id] : nullptr;
+      count += sums != nullptr && sums->code == ir::Opcode::if_any ? 1 : 0;
+    });
+    return count;
+  };
+  passes::run_pass("simplify", kernel, target);
+  EXPECT_EQ(from_votes(), 2) << "one in the fast loop and one in the careful";
+  EXPECT_TRUE(passes::run_pass("scale_after_votes", kernel, target));
+  EXPECT_EQ(from_votes(), 0);
+  EXPECT_FALSE(passes::run_pass("scale_after_votes", kernel, target));
 }
 
 class ValidatedKernels : public testing::Test {
@@ -157,6 +177,14 @@ TEST_F(ValidatedKernels, EveryKindOfDeviceGetsValidSpirv) {
     const std::string source =
         validate(abilities, lowered_for(abilities, attention_kernel(problem, amend(schedule, "keys=16 fast_loop=0"))));
     EXPECT_EQ(source.find("GL_NV_cooperative_matrix2") != std::string::npos, abilities.matrix_conversions);
+    EXPECT_THAT(source, Not(testing::ContainsRegex("[^]]\n *for [(]"))) << "a driver may unroll a loop of dots";
+    for (std::size_t at = source.find("coopMatLoad("); at != std::string::npos;
+         at = source.find("coopMatLoad(", at + 1)) {
+      const std::size_t buffer = source.find(' ', at) + 1;
+      EXPECT_THAT(source,
+                  HasSubstr(fmt::format("shared uvec4 {}[", source.substr(buffer, source.find(',', buffer) - buffer))))
+          << "a driver may put an array of narrower elements where matrices cannot read it";
+    }
     for (const CooperativeShape& shape : usable_matrices(abilities, dtype))
       validate(abilities, passes::subgroups::probe_kernel(target::vulkan_target(abilities), shape));
   }

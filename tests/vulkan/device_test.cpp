@@ -60,8 +60,13 @@ class VulkanKernels : public testing::Test {
   }
 };
 
-// A driver for CPUs gets small tiles and the careful softmax, so this asks for what a GPU would get.
+// A driver for CPUs gets rolled loops and the careful softmax, so here it passes for a GPU.
 TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
+  vulkan::Api api = vulkan::system_api();
+  api.properties = [](vulkan::Handle physical, vulkan::Properties2* properties) {
+    vulkan::system_api().properties(physical, properties);
+    if (properties->kind == 4) properties->kind = 3;
+  };
   Array q = waves(DType::f16, 40, 16, 1), k = waves(DType::f16, 70, 16, 2), v = waves(DType::f16, 70, 16, 3);
   for (int column = 0; column < 16; ++column)
     k.set(3 * 16 + column, 400 * q.at(39 * 16 + column));  // The fast loop fails.
@@ -71,12 +76,13 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
     const auto view = [](const Array& array) {
       return Tensor::dense(array.memory.data(), array.dtype, {1, array.count() / 16, 1, 16});
     };
-    const auto device = device_with(most);
+    const auto device = device_with(most, api);
     api::Stage stage(*device, nullptr);
     const AttentionOptions options{.causal = true};
-    api::AttentionPlan(
-        *device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)), stage.output(view(out)), options,
-        fmt::format("{} warps=2 fast_loop=1 q_in_registers=1", is_full_run() ? "queries=32 keys=16" : "queries=16"))
+    api::AttentionPlan(*device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)),
+                       stage.output(view(out)), options,
+                       fmt::format("{} fast_loop=1 q_in_registers=1",
+                                   is_full_run() ? "queries=32 keys=8 warps=2" : "queries=8 keys=8 warps=1"))
         .launch(nullptr);
     stage.finish();
     const reference::Accuracy accuracy = reference::check_attention(view(q), view(k), view(v), view(out), options);

@@ -74,16 +74,13 @@ bool hoist(Ops& ops, Ops::iterator start) {
   return changed;
 }
 
-/// Appends a copy of the fetches for this trip of the loop, and returns what they give. Past its end they read nothing.
+/// Appends a copy of the fetches for this trip of the loop, and returns what they give. A fetch checks its own bounds,
+/// so one for a trip that never comes does no harm.
 Values fetch_for(Builder& builder, const Op& loop, const Block& fetches, Value trip) {
-  const Value is_due = builder.apply(Opcode::less, {trip, loop.operands[1]});
   std::map<Value, Value> renamed{{loop.regions[0].arguments[0], trip}};
   Values fetched;
   for (Op& op : clone(builder.kernel(), fetches, renamed).ops) {
-    if (is_fetch(op)) {
-      op.operands[0] = builder.apply(Opcode::bit_and, {op.operands[0], is_due});
-      fetched.push_back(op.result());
-    }
+    if (is_fetch(op)) fetched.push_back(op.result());
     builder.append(std::move(op));
   }
   return fetched;

@@ -83,6 +83,32 @@ void Fragments::write_each(const Shape& tile, Value vector,
   }
 }
 
+void Fragments::write_pairs(const Shape& tile, Value vector,
+                            const std::function<void(const Place&, Value)>& write) const {
+  const Grid held = grid(tile);
+  const std::vector<Place> all = places(tile);
+  const std::vector<layout::Point>& bases = layout_.lanes.bases;
+  const int bit = static_cast<int>(std::find(bases.begin(), bases.end(), layout::Point{0, 1}) - bases.begin());
+  if (bit == length(bases)) {
+    for (int at = 0; at < length(all); ++at) {
+      const auto [row, column] = held.offsets[at % held.each()];
+      if (column % 2 != 0) continue;
+      const int neighbour = at - at % held.each() + held.element_at({row, column + 1});
+      lowering.if_then(all[at].is_first, [&] { write(all[at], lowering.pick({vector}, {at, neighbour})); });
+    }
+    return;
+  }
+  const Value own = lowering.convert(vector, DType::f32);
+  const Value neighbours = lowering.value(Opcode::shuffle, lowering.type(own), {own, lowering.team.lane ^ 1 << bit});
+  lowering.if_then((origin_[1] & 1).is(0), [&] {
+    for (int at = 0; at < length(all); ++at) {
+      const Value pair = lowering.pick({own, neighbours}, {at, length(all) + at});
+      lowering.if_then(all[at].is_first,
+                       [&] { write(all[at], lowering.convert(pair, lowering.type(vector).element)); });
+    }
+  });
+}
+
 Value Fragments::scratch(std::string_view purpose, DType element, int count, int number) {
   Value& buffer = scratch_[{purpose, element, number}];
   if (!buffer) buffer = lowering.allocate_shared(element, count, 16);
@@ -99,14 +125,15 @@ Lowering& with_team(Lowering& lowering, int warps) {
   return lowering;
 }
 
-Value make_table(Lowering& lowering, DType element, int count, const std::function<Value(Builder&, Index)>& value) {
+Value make_table(Lowering& lowering, DType element, int count, int run,
+                 const std::function<Value(Builder&, Index)>& value) {
   const Value table = lowering.allocate_shared(element, count, 16);
   Builder& prologue = lowering.prologue();
   const Index thread(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32)));
   const int threads = lowering.team.warps * lowering.target.lanes;
-  prologue.for_range(prologue.integer(0), prologue.integer(divide_up(count, threads)), {},
+  prologue.for_range(prologue.integer(0), prologue.integer(divide_up(count, threads * run)), {},
                      [&](Value trip, const Values&) {
-                       const Index index = Index(prologue, trip) * threads + thread;
+                       const Index index = (Index(prologue, trip) * threads + thread) * run;
                        prologue.if_then(index < count, [&] {
                          prologue.effect(Opcode::write, {table, index, value(prologue, index)});
                        });

@@ -67,6 +67,9 @@ class Fragments {
   /// Calls `write` with each element that this lane must write, where that is so.
   void write_each(const ir::Shape& tile, ir::Value vector,
                   const std::function<void(const Place&, ir::Value element)>& write) const;
+  /// The same with two neighbours in a row at a time, for a tile of 16-bit floats whose width is even.
+  void write_pairs(const ir::Shape& tile, ir::Value vector,
+                   const std::function<void(const Place&, ir::Value pair)>& write) const;
 
   /// Shared memory that serves every caller with the same purpose, type and number, and so holds nothing for long.
   ir::Value scratch(std::string_view purpose, DType element, int count, int number = 0);
@@ -83,8 +86,8 @@ class Fragments {
 /// Says where each thread is in a team of so many warps, which all else needs.
 Lowering& with_team(Lowering& lowering, int warps);
 
-/// Sets each element of a new shared buffer from its index, before the kernel begins.
-ir::Value make_table(Lowering& lowering, DType element, int count,
+/// Fills a new shared buffer before the kernel begins. `value` gives the `run` elements at an index.
+ir::Value make_table(Lowering& lowering, DType element, int count, int run,
                      const std::function<ir::Value(ir::Builder&, Index)>& value);
 
 }  // namespace warpkiln::passes::subgroups

@@ -107,7 +107,8 @@ class SubgroupLowering {
       case Opcode::gather: return {lanes::lower_gather(lowering_, op)};
       case Opcode::local: {
         const Type zero = scalar_type(source_.type(op.result()).element);
-        return {make_table(lowering_, zero.element, to()[0], [&](Builder& at, Index) { return at.constant(zero, 0); })};
+        return {
+            make_table(lowering_, zero.element, to()[0], 1, [&](Builder& at, Index) { return at.constant(zero, 0); })};
       }
       default: return lower_alike(op, op.code, lowering_[op.operands]);
     }

@@ -21,10 +21,10 @@ int stride_for(int columns, Reader reader) {
   return reader == Reader::threads ? columns | 1 : columns + piece_elements;
 }
 
-/// A buffer that is written in pieces is not the one that is written by elements: GLSL gives each a type.
-Staged reserve(Fragments& fragments, const Operand& operand, Reader reader, const Shape& shape, bool in_pieces,
-               int buffer) {
+/// Matrices do not read the buffers that threads do: GLSL gives each a type.
+Staged reserve(Fragments& fragments, const Operand& operand, Reader reader, const Shape& shape, int buffer) {
   constexpr std::array<std::string_view, 4> purposes{"elements of a", "elements of b", "pieces of a", "pieces of b"};
+  const bool in_pieces = reader == Reader::matrices;
   const int stride = stride_for(shape[1], reader);
   const DType element = staged_type(fragments.lowering, operand, reader);
   return {fragments.scratch(purposes.at(operand.side + (in_pieces ? 2 : 0)), element, shape[0] * stride, buffer),
@@ -73,18 +73,23 @@ int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader rea
 Staged stage_tile(Fragments& fragments, const Operand& operand, Reader reader) {
   Lowering& lowering = fragments.lowering;
   const Shape& shape = lowering.source.type(operand.tile).shape;
-  const Staged staged = reserve(fragments, operand, reader, shape, false, 0);
+  const Staged staged = reserve(fragments, operand, reader, shape, 0);
   const Value vector = lowering.convert(lowering[operand.tile], lowering.type(staged.buffer).element);
-  fragments.write_each(shape, vector, [&](const Place& place, Value element) {
-    lowering.effect(Opcode::write, {staged.buffer, place.row * staged.stride + place.column, element});
-  });
+  const auto write = [&](const Place& place, Value elements) {
+    lowering.effect(Opcode::write, {staged.buffer, place.row * staged.stride + place.column, elements});
+  };
+  if (reader == Reader::matrices) {
+    fragments.write_pairs(shape, vector, write);
+  } else {
+    fragments.write_each(shape, vector, write);
+  }
   return staged;
 }
 
 Staged stage_slice(Fragments& fragments, const Operand& operand, Reader reader, Index first, int extent, int buffer) {
   Lowering& lowering = fragments.lowering;
   const Shape shape = slice_shape(lowering, operand, extent);
-  const Staged staged = reserve(fragments, operand, reader, shape, reader == Reader::matrices, buffer);
+  const Staged staged = reserve(fragments, operand, reader, shape, buffer);
   copy_slice(lowering, operand, reader, shape, first, staged);
   return staged;
 }

@@ -19,9 +19,13 @@ namespace {
 Value passes_as_a(Lowering& lowering, const target::CooperativeShape& shape, Value positions) {
   const Type sums = lowering.type(positions);
   if (shape.columns != shape.contraction) return lowering.constant(sums, 0);
-  const Value table = make_table(lowering, shape.input, shape.columns * shape.columns, [&](Builder& at, Index index) {
-    return at.convert(at.convert((index % (shape.columns + 1)).is(0), DType::f32), shape.input);
-  });
+  const auto pair_of_identity = [&](Builder& at, Index first) {
+    const auto element = [&](Index index) { return at.convert((index % (shape.columns + 1)).is(0), DType::f32); };
+    return at.convert(at.value(Opcode::pick, vector_type(DType::f32, 2), {element(first), element(first + 1)},
+                               {{"indices", Integers{0, 1}}}),
+                      shape.input);
+  };
+  const Value table = make_table(lowering, shape.input, shape.columns * shape.columns, 2, pair_of_identity);
   const Value identity =
       lowering.value(Opcode::cooperative_load, {Kind::matrix, shape.input, {shape.columns, shape.columns}},
                      {table, lowering.integer(0)}, {{"use", "b"}, {"stride", shape.columns}, {"by_columns", 0}});
@@ -51,8 +55,8 @@ Kernel probe_kernel(const target::Target& target, const target::CooperativeShape
 
   const int count = shape.rows * shape.columns;
   const int each = count / target.lanes;
-  const Value table =
-      make_table(lowering, DType::f32, count, [](Builder& at, Index index) { return at.convert(index, DType::f32); });
+  const Value table = make_table(lowering, DType::f32, count, 1,
+                                 [](Builder& at, Index index) { return at.convert(index, DType::f32); });
   const Value positions = lowering.value(
       Opcode::cooperative_load, vector_type(DType::f32, each), {table, lowering.integer(0)},
       {{"use", "sums"}, {"shape", Integers{shape.rows, shape.columns}}, {"stride", shape.columns}, {"by_columns", 0}});

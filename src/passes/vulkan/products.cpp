@@ -211,7 +211,8 @@ Value Products::multiply(const Op& dot) {
   const Type& result = lowering_.source.type(dot.result());
   const std::optional<CooperativeShape> shape = matrix_for(dot);
   const Reader reader = shape ? Reader::matrices : Reader::threads;
-  const int step = shape ? shape->contraction : 1;
+  const bool is_software = lowering_.target.vulkan->is_software;
+  const int step = shape ? shape->contraction : std::gcd(a.shape[1], is_software ? 1 : 4);
   const Held held = shape ? held_operand(dot, *shape) : Held();
   const std::vector<Place> places = shape ? std::vector<Place>() : fragments_.places(result.shape);
   const std::array operands{operand(dot.operands[0], 0), operand(dot.operands[1], 1)};
@@ -232,7 +233,7 @@ Value Products::multiply(const Op& dot) {
     }
   }
 
-  const bool unrolled = !held.empty() || (shape && !lowering_.target.vulkan->is_software);
+  const bool unrolled = !held.empty() || (shape && !is_software);
   const auto add_slice = [&](Index index, int number, Value sums) {
     fragments_.meet();
     for (const int side : {0, 1}) {
@@ -241,7 +242,10 @@ Value Products::multiply(const Op& dot) {
     fragments_.meet();
     return repeat(lowering_, slice / step, unrolled, sums, [&](Index inner, int inner_number, Value so_far) {
       const auto k_in = [&](int side) { return in_slices[side] ? inner * step : inner * step + index * slice; };
-      if (!shape) return add_elements(staged, {k_in(0), k_in(1)}, places, so_far);
+      if (!shape) {
+        for (int at = 0; at < step; ++at) so_far = add_elements(staged, {k_in(0) + at, k_in(1) + at}, places, so_far);
+        return so_far;
+      }
       const Values strips =
           held.empty() ? load_strips(staged[0], a, *shape, k_in(0)) : held[number * slice / step + inner_number];
       return add_matrices(strips, staged[1], *shape, k_in(1), so_far);

@@ -61,29 +61,35 @@ class SliceCopy {
     return pieces;
   }
 
-  /// Whether the threads can form a patch that tiles the slice. Every address is then the first plus a constant.
+  /// Whether the threads can form a patch that tiles the slice.
   [[nodiscard]] bool is_regular() const {
     return run_ == piece_ && !has_finder(*operand_.load) && patch_across_ >= std::min(across_, 2) &&
            shape_[0] % patch_rows_ == 0;
   }
 
+  /// Drivers make much of little here, so each piece gets just one step from the last, and two comparisons with
+  /// constants.
   std::vector<Piece> regular_pieces() const {
     const Index row = lowering_.team.thread / patch_across_, column = lowering_.team.thread % patch_across_ * piece_;
-    const Index start = source_of(row, column).index;
-    const auto stride = [&](int from_last) {
-      const int axis = length(lowering_.type(window_.tensor()).shape) - 1 - from_last;
-      if (from_last == 0 && lowering_.type(window_.tensor()).alignment != 0) return lowering_.index(1).wide();
-      return lowering_.index(
-          lowering_.value(Opcode::stride, scalar_type(DType::i64), {window_.tensor()}, {{"axis", axis}}));
+    const Value tensor = window_.tensor();
+    const int row_axis = length(lowering_.type(tensor).shape) - 2;
+    const auto of_rows = [&](Opcode code, DType element) {
+      return lowering_.index(lowering_.value(code, scalar_type(element), {tensor}, {{"axis", row_axis}}));
     };
+    const Index first_row = in_tile(0, row) + window_.start(row_axis);
+    const Index rows_left = of_rows(Opcode::size, DType::i32).wide() - first_row.wide();
+    const Value real_rows = lowering_.convert(lowering_.apply(Opcode::minimum, rows_left, shape_[0]), DType::i32);
+    const Index step = of_rows(Opcode::stride, DType::i64) * patch_rows_;
+
     std::vector<Piece> pieces;
-    for (int down = 0; down < shape_[0]; down += patch_rows_) {
-      for (int right = 0; right < shape_[1]; right += patch_across_ * piece_) {
-        pieces.push_back(
-            {row + down,
-             column + right,
-             always(),
-             {start + stride(1) * down + stride(0) * right, source_of(row + down, column + right).inside}});
+    for (int right = 0; right < shape_[1]; right += patch_across_ * piece_) {
+      auto [index, is_inside] =
+          window_.element({window_.row(in_tile(0, row)).index, window_.plane().inside}, in_tile(1, column + right));
+      const Value end = lowering_.apply(Opcode::select, {is_inside, real_rows, lowering_.integer(0)});
+      for (int down = 0; down < shape_[0]; down += patch_rows_) {
+        const Index inside = (lowering_.index(down) < end) & (lowering_.index(-down - 1) < first_row);
+        pieces.push_back({row + down, column + right, always(), {index, inside}});
+        index = index + step;
       }
     }
     return pieces;

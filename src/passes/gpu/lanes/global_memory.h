@@ -30,6 +30,9 @@ class Window {
   [[nodiscard]] int run(int wanted) const;
 
   [[nodiscard]] ir::Value tensor() const { return tensor_; }
+  [[nodiscard]] Index start(int axis) const { return start_.at(axis); }
+  /// The start of the matrix that the tile lies in, if it has no finder.
+  [[nodiscard]] const Element& plane() const { return plane_; }
 
  private:
   [[nodiscard]] Element advance(const Element& from, int axis, Index coordinate) const;
