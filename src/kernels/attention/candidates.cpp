@@ -28,6 +28,12 @@ Schedules around(const AttentionSchedule& chosen, const target::Target& target) 
     tiles[3].queries = std::max(chosen.queries / 2, 1);
     return crossed(tiles, {"keys=32", "keys=64", "keys=128"});
   }
+  if (chosen.v_depth == 0) return crossed({chosen}, {"keys=64", "keys=128"});
+  if (chosen.transposed_dots) {
+    return crossed(crossed(crossed({chosen}, {"keys=64", "keys=128", "keys=256"}),
+                           {"k_depth=2 v_depth=2", "k_depth=3 v_depth=3", "k_depth=4 v_depth=4"}),
+                   {"resident_blocks=1", "resident_blocks=2"});
+  }
   if (chosen.packed_heads > 1 || chosen.split_keys) {
     return crossed(crossed(crossed({chosen}, {"keys=32", "keys=64", "keys=128"}),
                            {"k_depth=2 v_depth=2", "k_depth=3 v_depth=3", "k_depth=4 v_depth=4"}),
