@@ -8,6 +8,7 @@
 #include "passes/scatter.h"
 #include "passes/vulkan/products.h"
 #include "passes/vulkan/tiles.h"
+#include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
