@@ -64,6 +64,8 @@ TEST(StoreMatrix, UndoesLoadMatrix) {
     %back = read %s, %far : f16[8]
     write %out, %at, %back)");
   expect_output(program, tabulate(256, [](int at) { return at; }));
+  expect_output(program.with("%far, %fragment", "%far, %fragment transposed=1"),
+                tabulate(256, [](int at) { return at / 64 * 64 + at % 8 * 8 + at / 8 % 8; }));
 }
 
 /// What each thread should hold of a product with `columns` columns, thread after thread.

@@ -156,10 +156,13 @@ void run_store_matrix(Warp& warp, const ir::Op& op) {
   warp.converge();
   const int count = warp.registers.count(op.operands[2]);
   const auto addresses = locate_rows(warp, op, count / 2);
+  const bool transposed = op.attributes.count_or("transposed", 0) != 0;
   std::array<Row, warp_lanes> rows{};
   for (int element = 0; element < count; ++element) {
+    const int first = 8 * (element / 2);
     for (int lane = 0; lane < warp_lanes; ++lane) {
-      rows[8 * (element / 2) + row_of(lane)][column_of(lane, element)] =
+      (transposed ? rows[first + column_of(lane, element)][row_of(lane)]
+                  : rows[first + row_of(lane)][column_of(lane, element)]) =
           static_cast<std::uint16_t>(warp.registers.at(op.operands[2], lane, element));
     }
   }
