@@ -76,6 +76,14 @@ void CudaPrinter::print_instruction(const Op& op) {
       });
     case Opcode::vote_any: return define(op.result(), fmt::format("__any_sync(~0u, {})", name(op.operands[0])));
     case Opcode::permute_bytes: return print_call(op, "permute_bytes");
+    case Opcode::prefetch:
+      if (op.operands.size() == 1) {
+        return line(R"(asm volatile("prefetch.tensormap [%0];" :: "l"(&{}));)", name(op.operands[0]));
+      }
+      return line(R"(asm volatile("prefetch.L2 [%0];" :: "l"({}));)", pointer(op.operands[0], op.operands[1]));
+    case Opcode::await_launches:
+      write(R"(asm volatile("griddepcontrol.wait;" ::: "memory");)");
+      return write(R"(asm volatile("griddepcontrol.launch_dependents;");)");
     case Opcode::sync_warp: return write("__syncwarp();");
     default: return print_ptx(op);
   }

@@ -139,6 +139,9 @@ enum class Opcode : std::uint8_t {
   /// (tensor, an i32 for each axis, tile) {optional staged} [optional finder]. What lies outside the tensor is dropped.
   /// With staged = 1 it may go by way of shared memory, and no coordinate may be negative.
   store,
+  /// (tensor, an i32 for each axis) {rows, columns}: a hint that the tile will soon be loaded. In Lane IR it is of one
+  /// element, (tensor, index), which may be out of bounds; or of a (tensor map).
+  prefetch,
 
   // Async IR.
 
@@ -189,8 +192,6 @@ enum class Opcode : std::uint8_t {
 
   // Lane IR on CPUs.
 
-  /// (tensor, index): a hint that the element will be read before long. The index may be out of bounds.
-  prefetch,
   /// (a vector, as many i32): in each lane, the vector's element at that index modulo its length.
   look_up,
 
@@ -213,6 +214,9 @@ enum class Opcode : std::uint8_t {
   /// (low, high, selector), vectors of i32: prmt. Bits 4j to 4j + 2 of the selector choose byte j of the result among
   /// the eight of the other two; if bit 4j + 3 is set, that byte's top bit fills it.
   permute_bytes,
+  /// griddepcontrol. The kernel may have started while the one before it on the stream still runs. This waits for the
+  /// end of that one, and lets the next start likewise.
+  await_launches,
   /// {count, grow}: setmaxnreg.
   set_registers,
   /// (barrier) {count}
@@ -242,7 +246,7 @@ enum class Opcode : std::uint8_t {
   copy_wait,
   /// (shared buffer, index) {transposed} -> 2, 4 or 8 16-bit elements: ldmatrix.
   load_matrix,
-  /// (shared buffer, index, 2, 4 or 8 16-bit elements): stmatrix.
+  /// (shared buffer, index, 2, 4 or 8 16-bit elements) {optional transposed}: stmatrix.
   store_matrix,
   /// (a: 8 f16 or bf16, b: 4 of the same, c: 4 f32) -> 4 f32: mma.sync.m16n8k16.
   mma,

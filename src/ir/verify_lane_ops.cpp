@@ -217,11 +217,6 @@ void check_lane_op(const CheckedOp& checked) {
     case Opcode::pick: return check_pick(checked);
     case Opcode::bitcast: return check_bitcast(checked);
 
-    case Opcode::prefetch:
-      checked.expect_counts(2, 0);
-      checked.expect_kind(0, Kind::tensor);
-      return checked.expect_index(1);
-
     case Opcode::shuffle:
       checked.expect_counts(2, 1);
       checked.expect_scalar(1, DType::i32);
@@ -237,6 +232,7 @@ void check_lane_op(const CheckedOp& checked) {
       checked.expect_scalar(0, DType::i32);
       return expect_meeting(checked);
     case Opcode::sync_warp:
+    case Opcode::await_launches:
     case Opcode::keep_order:
     case Opcode::fence_proxy:
     case Opcode::tensor_store_commit:
@@ -298,6 +294,7 @@ void check_lane_op(const CheckedOp& checked) {
       expect_count(attributes, "transposed", 0, 1);
       return expect_matrices(checked.result());
     case Opcode::store_matrix:
+      expect_optional_count(attributes, "transposed", 0, 1);
       checked.expect_counts(3, 0);
       expect_shared_place(checked, 0);
       return expect_matrices(checked.operand(2));

@@ -289,6 +289,21 @@ void check_load(const CheckedOp& checked) {
   expect(result.element == checked.operand(0).element, "the tile must have the tensor's element type");
 }
 
+void check_prefetch(const CheckedOp& checked) {
+  if (checked.kernel.level != Level::lane) {
+    checked.expect_counts(check_position(checked), 0);
+    for (const char* extent : {"rows", "columns"}) expect_count(checked.op.attributes, extent, 1, 1 << 15);
+    return expect(!checked.in_one_thread, "`once` and `post` may hold only scalar ops");
+  }
+  if (checked.operand_count() == 1) {
+    checked.expect_counts(1, 0);
+    return checked.expect_kind(0, Kind::tensor_map);
+  }
+  checked.expect_counts(2, 0);
+  checked.expect_kind(0, Kind::tensor);
+  checked.expect_index(1);
+}
+
 void check_gather(const CheckedOp& checked) {
   checked.expect_kind(0, Kind::tensor);
   checked.expect_counts(1 + length(checked.operand(0).shape), 1);
@@ -456,6 +471,7 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::load: return check_load(checked);
     case Opcode::gather: return check_gather(checked);
     case Opcode::store: return check_store(checked);
+    case Opcode::prefetch: return check_prefetch(checked);
     case Opcode::in_registers:
     case Opcode::convert_layout:
     case Opcode::to_shared:

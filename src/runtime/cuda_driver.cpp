@@ -31,6 +31,7 @@ void bind_functions(Driver& driver, const SharedLibrary& library) {
   library.bind(driver.module_function, "cuModuleGetFunction");
   library.bind(driver.set_function_attribute, "cuFuncSetAttribute");
   library.bind(driver.launch, "cuLaunchKernel");
+  library.bind(driver.launch_with_attributes, "cuLaunchKernelEx");
   library.bind(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   library.bind(driver.allocate, "cuMemAlloc_v2");
   library.bind(driver.free, "cuMemFree_v2");

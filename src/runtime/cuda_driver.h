@@ -1,6 +1,7 @@
 // The part of cuda.h that is used, so that the build needs no CUDA.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -15,6 +16,22 @@ using gpu::Result;
 enum class DeviceAttribute : unsigned { multiprocessors = 16, major = 75, minor = 76, most_shared_bytes = 97 };
 enum class FunctionAttribute : unsigned { most_dynamic_shared_bytes = 8 };
 
+/// A CUlaunchAttribute whose value is one int.
+struct LaunchAttribute {
+  enum class Id : unsigned { programmatic_stream_serialization = 6 };
+
+  Id id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid, block;
+  unsigned shared_bytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 struct Driver final : gpu::Driver {
   Result (*error_name)(Result, const char**){};
   Result (*error_string)(Result, const char**){};
@@ -26,6 +43,7 @@ struct Driver final : gpu::Driver {
   Result (*push_context)(Context){};
   Result (*pop_context)(Context*){};
   Result (*set_function_attribute)(Function, FunctionAttribute, int value){};
+  Result (*launch_with_attributes)(const LaunchConfig*, Function, void** arguments, void** extra){};
   Result (*encode_tensor_map)(void* map, unsigned type, std::uint32_t rank, void* address, const std::uint64_t* sizes,
                               const std::uint64_t* strides, const std::uint32_t* box, const std::uint32_t* steps,
                               unsigned interleave, unsigned swizzle, unsigned l2_promotion, unsigned fill){};

@@ -12,6 +12,7 @@ namespace {
 constexpr unsigned no_interleave = 0;
 constexpr unsigned promote_128_bytes = 2;
 constexpr unsigned fill_with_zeros = 0;
+constexpr LaunchAttribute early_start{LaunchAttribute::Id::programmatic_stream_serialization, {1}};
 
 /// A CUtensorMapDataType. Other types are only moved, as integers of their size.
 unsigned map_type(DType element) {
@@ -82,12 +83,20 @@ class CudaExecutable final : public Executable {
       encode_tensor_map(driver_, map, signature_.parameters[map.parameter],
                         std::get<ir::TensorArgument>(arguments[map.parameter]), packed.tensor_map(i));
     }
-    driver_.check(driver_.launch(function_, blocks, 1, 1, signature_.threads, 1, 1, signature_.shared_bytes, stream,
-                                 packed.pointers(), nullptr),
-                  "launch the kernel");
+    driver_.check(start(blocks, stream, packed.pointers()), "launch the kernel");
   }
 
  private:
+  Result start(unsigned blocks, Stream stream, void** arguments) const {
+    const unsigned threads = signature_.threads;
+    const unsigned shared_bytes = signature_.shared_bytes;
+    if (signature_.starts_early == 0) {
+      return driver_.launch(function_, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, nullptr);
+    }
+    const LaunchConfig config{{blocks, 1, 1}, {threads, 1, 1}, shared_bytes, stream, &early_start, 1};
+    return driver_.launch_with_attributes(&config, function_, arguments, nullptr);
+  }
+
   const Driver& driver_ = cuda::driver();
   gpu::Gpu gpu_;
   Signature signature_;

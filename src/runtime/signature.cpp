@@ -50,6 +50,9 @@ Signature signature_of(const ir::Kernel& kernel) {
     signature.parameters[signature.parameter_count++] = {type.element, type.kind == ir::Kind::tensor,
                                                          static_cast<std::int16_t>(type.shape.size())};
   }
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (op.code == ir::Opcode::await_launches) signature.starts_early = 1;
+  });
   for (const ir::Op& op : kernel.body.ops) {
     if (op.code != ir::Opcode::tensor_map) continue;
     const auto tensor = std::find(arguments.begin(), arguments.end(), op.operands.at(0));

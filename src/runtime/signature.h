@@ -31,6 +31,7 @@ struct Signature {
   int threads = 1;
   int shared_bytes = 0;
   int private_bytes = 0;
+  int starts_early = 0;  ///< 1 if the kernel itself waits for the one before it.
   int parameter_count = 0;
   int tensor_map_count = 0;
   std::array<Parameter, max_parameters> parameters{};

@@ -136,6 +136,7 @@ class Interpreter {
       case Opcode::once: return assign(op.results, run_region(op.regions[0]));
       case Opcode::yield:
       case Opcode::sync:
+      case Opcode::prefetch:
       case Opcode::ring: return;
       case Opcode::local: return at(op.result()).assign(type(op.result()).count(), 0);
       case Opcode::read:

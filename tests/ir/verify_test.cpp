@@ -306,6 +306,7 @@ TEST(Verify, LaneIr) {
     {"%y = cooperative_multiply %a, %a, %d : f32[4]", "cooperative_multiply: operand 0 must be a matrix"},
     {"%y = cooperative_convert %a : matrix bf16[8x8]", "cooperative_convert: the sums must be a vector of f32"},
     {"%y = cooperative_convert %d : matrix f16[8]", "cooperative_convert: a matrix must be in Lane IR, with two extents up to 256"},
+    {"prefetch %s", "prefetch: operand 0 must be a tensor_map"},
     {"set_registers count=28 grow=0", "set_registers: `count` must be a multiple of 8"},
     {"barrier_init %bar, %i count=0", "barrier_init: the attribute `count` must be from 1 to 1048575, not 0"},
     {"barrier_arrive %s, %i", "barrier_arrive: a barrier must be in a buffer of i64"},

@@ -233,6 +233,19 @@ TEST_F(Cuda, ReportsWhatTheDriverRefusesAndLeavesNoContext) {
   EXPECT_EQ(driver->pushes, driver->pops);
 }
 
+TEST_F(Cuda, LetsOnlyAKernelThatWaitsForItselfStartEarly) {
+  const auto device = make_cuda_device(0);
+  const std::array<ir::Argument, 2> arguments{ir::TensorArgument{}, std::int64_t{1}};
+  for (const int early : {1, 0}) {
+    ir::Kernel kernel = marking_kernel(1);
+    kernel.attributes.set("early_start", early);
+    device->executable(runtime::Key("early", early), [&] { return kernel; }).launch(3, arguments, &stream);
+    const StandInLaunch& launch = driver->launch;
+    EXPECT_EQ(std::tuple(launch.blocks, launch.threads, launch.starts_early), std::tuple(3U, 128U, early == 1));
+    EXPECT_EQ(launch.stream, &stream);
+  }
+}
+
 TEST_F(Cuda, RunsOnItsOwnDeviceFromAnyThreadAndSharesTheDiskCache) {
   const auto first = make_cuda_device(0);
   const auto second = make_cuda_device(1);

@@ -34,6 +34,7 @@ struct StandInLaunch {
   unsigned threads = 0;
   unsigned shared_bytes = 0;
   void* stream = nullptr;
+  bool starts_early = false;
   std::array<std::array<std::byte, 128>, 8> arguments{};
 };
 

@@ -52,6 +52,12 @@ TEST(Mbarrier, CarriesAPipeline) {
   expect_output(pipeline(), tabulate(32, [](int lane) { return 4 * lane + 192; }));
 }
 
+TEST(AwaitLaunches, ComesBeforeAnyAccessToGlobalMemory) {
+  expect_output(pipeline().with("sync_threads", "prefetch %map\nawait_launches\nsync_threads"),
+                tabulate(32, [](int lane) { return 4 * lane + 192; }));
+  expect_fault(pipeline().with("%consumes =", "await_launches\n%consumes ="), "missing wait: the kernel before");
+}
+
 TEST(Mbarrier, IsInitialisedOnceAndBeforeAnyUse) {
   expect_fault(pipeline().without("barrier_init %bars, %1 count=1"), "none is initialised at shared offset 1032");
   expect_fault(pipeline().without("sync_threads %0 threads=64"), "misused barrier: .*initialised");

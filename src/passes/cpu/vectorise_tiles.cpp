@@ -80,6 +80,7 @@ class Vectoriser {
       case Opcode::if_any: return branch(op, any_true(loops_, type(op.operands[0]), tiles_.reader(op.operands[0])));
       case Opcode::yield:
       case Opcode::sync:
+      case Opcode::prefetch:
       case Opcode::ring: return;
       case Opcode::local: return local(op);
       case Opcode::load: return load(op, scope);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "passes/gpu/lanes/dots.h"
+#include "passes/gpu/lanes/early_start.h"
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/rings.h"
@@ -63,7 +64,7 @@ class KernelLowering {
     const int warps = warps_.readers + (roles.empty() ? 0 : roles.back()->attributes.count("first_warp"));
     lowering_.team = {thread, lowering_.index(lowering_.uniform(thread / lanes)), thread % lanes, warps};
 
-    lower_block(source.body);
+    lower_program(source.body);
     if (roles.empty()) {
       drain();
     } else {
@@ -112,7 +113,7 @@ class KernelLowering {
         // The last warpgroup gives the first its first turn.
         lowering_.if_then(group().is(groups() - 1), [&] { signal_turn(Opcode::arrive_threads, lowering_.index(0)); });
       }
-      lower_block(role.regions[0]);
+      lower_program(role.regions[0]);
       drain();
       lowering_.team = block;
       return Values{};
@@ -138,11 +139,18 @@ class KernelLowering {
                      {{"threads", 2 * target::warps_in_group * lowering_.target.lanes}});
   }
 
+  /// All that a team does.
+  void lower_program(const Block& program) {
+    first_to_wait_ = first_to_wait(lowering_, program);
+    lower_block(program);
+  }
+
   /// Returns what the block yields.
   Values lower_block(const Block& block) {
     for (const Op& op : block.ops) {
       if (op.code == Opcode::yield) return lowering_[op.operands];
       lowering_.set_line(op.line);
+      if (&op == first_to_wait_) lowering_.effect(Opcode::await_launches);
       at_line(op.line, [&] { lower(op); });
     }
     return {};
@@ -170,6 +178,7 @@ class KernelLowering {
         return lowering.define(op.result(), load_in_layout(lowering, op, lowering.layout_of(op.result())));
       case Opcode::gather: return lowering.define(op.result(), lower_gather(lowering, op));
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
+      case Opcode::prefetch: return lower_prefetch(lowering, op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
         return lowering.define(op.result(), read_shared(lowering, lowering.shared_tiles.at(op.operands[0]),
@@ -297,6 +306,7 @@ class KernelLowering {
   WaveDots wave_dots_{lowering_};
   StagedStores stores_{lowering_};
   std::map<std::tuple<int, DType, int>, Value> common_buffers_;
+  const Op* first_to_wait_ = nullptr;
   bool in_one_thread_ = false;
 };
 

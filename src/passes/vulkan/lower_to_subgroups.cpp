@@ -97,6 +97,7 @@ class SubgroupLowering {
         require(!op.attributes.has("adds"), "a store that adds needs TMA");
         store_tile(fragments_, op);
         return {};
+      case Opcode::prefetch: return {};
       case Opcode::sync: fragments_.meet(); return {};
       case Opcode::once: return lower_once(op);
       case Opcode::if_any: return lower_alike(op, Opcode::if_else, {lanes::any_in_warp(lowering_, operand())});

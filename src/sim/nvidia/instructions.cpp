@@ -1,11 +1,11 @@
 #include "sim/nvidia/instructions.h"
 
-#include <memory>
-
+#include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
-#include "sim/named_barriers.h"
 
+#include "sim/named_barriers.h"
 #include "sim/nvidia/async_copies.h"
 #include "sim/nvidia/hardware.h"
 #include "sim/nvidia/matrices.h"
@@ -13,6 +13,7 @@
 #include "sim/nvidia/tensor_copies.h"
 #include "sim/nvidia/warpgroups.h"
 #include "sim/nvidia/wgmma.h"
+#include "sim/violation.h"
 #include "support/error.h"
 
 namespace warpkiln::sim::nvidia {
@@ -42,16 +43,35 @@ void run_permute_bytes(Warp& warp, const ir::Op& op) {
   }
 }
 
+bool starts_early(const ir::Kernel& kernel) {
+  bool waits = false;
+  ir::walk(kernel.body, [&](const ir::Op& op) { waits |= op.code == Opcode::await_launches; });
+  return waits;
+}
+
+bool touches_global_memory(const ir::Kernel& kernel, const ir::Op& op) {
+  if (ir::is_pure(op.code) || op.code == Opcode::prefetch) return false;
+  return std::ranges::any_of(op.operands, [&](ir::Value operand) {
+    return kernel.type(operand).kind == ir::Kind::tensor || kernel.type(operand).kind == ir::Kind::tensor_map;
+  });
+}
+
 class Instructions final : public InstructionSet {
  public:
   explicit Instructions(const Launch& launch)
-      : warpgroups_(launch), tensor_copies_(launch), async_copies_(launch), wgmmas_(launch.warps, Wgmmas(launch)) {}
+      : warpgroups_(launch),
+        tensor_copies_(launch),
+        async_copies_(launch),
+        wgmmas_(launch.warps, Wgmmas(launch)),
+        awaiting_launches_(launch.warps, starts_early(*launch.kernel)) {}
 
   Step run(Warp& warp, const ir::Op& op) override {
     switch (op.code) {
       case Opcode::sync_threads:
       case Opcode::arrive_threads: return run_named_barrier(warp, op, warp.uniform(op.operands[0], "the barrier's id"));
       case Opcode::permute_bytes: run_permute_bytes(warp, op); break;
+      case Opcode::prefetch: break;
+      case Opcode::await_launches: awaiting_launches_[warp.index] = false; break;
       case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
       case Opcode::barrier_init: barriers_.init(warp, op); break;
       case Opcode::barrier_arrive:
@@ -83,7 +103,12 @@ class Instructions final : public InstructionSet {
     return Step::done;
   }
 
-  void observe(Warp& warp, const ir::Op& op) override { wgmmas_[warp.index].observe(warp, op); }
+  void observe(Warp& warp, const ir::Op& op) override {
+    if (awaiting_launches_[warp.index] && touches_global_memory(*warp.launch().kernel, op)) {
+      violate(warp.active().lowest(), "missing wait: the kernel before this one may still be running");
+    }
+    wgmmas_[warp.index].observe(warp, op);
+  }
 
   void renamed(Warp& warp, ir::Value from, ir::Value to) override { wgmmas_[warp.index].renamed(from, to); }
 
@@ -101,7 +126,8 @@ class Instructions final : public InstructionSet {
   Mbarriers barriers_;
   TensorCopies tensor_copies_;
   AsyncCopies async_copies_;
-  std::vector<Wgmmas> wgmmas_;  ///< By warp.
+  std::vector<Wgmmas> wgmmas_;  ///< By warp, like the next.
+  std::vector<bool> awaiting_launches_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "passes/gpu/lanes/early_start.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -156,6 +157,7 @@ void Lowering::finish(int warps) {
   kernel().attributes.set("shared_bytes", end);
   kernel().attributes.set("threads", warps * target.lanes);
 
+  if (starts_early(*this)) prefetch_tensor_maps(prologue_);
   const bool writes = std::any_of(prologue_block_.ops.begin(), prologue_block_.ops.end(),
                                   [](const Op& op) { return !op.regions.empty(); });
   if (writes)
