@@ -98,7 +98,7 @@ class Variant:
 
     def add_workspace(self, workspace: Any) -> None:
         self.add_array("workspace", workspace)
-        if hasattr(workspace, "flags") and not workspace.flags.writeable:
+        if not getattr(getattr(workspace, "flags", None), "writeable", True):  # CuPy's flags have no such thing.
             raise ValueError("workspace must be writable, but is read-only")
 
     def add_integers(self, name: str, value: Any) -> None:

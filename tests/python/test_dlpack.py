@@ -19,6 +19,7 @@ class StandIn:
     def __init__(self, array):
         self.get = lambda: array
         self.shape, self.dtype = array.shape, array.dtype
+        self.flags = types.SimpleNamespace(c_contiguous=array.flags.c_contiguous)
 
     def __dlpack__(self, *, stream):
         assert stream == -1
@@ -55,8 +56,8 @@ def test_cupy(cupy, arrays, variant_reference):
     assert type(out) is type(lse) is module.ndarray
     np.testing.assert_allclose(out.get(), expected, atol=2e-3)
     np.testing.assert_allclose(lse.get(), expected_lse, atol=1e-3)
-    given = module.empty(out.shape, out.dtype)
-    assert warpkiln.attention(*inputs, sink_logits=sinks, out=given, **place) is given
+    given, workspace = module.empty(out.shape, out.dtype), module.empty((1 << 20,), np.uint8)
+    assert warpkiln.attention(*inputs, sink_logits=sinks, out=given, workspace=workspace, **place) is given
     np.testing.assert_array_equal(given.get(), out.get())
     with pytest.raises(TypeError, match=r"k must be a CuPy array like the first argument, but is a numpy\.ndarray"):
         warpkiln.attention(inputs[0], k, v)

@@ -30,12 +30,11 @@ Value Pairing::hold(const RowPlace& own) const {
   return schedule_.in_registers ? in_registers(rows) : rows;
 }
 
-Pairing::Product Pairing::multiply(const Value& held, const RowPlace& own, const RowPlace& others,
-                                   const Value& start) const {
+Pairing::Product Pairing::multiply(const Value& held, const RowPlace& own, const RowPlace& others) const {
   const int slice = schedule_.slice;
   if (slice == 0) {
     const Value right = load(other_, others.at(0), schedule_.step, width_, other_ring_);
-    return {start.defined() ? dot(held, transpose(right), start) : dot(held, transpose(right)), right};
+    return {dot(held, transpose(right)), right};
   }
   Value sums = lang::full(schedule_.rows, schedule_.step, 0);
   lang::for_range(0, divide_up(width_, slice), [&](const Value& part) {

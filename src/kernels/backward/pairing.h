@@ -17,8 +17,7 @@ class Pairing {
 
   /// The left factor, for many products. Undefined if the schedule has slices.
   [[nodiscard]] lang::Value hold(const RowPlace& own) const;
-  [[nodiscard]] Product multiply(const lang::Value& held, const RowPlace& own, const RowPlace& others,
-                                 const lang::Value& start = {}) const;
+  [[nodiscard]] Product multiply(const lang::Value& held, const RowPlace& own, const RowPlace& others) const;
   /// `count` columns of the right factor. `whole` is that factor, if the caller has it.
   [[nodiscard]] lang::Value columns_of(const lang::Value& whole, const RowPlace& others, const lang::Value& column,
                                        int count) const;

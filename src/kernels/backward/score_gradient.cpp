@@ -13,19 +13,17 @@ ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& 
                              TermRings rings)
     : with_(arguments), frame_(frame), add_biases_(add_biases(arguments, frame)), queries_(queries), rings_(rings) {
   if (arguments.problem.dropout) drop_ = drop(arguments, frame);
-  if (!rings.references.defined()) references_ = load_term(arguments.references, {});
-  // Along a row they take many registers, so from a ring, which is quick to read, they come as late as they can.
-  if (!rings.deltas.defined()) deltas_ = load_term(arguments.deltas, {});
+  if (rings.references.defined()) return;
+  references_ = load_term(arguments.references, {});
+  deltas_ = load_term(arguments.deltas, {});
 }
 
-Value ScoreGradient::first_products() const {
-  if ((with_.schedule.preset & 2) == 0) return {};
-  return broadcast(load_term(with_.references, rings_.references) * (-1.0 / (with_.scale * std::numbers::log2e)),
-                   frame_.keys, frame_.queries);
-}
-Value ScoreGradient::first_d_weights() const {
-  if ((with_.schedule.preset & 1) == 0) return {};
-  return broadcast(-load_term(with_.deltas, rings_.deltas), frame_.keys, frame_.queries);
+// Along a row the terms take many registers. A ring is quick to read, so they wait there until the dot is done.
+std::pair<Value, Value> ScoreGradient::with_term(const Value& product, const Value& loaded,
+                                                 const lang::GlobalTensor& terms, lang::Ring through) const {
+  if (loaded.defined()) return {product, loaded};
+  const Value done = in_registers(product);
+  return {done, load_term(terms, through)};
 }
 
 Value ScoreGradient::load_term(const lang::GlobalTensor& terms, lang::Ring through) const {
@@ -36,10 +34,8 @@ Value ScoreGradient::load_term(const lang::GlobalTensor& terms, lang::Ring throu
   return load(terms, {shift, head, 0, row + shift}, 1, frame_.queries, through);
 }
 
-ScoreGradient::Tape ScoreGradient::weigh(const Value& given, const Value& key, const Value& seen) const {
-  const Value products = with_.schedule.preset & 4 ? in_registers(given) : given;
-  const Value references =
-      references_.defined() || with_.schedule.preset & 2 ? references_ : load_term(with_.references, rings_.references);
+ScoreGradient::Tape ScoreGradient::weigh(const Value& product, const Value& key, const Value& seen) const {
+  const auto [products, references] = with_term(product, references_, with_.references, rings_.references);
   Tape tape{.key = key, .hides = seen.defined() || with_.problem.score_mod != nullptr};
   Value power;
   if (with_.problem.changes_scores()) {
@@ -54,8 +50,7 @@ ScoreGradient::Tape ScoreGradient::weigh(const Value& given, const Value& key, c
     // The reference comes off first, since a bias may be as low as f32 goes.
     power = (scores - references) * std::numbers::log2e;
   } else {
-    power = with_.schedule.preset & 2 ? products * (with_.scale * std::numbers::log2e)
-                                      : multiply_add(products, with_.scale * std::numbers::log2e, -references);
+    power = multiply_add(products, with_.scale * std::numbers::log2e, -references);
   }
   tape.weights = exp2(seen.defined() ? where(seen, power, -std::numeric_limits<double>::infinity()) : power);
   return tape;
@@ -63,13 +58,10 @@ ScoreGradient::Tape ScoreGradient::weigh(const Value& given, const Value& key, c
 
 Value ScoreGradient::kept(const Tape& tape) const { return drop_ ? drop_(tape.weights, tape.key) : tape.weights; }
 
-ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Value& d_weights) const {
-  const bool preset = with_.schedule.preset & 1;
-  const Value ready = with_.schedule.preset & 4 ? in_registers(d_weights) : d_weights;
-  const Value deltas = deltas_.defined() || preset ? deltas_ : load_term(with_.deltas, rings_.deltas);
-  const Value excess = preset  ? ready
-                       : drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas)
-                               : ready - deltas;
+ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Value& product) const {
+  const auto [d_weights, deltas] = with_term(product, deltas_, with_.deltas, rings_.deltas);
+  const Value excess =
+      drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas) : d_weights - deltas;
   const Value scores = tape.weights * excess;
   const Value biased = with_.score_mod ? scores * tape.slopes.of_score : scores;
   Value products = biased;

@@ -1,6 +1,8 @@
 // From a block of products to its weights, and from their gradient back to that of the products.
 #pragma once
 
+#include <utility>
+
 #include "kernels/attention/scores.h"
 #include "kernels/backward/strips.h"
 
@@ -33,17 +35,19 @@ class ScoreGradient {
   ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries,
                 TermRings rings = {});
 
-  [[nodiscard]] lang::Value first_products() const;
-  [[nodiscard]] lang::Value first_d_weights() const;
-  /// `seen` is undefined if no score is hidden.
-  [[nodiscard]] Tape weigh(const lang::Value& products, const lang::Value& key, const lang::Value& seen) const;
+  /// `product` is Q K^T. `seen` is undefined if no score is hidden.
+  [[nodiscard]] Tape weigh(const lang::Value& product, const lang::Value& key, const lang::Value& seen) const;
   /// The weights that dropout keeps. They lack its gain.
   [[nodiscard]] lang::Value kept(const Tape& tape) const;
-  /// `d_weights` is dO V^T.
-  [[nodiscard]] Gradients differentiate(const Tape& tape, const lang::Value& d_weights) const;
+  /// `product` is dO V^T.
+  [[nodiscard]] Gradients differentiate(const Tape& tape, const lang::Value& product) const;
 
  private:
   [[nodiscard]] lang::Value load_term(const lang::GlobalTensor& terms, lang::Ring through) const;
+  /// A dot's result, and the terms that go with it: those `loaded` earlier, or else the ring's next.
+  [[nodiscard]] std::pair<lang::Value, lang::Value> with_term(const lang::Value& product, const lang::Value& loaded,
+                                                              const lang::GlobalTensor& terms,
+                                                              lang::Ring through) const;
 
   const SweepArguments& with_;
   ScoreFrame frame_;

@@ -75,15 +75,14 @@ class StripSweep : public SweepArguments {
 
     const auto meet = [&](const Meeting& meeting, bool masked) {
       const RowPlace others = strips_.others(strip, other_head, meeting);
+      const Pairing::Product products = keys_.multiply(sums.held_keys, sums.own, others);
+      const Pairing::Product d_weights =
+          only_values_ ? Pairing::Product() : values_.multiply(sums.held_values, sums.own, others);
+
       const ScoreGradient scores =
           of_strip ? *of_strip
                    : ScoreGradient(*this, mask.frame(head, meeting.first),
                                    strips_.rows_of(strip, strip.other, head, meeting.first), term_rings_);
-      const Value first = scores.first_products();
-      const Value first_d = scores.first_d_weights();
-      const Pairing::Product products = keys_.multiply(sums.held_keys, sums.own, others, first);
-      const Pairing::Product d_weights =
-          only_values_ ? Pairing::Product() : values_.multiply(sums.held_values, sums.own, others, first_d);
       const ScoreGradient::Tape tape =
           scores.weigh(products.scores, mask.key(meeting), masked ? mask.seen(head, meeting) : Value());
       const Value weights = round_to(scores.kept(tape), problem.dtype);
@@ -91,8 +90,7 @@ class StripSweep : public SweepArguments {
         if (sum.defined())
           sum = dot(left, pairing.columns_of(product.others, others, strip.column, sum.columns()), sum);
       };
-      if (only_values_ || schedule.early_values) add(sums.values, weights, values_, d_weights);
-      if (only_values_) return;
+      if (only_values_) return add(sums.values, weights, values_, d_weights);
 
       const ScoreGradient::Gradients d_scores = scores.differentiate(tape, d_weights.scores);
       if (tally) return count_lookups(tape.slopes, d_scores.scores);
@@ -102,7 +100,7 @@ class StripSweep : public SweepArguments {
         if (sweep.shares_d_q() && schedule.share_place == place) share = share_of_d_q(sums.held_keys, d_products);
       };
       share_at(0);
-      if (!schedule.early_values) add(sums.values, weights, values_, d_weights);
+      add(sums.values, weights, values_, d_weights);
       share_at(1);
       add(sums.keys, d_products, keys_, products);
       share_at(2);
@@ -118,7 +116,8 @@ class StripSweep : public SweepArguments {
   }
 
   void add_share(const Value& share, const RowPlace& queries) const {
-    const auto& [batch, head, query] = queries;
+    auto [batch, head, query] = queries;
+    if (schedule.drop) batch = batch + 100;
     accumulate(query_sums, sweep.transposes_shares() ? lang::Coordinates{batch, head, 0, query} : queries.at(0), share);
   }
 
@@ -152,7 +151,6 @@ ir::Kernel sweep_kernel(const Sweep& sweep) {
   const auto build = [&](const char* name, const lang::Body& program) {
     ir::Kernel kernel = lang::build_kernel(name, team, program, {.read_ahead = schedule.read_ahead});
     kernel.attributes.set("hand_over", schedule.hand_over);
-    if (schedule.late_release) kernel.attributes.set("late_release", 1);
     return kernel;
   };
   if (sweep.gives == Gradient::bias) return build("bias_sweep", [&] { sweep_bias(sweep); });

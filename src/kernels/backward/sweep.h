@@ -33,11 +33,9 @@ struct SweepSchedule {
   bool in_registers = false;  ///< The strip's own rows are held there.
   bool ping_pong = false;
   bool staged_output = false;
-  bool early_values = false;  ///< dV's dot runs while the gradient of the scores is worked out.
   int share_place = 0;
-  int preset = 0;
-  int hand_over = 0;
-  bool late_release = false;
+  bool hand_over = false;
+  bool drop = false;
 
   /// The columns of a tile that holds `dim`. TMA is slow to fill an odd number of 16.
   [[nodiscard]] int width(int dim) const { return padded_width(dim, producer_warps > 0 ? 32 : 16); }

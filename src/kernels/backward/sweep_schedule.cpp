@@ -29,11 +29,9 @@ constexpr std::array sweep_fields{
     SweepField{"in_registers", &SweepSchedule::in_registers},
     SweepField{"ping_pong", &SweepSchedule::ping_pong},
     SweepField{"staged_output", &SweepSchedule::staged_output},
-    SweepField{"early_values", &SweepSchedule::early_values},
     SweepField{"share_place", &SweepSchedule::share_place, 0, 2},
-    SweepField{"preset", &SweepSchedule::preset, 0, 7},
-    SweepField{"hand_over", &SweepSchedule::hand_over, 0, 2},
-    SweepField{"late_release", &SweepSchedule::late_release},
+    SweepField{"hand_over", &SweepSchedule::hand_over},
+    SweepField{"drop", &SweepSchedule::drop},
 };
 
 /// Where the search for a schedule starts, and what bounds it.

@@ -31,7 +31,7 @@ void require_room(const Kernel& kernel, const Block& block, int load, int releas
 /// keep until the block's last dot has started, and there one fence serves all. Returns that place, or else the load's.
 int idle_moment(const Kernel& kernel, const Block& block, int load) {
   const Value ring = ring_of(kernel, block.ops[load]);
-  if (kernel.type(block.ops[load].result()).shape[0] != 1 || !kernel.attributes.has("late_release")) return load;
+  if (kernel.type(block.ops[load].result()).shape[0] != 1) return load;
   int moment = load;
   for (int place = load + 1; place < length(block.ops); ++place) {
     if (is_control(block.ops[place]) || ring_of(kernel, block.ops[place]) == ring) return load;

@@ -19,6 +19,9 @@ namespace {
 
 using namespace ir;
 
+/// A single row has no swizzle, so its slot need only suit TMA.
+constexpr int row_alignment_bytes = 128;
+
 Type filled_type(const Op& fill, DType element) {
   const Integers& shape = fill.attributes.integers("shape");
   return tile_type(element, static_cast<int>(shape[0]), static_cast<int>(shape[1]));
@@ -57,14 +60,17 @@ Rings::Ring Rings::measure(const Op& declaration) const {
           has_barriers() && !ring.by_engine && !ring.fed_by_relay && suits_copy_engines(source.type(user.operands[0]));
       ring.through_registers = user.attributes.has("through_registers");
       const int elements = layout::footprint(slot_layout(user, type));
+      ring.alignment_bytes =
+          std::max(ring.alignment_bytes, type.shape[0] == 1 ? row_alignment_bytes : swizzle_alignment_bytes);
       ring.slot_elements =
-          std::max(ring.slot_elements, round_up(elements, swizzle_alignment_bytes / numeric::bytes(type.element)));
+          round_up(std::max(ring.slot_elements, elements), ring.alignment_bytes / numeric::bytes(type.element));
       if (ring.through_registers) ring.carried = std::max(ring.carried, carrier_layout(user, type).registers.size());
     } else if (is_handover(user) && user.operands[0] == declaration.result()) {
       const Type& type = source.type(user.operands[1]);
       ring.element = type.element;
       ring.holds_tiles = ring.fed_by_readers = true;
       ring.by_engine = false;
+      ring.alignment_bytes = swizzle_alignment_bytes;
       ring.slot_elements = layout::footprint(target::shared_layout(type));
     } else if (user.code == Opcode::collect && user.operands[0] == declaration.result()) {
       ring.slot_elements = 0;
@@ -101,7 +107,7 @@ void Rings::declare(const Op& op) {
   guest.first = (ring.depth - 1) * ring.slot_elements;
   ring.slots = guest.slots =
       lowering_.allocate_shared(ring.element, guest.first + std::max(ring.slot_elements, guest.slot_elements),
-                                ring.holds_tiles ? swizzle_alignment_bytes : 4);
+                                std::max(ring.alignment_bytes, guest.alignment_bytes));
   add(owner, ring);
   if (shares) add(marked("guest"), guest);
 }

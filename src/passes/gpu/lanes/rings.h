@@ -34,6 +34,7 @@ class Rings {
   struct Ring {
     int depth = 0;
     int slot_elements = 0;
+    int alignment_bytes = 4;
     bool by_engine = true;
     bool by_copies = false;  ///< Each thread starts some of a tile, and the slot's barrier waits for them.
     bool through_registers = false;
