@@ -134,6 +134,7 @@ def warpkiln_options(variant: Variant) -> dict[str, Any]:
         "bias": variant.bias,
         "alibi_slopes": variant.slopes,
         "dropout": case.number("dropout"),
+        "deterministic": case.deterministic,
     }
     if case.count("window"):
         options |= {"window": (case.count("window") - 1, 0), "sink_tokens": case.count("sink_tokens")}

@@ -23,6 +23,7 @@ class Case:
     dtype: str
     mask: str
     options: str
+    deterministic: bool = False
 
     @property
     def causal(self) -> bool:

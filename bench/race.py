@@ -214,6 +214,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case]]:
     parser.add_argument("--match", nargs="+", default=[""], help="only names that contain one of these glob patterns")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="on a GPU, in place of each suite's own")
     parser.add_argument("--dtype", choices=list(DTYPES), help="in place of each case's own")
+    parser.add_argument("--deterministic", action="store_true", help="for warpkiln's gradients, and not the peers'")
     parser.add_argument("--device", default="cuda", help="warpkiln's GPU: cuda, or the same one as vulkan or vulkan:N")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both, on the CPU")
     parser.add_argument("--rounds", type=int, default=7)
@@ -227,7 +228,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case]]:
     if unknown := set(arguments.suites) - {case.suite for case in known}:
         parser.error(f"there is no suite {', '.join(sorted(unknown))}")
     cases = [
-        dataclasses.replace(case, dtype=arguments.dtype or case.dtype)
+        dataclasses.replace(case, dtype=arguments.dtype or case.dtype, deterministic=arguments.deterministic)
         for suite in dict.fromkeys(arguments.suites)
         for case in known
         if case.suite == suite and any(fnmatch.fnmatch(case.name, f"*{part}*") for part in arguments.match)

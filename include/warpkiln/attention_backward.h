@@ -26,7 +26,8 @@ struct AttentionGradients {
 /// The gradients of a loss, from its gradients `d_out` and `d_lse` with respect to the two results of `attention`.
 /// `options` are those of that call, but for `lse`, which is ignored, and `workspace`. Inputs of fp8 are refused.
 ///
-/// The same arguments on the same device always give the same bits. Otherwise it behaves as `attention` does.
+/// With `options.deterministic`, the same arguments on the same device always give the same bits; without it, the last
+/// bits of q's gradient may vary. Otherwise it behaves as `attention` does.
 void attention_backward(const Tensor& d_out, const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out,
                         const Tensor& lse, const AttentionGradients& gradients, const AttentionOptions& options = {},
                         const std::optional<Tensor>& d_lse = {});

@@ -144,6 +144,7 @@ typedef struct wk_attention_options {
   const wk_tensor* kv_lengths;
   const wk_tensor* page_table;  ///< With it, k and v are [pages, page_size, kv_heads, dim].
   int64_t splits;               ///< By default, enough to keep the device busy.
+  int64_t deterministic;        ///< Unless 0, gradients repeat bit for bit. The forward pass always does.
 } wk_attention_options;
 
 /// out = softmax(scale q k^T) v. With tensors on a GPU it returns once the work is queued.

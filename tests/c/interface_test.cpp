@@ -420,6 +420,20 @@ TEST_F(CKernels, TheGradientsAreThoseOfCpp) {
   EXPECT_EQ(bytes, backward_workspace_bytes(d_out.cpp, q.cpp, k.cpp, v.cpp, out.cpp, lse.cpp, in_cpp, cpp));
 }
 
+TEST_F(CKernels, DeterministicGradientsNeedNoRoomForSums) {
+  const auto rows = [&]() -> Twin& { return halves({1, 2048, 4, 64}); };
+  const Twin &x = rows(), &dq = rows(), &dk = rows(), &dv = rows(), &lse = floats({1, 4, 2048});
+  const wk_attention_gradients wanted{sizeof wanted, &dq.c, &dk.c, &dv.c};
+  const auto bytes_with = [&](int deterministic) {
+    const wk_attention_options c{.size = sizeof c, .device = "sim:sm_90a", .deterministic = deterministic};
+    std::int64_t bytes = -1;
+    EXPECT_THAT(wk_backward_workspace_bytes(&x.c, &x.c, &x.c, &x.c, &x.c, &lse.c, &wanted, &c, nullptr, &bytes),
+                succeeds());
+    return bytes;
+  };
+  EXPECT_EQ(bytes_with(0) - bytes_with(1), 4 * 2048 * 4 * 64);
+}
+
 TEST_F(CKernels, TheMatmulAndItsWeightsAreThoseOfCpp) {
   Twin &w = floats({2, 8, 64}), &back = floats({2, 8, 64}), &out = floats({3, 8});
   Twin &weights = waves(WK_U8, DType::u8, {2, 8, 32}), &scales = waves(WK_U8, DType::u8, {2, 8, 2});

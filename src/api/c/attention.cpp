@@ -48,6 +48,7 @@ AttentionOptions attention_options(const wk_attention_options* options) {
   own.kv_lengths = optional_tensor("kv_lengths", given.kv_lengths);
   own.page_table = optional_tensor("page_table", given.page_table);
   own.splits = unless_zero(given.splits);
+  own.deterministic = given.deterministic != 0;
   return own;
 }
 
