@@ -137,9 +137,7 @@ std::string failure_of(Entry entry, const BackwardWorkload& sample, const Backwa
     plan.load();
     if (entry.sweeps.empty()) entry.sweeps = plan.sweeps_once() ? "qkv" : "q+kv";
     const reference::Accuracy accuracy = sample.check(entry);
-    return accuracy.within_bounds || entry.amendment.ends_with("drop=1")
-               ? ""
-               : "error against fp64: " + reference::describe(accuracy);
+    return accuracy.within_bounds ? "" : "error against fp64: " + reference::describe(accuracy);
   } catch (const Error& error) {
     return error.what();
   }

@@ -483,10 +483,7 @@ void check_tile_op(const CheckedOp& checked) {
       if (op.attributes.has("order")) return check_relay(checked);
       checked.expect_counts(check_position(checked) + 1, 0, finders(checked));
       return checked.expect_kind(checked.operand_count() - 1, Kind::ring);
-    case Opcode::deposit:
-      checked.expect_counts(std::clamp(checked.operand_count(), 1, 2), 0);
-      expect(checked.operand_count() == 1 || checked.operand(1).is_tile(), "what is deposited must be a tile");
-      return checked.expect_kind(0, Kind::ring);
+    case Opcode::deposit: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::ring);
     case Opcode::preread: checked.expect_counts(1, 0); return checked.expect_kind(0, Kind::shared);
     case Opcode::receive:
       checked.expect_counts(1, 1);

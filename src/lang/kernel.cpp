@@ -33,7 +33,8 @@ ir::Kernel build_kernel(std::string name, const Team& team, const Body& program,
                                       {"share_slots", overlap.share_slots},
                                       {"read_ahead", overlap.read_ahead},
                                       {"read_slices", overlap.read_slices},
-                                      {"preread", overlap.preread}}) {
+                                      {"preread", overlap.preread},
+                                      {"describe_anew", overlap.describe_anew}}) {
     if (value != 0) recording.kernel().attributes.set(choice, value);
   }
   ir::at_line(recording.builder().line(), program);

@@ -60,8 +60,6 @@ bool await_dots(ir::Kernel& kernel, const target::Target& target);
 bool release_slots(ir::Kernel& kernel, const target::Target& target);
 /// Under `share_slots`, makes the first ring the guest of another whose tiles are never held at the same time.
 bool share_slots(ir::Kernel& kernel, const target::Target& target);
-/// Under `hand_over`, sends the tiles that warpgroups compute for each other's started dots through rings.
-bool hand_over_operands(ir::Kernel& kernel, const target::Target& target);
 /// Under `ping_pong`, makes warpgroups take turns at each run of started dots, so that one multiplies while the others
 /// do the rest.
 bool take_turns(ir::Kernel& kernel, const target::Target& target);

@@ -44,7 +44,6 @@ std::vector<Pass> gpu_passes() {
       {"await_dots", async, async, await_dots},
       {"release_slots", async, async, release_slots},  // A slot's last reader ends at its await.
       {"share_slots", async, async, share_slots},
-      {"hand_over_operands", async, async, hand_over_operands},
       {"take_turns", async, async, take_turns},
       {"split_loads", async, async, split_loads},  // The passes above see a load as one op.
       {"split_roles", async, async, split_roles},

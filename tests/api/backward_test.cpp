@@ -260,6 +260,11 @@ TEST_P(MoreBackwardKernels, EveryTypeAndWidth) {
     EXPECT_TRUE(trains_right({.dtype = dtype, .seq_q = 9, .seq_k = 20, .dim = 576, .dim_v = 512}));
 }
 
+// On Hopper they are 48 wide, and so do not line up with a strip.
+TEST_P(MoreBackwardKernels, StepsOfTheWidestTunedHeads) {
+  EXPECT_TRUE(trains_right({.seq_q = 150, .seq_k = 203, .dim = 256}, {.causal = true}));
+}
+
 TEST_P(MoreBackwardKernels, SlicedHeadsAndSplitColumns) {
   Training training({.seq_q = 40, .seq_k = 70, .dim = 80, .dim_v = 48}, {.causal = true});
   EXPECT_TRUE(training.trains_right(device(), "slice=32 columns=32"));

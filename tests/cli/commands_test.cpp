@@ -266,6 +266,9 @@ TEST_F(Commands, CompileAndBenchTakeTheBackwardPass) {
   EXPECT_THAT(
       output_of("warpkiln bench --backward --device sim:sm_80 --batch 1 --heads 1 --seq-q 20 --dim 16 --rounds 1"),
       ContainsRegex("backward/.* bf16 .*FLOP/s"));
+  EXPECT_THAT(output_of("warpkiln bench --backward --device sim:sm_90a --batch 1 --heads 1 --seq-q 20 --dim 16 "
+                        "--rounds 1 --schedule qkv: v:depth=1"),
+              ContainsRegex("0. .*FLOP/s.*1. .*FLOP/s"));
 }
 
 TEST_F(Commands, CacheListsWhatWasCompiledAndClearsIt) {

@@ -70,13 +70,15 @@ TEST(SweepKernels, KeepTheirDotsInFlightOnHopper) {
   for (const int dim : {64, 96, 128, 160, 192, 256}) {
     if (dim != 128 && !test::is_full_run()) continue;
     const AttentionProblem problem{.dim = dim, .dim_v = dim, .causal = true};
-    for (const Gradient gives : sweeps_of_heads(problem, hopper)) {
+    std::vector<Gradient> sweeps = sweeps_of_heads(problem, hopper);
+    if (can_sweep_once(problem, hopper)) sweeps.push_back(Gradient::q_k_and_v);
+    for (const Gradient gives : sweeps) {
       const std::string log = runtime::compile(chosen_sweep(gives, problem, hopper), hopper).log;
       EXPECT_THAT(log, testing::Not(testing::ContainsRegex("serialized|injected|warning"))) << dim;
       std::smatch spills;
       ASSERT_TRUE(std::regex_search(log, spills, std::regex(R"((\d+) bytes spill stores)"))) << log;
-      // Beside 256 columns of sums some addresses are spilled, but no tile.
-      EXPECT_LE(std::stoi(spills[1]), 192) << dim;
+      // A few addresses may be spilled, but no tile and no loop's descriptors.
+      EXPECT_LE(std::stoi(spills[1]), 64) << dim;
     }
   }
 }

@@ -92,6 +92,17 @@ TEST(ReleaseSlots, RefusesARingThatWouldHang) {
   EXPECT_EQ(count_ops(lowered("sm_90a", {}, 2, program).body, Opcode::release), 2);
 }
 
+TEST(ReleaseSlots, FreesRowsTogetherOnceTheLastDotHasStarted) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [](const Parts& parts) {
+    const auto row = [&](int index) { return load(parts.y, {index, 0}, 1, 64, lang::ring(1)); };
+    const Value scaled = parts.held() * row(0);
+    const Value weights = round_to(scaled + row(1), DType::bf16);
+    store(parts.y, {0, 0}, dot(weights, parts.block(0, parts.first)));
+  });
+  EXPECT_EQ(outline(consumer(kernel), {Opcode::start_dot, Opcode::await, Opcode::release}),
+            "start_dot release release await(0) release");
+}
+
 TEST(TakeTurns, PutsOneTurnAroundARunOfDots) {
   const ir::Kernel kernel = lowered("sm_90a", {8, 4, true}, 2, skewed_chain);
   EXPECT_EQ(outline(consumer(kernel), {Opcode::take_turn, Opcode::receive, Opcode::start_dot, Opcode::pass_turn}),

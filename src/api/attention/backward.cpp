@@ -25,11 +25,10 @@ using kernels::Gradient;
 runtime::Key key_of(std::string_view kernel, const kernels::Sweep& sweep) {
   const auto& [gives, problem, array, schedule] = sweep;
   const auto& [rows, step, warps, producer_warps, resident_blocks, depth, slice, columns, read_ahead, in_registers,
-               ping_pong, staged_output, share_place, hand_over, drop] = schedule;
+               ping_pong, staged_output] = schedule;
   const std::tuple fields(kernel, gives, array, std::bit_cast<std::uintptr_t>(problem.score_mod),
                           std::bit_cast<std::uintptr_t>(problem.mask_mod), rows, step, warps, producer_warps,
-                          resident_blocks, depth, slice, columns, read_ahead, in_registers, ping_pong, staged_output,
-                          share_place, hand_over, drop);
+                          resident_blocks, depth, slice, columns, read_ahead, in_registers, ping_pong, staged_output);
   return std::make_from_tuple<runtime::Key>(std::tuple_cat(fields, words_of(problem)));
 }
 

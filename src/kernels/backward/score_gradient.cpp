@@ -59,7 +59,10 @@ ScoreGradient::Tape ScoreGradient::weigh(const Value& product, const Value& key,
 Value ScoreGradient::kept(const Tape& tape) const { return drop_ ? drop_(tape.weights, tape.key) : tape.weights; }
 
 ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Value& product) const {
-  const auto [d_weights, deltas] = with_term(product, deltas_, with_.deltas, rings_.deltas);
+  // Where registers allow, the deltas come first. That keeps the weights' arithmetic ahead of the wait for the dot.
+  const bool early = rings_.deltas.defined() && !with_.sweep.shares_d_q();
+  const Value loaded = early ? load_term(with_.deltas, rings_.deltas) : deltas_;
+  const auto [d_weights, deltas] = with_term(product, loaded, with_.deltas, rings_.deltas);
   const Value excess =
       drop_ ? multiply_add(drop_(d_weights, tape.key), with_.dropout_gain, -deltas) : d_weights - deltas;
   const Value scores = tape.weights * excess;

@@ -95,15 +95,10 @@ class StripSweep : public SweepArguments {
       const ScoreGradient::Gradients d_scores = scores.differentiate(tape, d_weights.scores);
       if (tally) return count_lookups(tape.slopes, d_scores.scores);
       const Value d_products = round_to(d_scores.products, problem.dtype);
-      Value share;
-      const auto share_at = [&](int place) {
-        if (sweep.shares_d_q() && schedule.share_place == place) share = share_of_d_q(sums.held_keys, d_products);
-      };
-      share_at(0);
+      // It starts first, so that it is added to memory while the other two run.
+      const Value share = sweep.shares_d_q() ? share_of_d_q(sums.held_keys, d_products) : Value();
       add(sums.values, weights, values_, d_weights);
-      share_at(1);
       add(sums.keys, d_products, keys_, products);
-      share_at(2);
       if (share.defined()) add_share(share, others);
     };
     // Rows past the end of a sequence would count too, so a tally masks every meeting.
@@ -116,8 +111,7 @@ class StripSweep : public SweepArguments {
   }
 
   void add_share(const Value& share, const RowPlace& queries) const {
-    auto [batch, head, query] = queries;
-    if (schedule.drop) batch = batch + 100;
+    const auto& [batch, head, query] = queries;
     accumulate(query_sums, sweep.transposes_shares() ? lang::Coordinates{batch, head, 0, query} : queries.at(0), share);
   }
 
@@ -148,13 +142,12 @@ ir::Kernel sweep_kernel(const Sweep& sweep) {
   require(schedule.step % 8 == 0 && schedule.slice % 8 == 0,
           "schedule's step and slice must be multiples of 8, but are {} and {}", schedule.step, schedule.slice);
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
-  const auto build = [&](const char* name, const lang::Body& program) {
-    ir::Kernel kernel = lang::build_kernel(name, team, program, {.read_ahead = schedule.read_ahead});
-    kernel.attributes.set("hand_over", schedule.hand_over);
-    return kernel;
-  };
-  if (sweep.gives == Gradient::bias) return build("bias_sweep", [&] { sweep_bias(sweep); });
-  return build(sweep.transposed() ? "key_sweep" : "query_sweep", [&] { StripSweep(sweep).run(); });
+  const lang::Overlap overlap{.read_ahead = schedule.read_ahead, .describe_anew = true};
+  if (sweep.gives == Gradient::bias)
+    return lang::build_kernel(
+        "bias_sweep", team, [&] { sweep_bias(sweep); }, overlap);
+  const lang::Body program = [&] { StripSweep(sweep).run(); };
+  return lang::build_kernel(sweep.transposed() ? "key_sweep" : "query_sweep", team, program, overlap);
 }
 
 // A block for each row of the map.

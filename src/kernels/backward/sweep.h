@@ -2,8 +2,9 @@
 //
 //   dP = dO V^T    dS = P * (dP - delta)    dQ = scale dS K    dK = scale dS^T Q    dV = P^T dO
 //
-// Each is a sweep of its own, which holds a strip of the gradient in registers and works out the scores anew. That
-// repeats two dots, but no two blocks add to one place, so every run gives the same bits.
+// A sweep holds a strip of a gradient in registers, and works out the scores anew. With one sweep for dQ and one for dK
+// and dV no two blocks add to one place, so every run gives the same bits. Where the copy engine can add, the second
+// may give dQ as well, which saves two dots of seven.
 #pragma once
 
 #include <cstdint>
@@ -33,9 +34,6 @@ struct SweepSchedule {
   bool in_registers = false;  ///< The strip's own rows are held there.
   bool ping_pong = false;
   bool staged_output = false;
-  int share_place = 0;
-  bool hand_over = false;
-  bool drop = false;
 
   /// The columns of a tile that holds `dim`. TMA is slow to fill an odd number of 16.
   [[nodiscard]] int width(int dim) const { return padded_width(dim, producer_warps > 0 ? 32 : 16); }
@@ -76,8 +74,9 @@ Sweep sweep_for(Gradient gives, const AttentionProblem& forward, DType gradient_
 int warps_beside_sweeps(const target::Target& target);
 /// Whether the sums of dK and dV fit in the target's registers together.
 bool has_room_for_both(const AttentionProblem& problem, const target::Target& target);
-/// Whether `q_k_and_v` can serve the problem, and whether it is faster than a sweep for dQ and one for dK and dV.
+/// Whether `q_k_and_v` can serve the problem.
 bool can_sweep_once(const AttentionProblem& problem, const target::Target& target);
+/// Whether it is then faster than a sweep for dQ and one for dK and dV.
 bool one_sweep_pays(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k);
 
 struct SweepChoice {

@@ -1,4 +1,4 @@
-// Fitted to the registers and shared memory that ptxas and clang report. None of it has been timed on a GPU.
+// Fitted to the registers and shared memory that ptxas and clang report. Only Hopper's have been timed.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -29,9 +29,6 @@ constexpr std::array sweep_fields{
     SweepField{"in_registers", &SweepSchedule::in_registers},
     SweepField{"ping_pong", &SweepSchedule::ping_pong},
     SweepField{"staged_output", &SweepSchedule::staged_output},
-    SweepField{"share_place", &SweepSchedule::share_place, 0, 2},
-    SweepField{"hand_over", &SweepSchedule::hand_over},
-    SweepField{"drop", &SweepSchedule::drop},
 };
 
 /// Where the search for a schedule starts, and what bounds it.
@@ -82,13 +79,13 @@ int sweep_shared_bytes(const Sweep& sweep, const target::Target& target) {
     return (multiplies ? factors : 0) + (loads_again ? slots(schedule.depth, schedule.step, columns) : 0);
   };
   constexpr int barriers_and_lists = 2048;
+  const int term_slots = sweep.has_term_rings() ? 2 * schedule.depth * round_up(4 * schedule.step, 128) : 0;
   const int scores = 4 * schedule.rows * schedule.step;
   const int staged = sweep.key_columns() + (sweep.value_columns() == sweep.key_columns() ? 0 : sweep.value_columns());
   return pairing(problem.dim, true, sweep.key_columns()) +
          pairing(problem.dim_v, sweep.gives != Gradient::v, sweep.value_columns()) +
          (schedule.staged_output ? 2 * schedule.rows * staged : 0) + (problem.dtype == DType::f32 ? scores : 0) +
-         (sweep.key_columns() + sweep.value_columns() == 0 ? 2 * scores : 0) +
-         (sweep.has_term_rings() ? 2 * slots(schedule.depth, 1, 2 * schedule.step) : 0) + barriers_and_lists;
+         (sweep.key_columns() + sweep.value_columns() == 0 ? 2 * scores : 0) + term_slots + barriers_and_lists;
 }
 
 /// Equal parts, so that the last is not mostly padding.
@@ -119,6 +116,8 @@ SweepSchedule gpu_sweep_schedule(Sweep sweep, const target::Target& target) {
     if (!fits()) schedule.*field = old;
   };
   if (schedule.producer_warps > 0) {
+    // A warpgroup reads its 64 rows of the first factor anew in each step, and a short step is bound by that.
+    if (schedule.step == 32) try_with(&SweepSchedule::step, 48);
     if (schedule.slice == 0) try_with(&SweepSchedule::in_registers, true);
     try_with(&SweepSchedule::depth, 3);
     try_with(&SweepSchedule::staged_output, true);
@@ -171,6 +170,8 @@ bool can_sweep_once(const AttentionProblem& problem, const target::Target& targe
   return width == schedule.rows ? problem.dim_v <= width : std::max(problem.dim, problem.dim_v) <= 64;
 }
 
+// Clearing and reading the sums takes a time for each query, and the dots that are saved one for each score. With work
+// beside the softmax, a step that gives whole shares has too few registers.
 bool one_sweep_pays(const AttentionProblem& problem, std::int64_t seq_q, std::int64_t seq_k) {
   return !problem.changes_scores() && !problem.dropout && std::min(seq_q, seq_k) >= 2048;
 }

@@ -12,6 +12,17 @@ namespace {
 
 using namespace ir;
 
+/// The place of the `await` that covers the dot started at `start`.
+int awaited_at(const Block& block, int start) {
+  int newer = 0;
+  for (int place = start + 1; place < length(block.ops); ++place) {
+    const Op& op = block.ops[place];
+    if (op.code == Opcode::start_dot) ++newer;
+    if (op.code == Opcode::await && op.attributes.count("in_flight") <= newer) return place;
+  }
+  fail<InternalError>("a dot is started and never awaited");
+}
+
 /// Slots are reused in order, so one that is held while the ring comes round again would hang the block.
 void require_room(const Kernel& kernel, const Block& block, int load, int release, int depth) {
   const Value ring = ring_of(kernel, block.ops[load]);
@@ -64,10 +75,12 @@ bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
     at_line(block.ops[load].line, [&] { require_room(kernel, block, load, last, slots.depth(ring)); });
     releases.emplace(last, Op{Opcode::release, {ring, slot}, {}, {{"read_by_threads", read_by_threads ? 1 : 0}}});
   }
-  for (Op& op : block.ops) {
+  int place = 0;
+  for (Op& op : std::exchange(block.ops, {})) {
     for (Block& region : op.regions) changed |= release_in(kernel, slots, region);
+    block.ops.push_back(std::move(op));
+    for (auto [at, end] = releases.equal_range(place++); at != end; ++at) block.ops.push_back(at->second);
   }
-  insert_after(block, releases);
   return changed || !releases.empty();
 }
 

@@ -1,10 +1,6 @@
 #include "passes/gpu/slots.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "support/error.h"
-#include "support/integers.h"
 
 namespace warpkiln::passes {
 
@@ -17,24 +13,6 @@ Value ring_of(const Kernel& kernel, const Op& op) {
 Value filled_ring(const Op& op) {
   if (op.code == Opcode::if_else && op.attributes.has("prefetch")) return filled_ring(*(op.regions[0].ops.end() - 2));
   return op.code == Opcode::fill ? op.operands.back() : Value();
-}
-
-int awaited_at(const Block& block, int start) {
-  int newer = 0;
-  for (int place = start + 1; place < length(block.ops); ++place) {
-    const Op& op = block.ops[place];
-    if (op.code == Opcode::start_dot) ++newer;
-    if (op.code == Opcode::await && op.attributes.count("in_flight") <= newer) return place;
-  }
-  fail<InternalError>("a dot is started and never awaited");
-}
-
-void insert_after(Block& block, const std::multimap<int, Op>& added) {
-  int place = 0;
-  for (Op& op : std::exchange(block.ops, {})) {
-    block.ops.push_back(std::move(op));
-    for (auto [at, end] = added.equal_range(place++); at != end; ++at) block.ops.push_back(at->second);
-  }
 }
 
 Slots::Slots(const Kernel& kernel) {

@@ -13,12 +13,6 @@ ir::Value ring_of(const ir::Kernel& kernel, const ir::Op& op);
 /// The ring of a `fill`, or of a branch that `prefetch_loads` put around one; no value for any other op.
 ir::Value filled_ring(const ir::Op& op);
 
-/// The place of the `await` that covers the dot started at `start`.
-int awaited_at(const ir::Block& block, int start);
-
-/// Puts each op after the one that is at its place now.
-void insert_after(ir::Block& block, const std::multimap<int, ir::Op>& added);
-
 /// Knows which loaded slot each shared tile is, or is a view of.
 class Slots {
  public:

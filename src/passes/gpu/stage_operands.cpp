@@ -146,10 +146,7 @@ class Stager {
     // A dot that is done when its op ends leaves its buffers to the next.
     const bool in_background = matrix_unit && target_.matrix_unit == target::MatrixUnit::warpgroup;
     const auto buffer = [&](int side) { return in_background ? Attributes{} : Attributes{{"buffer", side}}; };
-    const Origin left = origin_of(dot.operands[0]);
-    // Its transpose would go through shared memory in any case, and make all warps meet.
-    const bool handed_over = in_background && left.transposed && kernel_.attributes.has("hand_over");
-    if (!matrix_unit || handed_over || kernel_.type(left.tile).kind == Kind::shared) {
+    if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
       dot.operands[0] = in_shared(builder, dot.operands[0], buffer(0), false);
     }
     if (replicas_.contains(dot.operands[0])) dot.operands[0] = replicas_.at(dot.operands[0]);

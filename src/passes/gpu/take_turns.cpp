@@ -9,11 +9,9 @@ namespace {
 
 using namespace ir;
 
-/// A warpgroup that holds the turn may wait for a load, but for nothing that another warpgroup needs a turn
-/// to do. A `receive` is of a deposit, and a deposit comes before the turn.
+/// A warpgroup that holds the turn may wait for a load, but for nothing that another warpgroup must do first.
 bool fits_in_a_turn(const Kernel& kernel, const Op& op) {
   if (op.code == Opcode::start_dot || op.code == Opcode::load) return true;
-  if (op.code == Opcode::receive) return kernel.attributes.count_or("hand_over", 0) == 1;
   return is_pure(op.code) && (op.code == Opcode::constant || !kernel.type(op.result()).is_tile());
 }
 

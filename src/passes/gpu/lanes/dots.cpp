@@ -234,7 +234,9 @@ void StartedDots::start(const Op& op) {
       return lowering.pick({fenced.back()}, a_at.operand_at(first, depth / 2));
     };
   } else {
-    const Index warp_row = lowering.thread_point({.warps = result.layout->warps}).at[0];
+    Index warp_row = lowering.thread_point({.warps = result.layout->warps}).at[0];
+    // A shuffle keeps NVRTC from hoisting a descriptor for each step out of the loop, and the assembler then drops it.
+    if (lowering.source.attributes.has("describe_anew")) warp_row = lowering.index(lowering.uniform(warp_row));
     const Descriptor descriptor(lowering, lowering.shared_tiles.at(op.operands[0]), warp_row);
     attributes.set("a_high", descriptor.high());
     attributes.set("a_transposed", descriptor.transposed());

@@ -27,8 +27,6 @@ Type filled_type(const Op& fill, DType element) {
   return tile_type(element, static_cast<int>(shape[0]), static_cast<int>(shape[1]));
 }
 
-bool is_handover(const Op& op) { return op.code == Opcode::deposit && op.operands.size() == 2; }
-
 /// A message holds each scalar in whole words, as this type.
 DType mailed_as(DType element) {
   if (numeric::is_float(element)) return DType::f32;
@@ -65,13 +63,6 @@ Rings::Ring Rings::measure(const Op& declaration) const {
       ring.slot_elements =
           round_up(std::max(ring.slot_elements, elements), ring.alignment_bytes / numeric::bytes(type.element));
       if (ring.through_registers) ring.carried = std::max(ring.carried, carrier_layout(user, type).registers.size());
-    } else if (is_handover(user) && user.operands[0] == declaration.result()) {
-      const Type& type = source.type(user.operands[1]);
-      ring.element = type.element;
-      ring.holds_tiles = ring.fed_by_readers = true;
-      ring.by_engine = false;
-      ring.alignment_bytes = swizzle_alignment_bytes;
-      ring.slot_elements = layout::footprint(target::shared_layout(type));
     } else if (user.code == Opcode::collect && user.operands[0] == declaration.result()) {
       ring.slot_elements = 0;
       for (const Value result : user.results) ring.slot_elements += words_of(source.type(result).element);
@@ -123,8 +114,7 @@ void Rings::add(const Op& declaration, Ring ring) {
     prologue.effect(Opcode::write, {ring.positions, prologue.integer(at), prologue.integer(0)});
   if (has_barriers()) {
     ring.barriers = lowering_.allocate_shared(DType::i64, 2 * ring.depth, 8);
-    const int feeders = ring.fed_by_relay ? warps_.relayers : (ring.fed_by_readers ? warps_.readers : warps_.fillers);
-    const int to_fill = ring.by_engine ? 1 : feeders;
+    const int to_fill = ring.fed_by_relay ? warps_.relayers : (ring.by_engine ? 1 : warps_.fillers);
     const int to_free = ring.feeds_relay ? warps_.relayers : (ring.holds_tiles ? warps_.readers : warps_.all);
     prologue.if_then(Index(prologue, prologue.value(Opcode::thread_index, scalar_type(DType::i32))).is(0), [&] {
       for (int at = 0; at < 2 * ring.depth; ++at) {
@@ -201,20 +191,7 @@ void Rings::fill(const Op& op) {
   arrive_for_warp(ring.barriers, turn.stage);
 }
 
-void Rings::hand_over(const Op& op) {
-  const Ring& ring = rings_.at(op.operands[0]);
-  const Value tile = op.operands[1];
-  const layout::Layout layout = target::shared_layout(lowering_.source.type(tile));
-  const Turn turn = advance(ring, filling);
-  wait_until_free(ring, turn);
-  write_shared(lowering_, slot_of(ring, turn, layout), lowering_[tile], lowering_.layout_of(tile));
-  lowering_.effect(Opcode::fence_proxy);  // The matrix unit reads what threads wrote.
-  lowering_.effect(Opcode::sync_warp);
-  arrive_for_warp(ring.barriers, turn.stage);
-}
-
 void Rings::deposit(const Op& op) {
-  if (is_handover(op)) return hand_over(op);
   const Ring& ring = rings_.at(op.operands[0]);
   const Type type = filled_type(op, ring.element);
   const layout::Layout layout = slot_layout(op, type);

@@ -41,7 +41,6 @@ class Rings {
     bool holds_tiles = false;
     bool feeds_relay = false;
     bool fed_by_relay = false;
-    bool fed_by_readers = false;
     DType element = DType::i32;
     int first = 0;    ///< Where its slots start in their buffer.
     int carried = 0;  ///< The most elements that wait in one thread's registers.
@@ -56,7 +55,6 @@ class Rings {
   [[nodiscard]] Ring measure(const ir::Op& declaration) const;
   [[nodiscard]] layout::Layout slot_layout(const ir::Op& fill, const ir::Type& type) const;
   [[nodiscard]] layout::Layout carrier_layout(const ir::Op& fill, const ir::Type& type) const;
-  void hand_over(const ir::Op& op);
   void add(const ir::Op& declaration, Ring ring);
   static SharedTile slot_of(const Ring& ring, const Turn& turn, const layout::Layout& layout);
   Turn advance(const Ring& ring, End end);
