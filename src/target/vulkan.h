@@ -58,6 +58,12 @@ std::optional<CooperativeShape> best_matrix(const VulkanAbilities& abilities, DT
 /// Whether sums of this shape can become the `a` of the next dot without leaving their registers.
 bool chains(const VulkanAbilities& abilities, const CooperativeShape& shape);
 
+/// The shared memory that each of so many blocks may have, if they are to share a multiprocessor. Vulkan does not say.
+/// NVIDIA's driver gives an H100's blocks together only what one may have, and keeps a little back for each.
+inline int shared_bytes_each(const VulkanAbilities& abilities, int blocks) {
+  return abilities.shared_bytes / blocks - (blocks > 1 ? 512 : 0);
+}
+
 /// The shared memory through which a dot's loaded `a` (side 0) or `b` (side 1) passes, in slices if it is larger.
 inline int staging_bytes(const VulkanAbilities& abilities, int side) { return abilities.shared_bytes / 8 * (2 + side); }
 

@@ -10,6 +10,9 @@
 namespace warpkiln::kernels {
 namespace {
 
+/// For the tickets that are put aside, and what one thread tells the others.
+constexpr int list_bytes = 1280;
+
 /// Equal parts, so that the last is not mostly padding.
 int split_columns(int dim_v, int most) {
   return dim_v <= most ? 0 : tile_width(divide_up(dim_v, divide_up(dim_v, most)));
@@ -28,12 +31,22 @@ int columns_among_lanes(const target::CooperativeShape& matrix, int lanes) {
 /// What the loaded operands leave must hold the weights and some lists.
 bool fits_beside_operands(const AttentionSchedule& schedule, const target::VulkanAbilities& device,
                           const std::optional<target::CooperativeShape>& matrix) {
-  constexpr int lists = 1280;
   const int room = device.shared_bytes - target::staging_bytes(device, 1) -
                    (schedule.q_in_registers ? 0 : target::staging_bytes(device, 0));
-  if (!matrix) return schedule.queries * (schedule.keys + 1) * 4 + lists <= room;
+  if (!matrix) return schedule.queries * (schedule.keys + 1) * 4 + list_bytes <= room;
   const int weights = target::chains(device, *matrix) ? 0 : schedule.queries * (schedule.keys + 8) * 2;
-  return weights + lists <= room;
+  return weights + list_bytes <= room;
+}
+
+/// For a schedule whose two buffers of operands leave no room for a second block.
+std::optional<AttentionSchedule> taller_and_alone(AttentionSchedule schedule, const target::VulkanAbilities& device,
+                                                  const target::CooperativeShape& matrix, int width) {
+  if (2 * schedule.keys * (width + 8) * 2 + list_bytes <= target::shared_bytes_each(device, 2)) return std::nullopt;
+  schedule.queries *= 2;
+  schedule.warps *= 2;
+  schedule.resident_blocks = 1;
+  const bool fits = schedule.warps <= device.most_warps && fits_beside_operands(schedule, device, matrix);
+  return fits && schedule.q_in_registers ? std::optional(schedule) : std::nullopt;
 }
 
 }  // namespace
@@ -77,6 +90,8 @@ ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Ta
   }
   if (!matrix)
     return {schedule, "the device has no matrices of this type, so small tiles go through plain multiply-adds"};
+  if (const auto taller = taller_and_alone(schedule, device, *matrix, width); taller && seq_q > schedule.queries)
+    return {*taller, "two blocks would not fit in shared memory, so one has the subgroups of both"};
   return {schedule, "each subgroup has as many rows of cooperative matrices as its registers hold"};
 }
 

@@ -1,4 +1,6 @@
 // This file lowers control flow, and hands each op on tiles to its part. fragments.h says how a tile is held.
+#include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -46,14 +48,14 @@ class SubgroupLowering {
     lower_block(source_.body);
   }
 
-  [[nodiscard]] bool fits() {
+  [[nodiscard]] int shared_bytes() {
     int bytes = 0;
     for (const Op& op : lowering_.prologue().block().ops) {
       if (op.code != Opcode::allocate) continue;
       const Type& buffer = lowering_.type(op.result());
       bytes += round_up(buffer.count() * numeric::bytes(buffer.element), op.attributes.count("alignment"));
     }
-    return bytes <= lowering_.target.shared_bytes;
+    return bytes;
   }
 
   /// Throws unless it fits.
@@ -160,22 +162,29 @@ class SubgroupLowering {
   Products products_;
 };
 
-/// The quickest first. Schedules are chosen to fit the last.
-constexpr std::array rooms{Room{.keeps = true, .buffers = 2}, Room{.keeps = true}, Room{.keeps = true, .halvings = 1},
-                           Room{.buffers = 2}, Room{}};
+// The quickest first. Schedules are chosen to fit the very last.
+constexpr std::array rooms_beside_other_blocks{Room{.keeps = true, .buffers = 2},
+                                               Room{.keeps = true, .buffers = 2, .percent = 60}};
+constexpr std::array rooms_alone{Room{.keeps = true, .buffers = 2}, Room{.keeps = true},
+                                 Room{.keeps = true, .percent = 50}, Room{.buffers = 2}, Room{}};
 
 }  // namespace
 
 bool lower_to_subgroups(Kernel& kernel, const target::Target& target) {
-  for (const Room& room : rooms) {
+  const auto lower_within = [&](const Room& room, int bytes) {
     Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
     SubgroupLowering attempt(kernel, target, room, lowered);
-    if (!attempt.fits() && &room != &rooms.back()) continue;
+    if (attempt.shared_bytes() > bytes && &room != &rooms_alone.back()) return false;
     attempt.finish();
     kernel = std::move(lowered);
-    break;
-  }
-  return true;
+    return true;
+  };
+  const auto try_each = [&](const auto& rooms, int blocks) {
+    const int bytes = target::shared_bytes_each(*target.vulkan, blocks);
+    return std::any_of(rooms.begin(), rooms.end(), [&](const Room& room) { return lower_within(room, bytes); });
+  };
+  const int blocks = kernel.attributes.count_or("resident_blocks", 1);
+  return (blocks > 1 && try_each(rooms_beside_other_blocks, blocks)) || try_each(rooms_alone, 1);
 }
 
 }  // namespace warpkiln::passes

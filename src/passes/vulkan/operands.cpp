@@ -61,7 +61,7 @@ int slice_that_fits(const Lowering& lowering, const Operand& operand, Reader rea
   const int contraction = lowering.source.type(operand.tile).shape[operand.contracted_axis()];
   const int least = std::lcm(step, piece_elements);  // A slice starts where an aligned read can.
   if (operand.load == nullptr || contraction % least != 0) return contraction;
-  const int most = (target::staging_bytes(*lowering.target.vulkan, operand.side) >> room.halvings) /
+  const int most = target::staging_bytes(*lowering.target.vulkan, operand.side) * room.percent / 100 /
                    numeric::bytes(staged_type(lowering, operand, reader));
   for (int extent = contraction; extent > least; extent -= least) {
     const Shape shape = slice_shape(lowering, operand, extent);

@@ -44,7 +44,7 @@ struct Staged {
 struct Room {
   bool keeps = false;  ///< Those loaded before a loop have buffers of their own.
   int buffers = 1;     ///< That the other operands of one side take in turn. With two, each needs only one meeting.
-  int halvings = 0;    ///< Of `target::staging_bytes`, for each of those.
+  int percent = 100;   ///< Of `target::staging_bytes`, for each of those.
 };
 
 /// The longest slice of the contraction, a multiple of `step`, that fits a buffer.

@@ -119,7 +119,8 @@ void Products::hold_if_asked(Value tile) {
   if (!asked_.contains(tile)) return;
   const CooperativeShape& shape = asked_.at(tile);
   const Type& type = lowering_.source.type(tile);
-  // As the transpose of a `b`, it passes through memory that the dots need anyway.
+  // As the transpose of a `b`, it passes through memory that the dots need anyway. A matrix made of single
+  // registers would be put together anew for each dot by NVIDIA's driver.
   Operand a = operand(tile, 1);
   a.transposed = !a.transposed;
   const int slice = slice_that_fits(lowering_, a, Reader::matrices, shape.contraction, room_);
