@@ -85,6 +85,16 @@ TEST(DescribedKernels, FitEachDeviceAndUseOnlyWhatItAdvertises) {
   }
 }
 
+TEST(DescribedKernels, EightSubgroupsShareAMultiprocessorInOneBlockOrTwo) {
+  const VulkanAbilities& abilities = described.at("one order for sums and operands");
+  for (const int dim : {32, 64, 96, 128}) {
+    const ir::Kernel kernel = attention_for(abilities, {.dtype = DType::f16, .dim = dim, .dim_v = dim});
+    const int blocks = kernel.attributes.count("resident_blocks");
+    EXPECT_EQ(blocks * kernel.attributes.count("warps"), 8) << dim;
+    EXPECT_LE(kernel.attributes.count("shared_bytes"), shared_bytes_each(abilities, blocks)) << dim;
+  }
+}
+
 TEST(DescribedKernels, SweepsFitEachDevice) {
   using kernels::Gradient;
   for (const auto& [name, abilities] : described) {
