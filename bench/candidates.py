@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,17 @@ def make_inputs(case: Case) -> Inputs:
         normal(case.seq_k, case.kv_heads, case.dim),
         normal(case.seq_k, case.kv_heads, case.dim_v),
     )
+
+
+def cold_copies(case: Case) -> list[Inputs]:
+    """So many sets of inputs that, taken in turn, none is still in a GPU's cache."""
+    copies = [make_inputs(case)]
+    if case.on_gpu:
+        cache_bytes = torch.cuda.get_device_properties("cuda").L2_cache_size
+        input_bytes = sum(tensor.nbytes for tensor in copies[0])
+        if input_bytes < 2 * cache_bytes:
+            copies += [make_inputs(case) for _ in range(min(1000, math.ceil(4 * cache_bytes / input_bytes)) - 1)]
+    return copies
 
 
 def split(case: Case, packed: Tensor) -> list[Tensor]:

@@ -60,6 +60,12 @@ class Case:
             (5 if self.suite == "backward" else 2) * self.batch * self.heads * self._pairs() * (self.dim + self.dim_v)
         )
 
+    @property
+    def cache_bytes(self) -> int:
+        """Of all the keys and values, which set the speed where queries are few."""
+        element_bytes = {"f32": 4, "f16": 2, "bf16": 2}.get(self.dtype, 1)
+        return self.batch * self.seq_k * self.kv_heads * (self.dim + self.dim_v) * element_bytes
+
     def _pairs(self) -> int:
         if not self.causal:
             return self.seq_q * self.seq_k

@@ -13,7 +13,6 @@ import csv
 import dataclasses
 import fnmatch
 import functools
-import math
 import os
 import statistics
 import sys
@@ -31,6 +30,7 @@ from candidates import (
     Inputs,
     Variant,
     candidate,
+    cold_copies,
     dense_twin,
     inputs_for,
     make_inputs,
@@ -70,16 +70,19 @@ def our_candidate(variant: Variant, vulkan: str | None) -> Candidate:
 
 
 def compile_ahead(cases: list[Case], vulkan: str | None) -> None:
-    """One head of each case needs the same kernel as the whole. A failure is reported when its case is run."""
+    """But in decoding, one head needs the same kernel as the whole. A failure is reported when its case is run."""
 
     def call_once(case: Case) -> None:
         with contextlib.suppress(Exception):
             our_candidate(Variant(case), vulkan)(make_inputs(case))
 
     cases = cases + [dense for case in cases if case.groups for dense in (dense_twin(case), *case.groups)]
+    least = {
+        case if case.suite == "decode" else dataclasses.replace(case, batch=1, heads=1, kv_heads=1) for case in cases
+    }
     began = time.perf_counter()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(call_once, {dataclasses.replace(case, batch=1, heads=1, kv_heads=1) for case in cases}))
+        list(pool.map(call_once, least))
     print(f"compiled {warpkiln.stats()['compiles']} kernels in {time.perf_counter() - began:.1f} s", flush=True)
 
 
@@ -107,13 +110,8 @@ def checked_candidates(
 
 
 def time_dense(case: Case, peers: list[str], rounds: int, vulkan: str | None) -> dict[str, float]:
-    variant, copies = Variant(case), [make_inputs(case)]
+    variant, copies = Variant(case), cold_copies(case)
     candidates = checked_candidates(variant, copies[0], peers, vulkan)
-    if case.on_gpu:
-        cache_bytes = torch.cuda.get_device_properties("cuda").L2_cache_size
-        input_bytes = sum(tensor.nbytes for tensor in copies[0])
-        if input_bytes < 2 * cache_bytes:
-            copies += [make_inputs(case) for _ in range(min(1000, math.ceil(4 * cache_bytes / input_bytes)) - 1)]
     calls: dict[str, Call] = {}
     if vulkan:
         del candidates["warpkiln"]
@@ -173,12 +171,14 @@ def time_case(case: Case, peers: list[str] | None, rounds: int, vulkan: str | No
 
 
 def describe(case: Case, seconds: dict[str, float]) -> str:
-    unit, flops = ("TFLOP/s", case.flops / 1e12) if case.on_gpu else ("GFLOP/s", case.flops / 1e9)
+    unit, work = ("TFLOP/s", case.flops / 1e12) if case.on_gpu else ("GFLOP/s", case.flops / 1e9)
+    if case.suite == "decode":
+        unit, work = "GB/s", case.cache_bytes / 1e9
     ours = seconds["warpkiln"]
-    line = f"{case.name:26} {case.dtype:4} {ours * 1e6:9.1f} us {flops / ours:6.1f} {unit}"
+    line = f"{case.name:26} {case.dtype:4} {ours * 1e6:9.1f} us {work / ours:6.1f} {unit}"
     for peer, theirs in seconds.items():
         if peer != "warpkiln":
-            line += f" | {peer} {flops / theirs:6.1f} x{theirs / ours:.3f}"
+            line += f" | {peer} {work / theirs:6.1f} x{theirs / ours:.3f}"
     return line
 
 
