@@ -64,8 +64,7 @@ constexpr std::string_view halves_by_hand = R"(u32 narrow_f16(float x) {
 
 // The formats differ in their fraction bits, their bias and their largest code. Narrowing saturates.
 constexpr std::string_view eight_bit_floats = R"(#define widen_e5m2(x) widen_fp8(x, 2u, 15u, 0x7bu)
-#define widen_e4m3(x) widen_fp8(x, 3u, 7u, 0x7eu)
-#define widen_second_e4m3(x) widen_e4m3((x) >> 8)
+#define widen_e4m3(x, place) widen_fp8((x) >> 8 * (place), 3u, 7u, 0x7eu)
 float widen_fp8(u32 code, u32 fraction, u32 bias, u32 largest) {
   const u32 size = code & 0x7fu;
   const u32 subnormal = floatBitsToUint(float(size) * uintBitsToFloat(128u - bias - fraction << 23));

@@ -288,11 +288,12 @@ void GpuPrinter::print_conversion(const Op& op) {
   const Words source = words(op.operands[0]);
   const auto element = [&](int index) {
     if (!is_packed(from.element)) return source[index];
-    // One instruction widens a pair of e4m3, and the two elements then share it.
-    const bool is_second = from.element == DType::e4m3 && index % 2 == 1;
-    const int shift = (is_second ? index - 1 : index) * numeric::bits(from.element) % 32;
-    return fmt::format("widen_{}{}({}{})", is_second ? "second_" : "", numeric::name(from.element),
-                       source[index / in_register(from.element)], shift == 0 ? "" : fmt::format(" >> {}", shift));
+    const std::string& word = source[index / in_register(from.element)];
+    // One instruction widens either half of a word of e4m3, and two elements then share it.
+    if (from.element == DType::e4m3) return fmt::format("widen_e4m3({}, {})", word, index % 4);
+    const int shift = index * numeric::bits(from.element) % 32;
+    return fmt::format("widen_{}({}{})", numeric::name(from.element), word,
+                       shift == 0 ? "" : fmt::format(" >> {}", shift));
   };
   define(op.result(), [&](int index) {
     if (!is_packed(to)) return fmt::format("{}({})", register_type(to), element(index));
