@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "lang/kernel.h"
 #include "passes/pipeline.h"
 #include "support/launch.h"
@@ -33,6 +35,19 @@ TEST(EarlyStart, MakesEachRoleWaitOnceItHasPrefetched) {
   EXPECT_EQ(early_outline("sm_90a", {}), "prefetch prefetch await_launches tensor_load");
   EXPECT_EQ(early_outline("sm_90a", {.producer_warps = 4}),
             "prefetch await_launches tensor_load prefetch await_launches");
+}
+
+TEST(EarlyStart, WaitsInsideABranchAndAgainAtTheEnd) {
+  ir::Kernel kernel = lang::build_kernel("maybe_copy", {}, [] {
+    const lang::GlobalTensor both = lang::tensor_argument(DType::f32, {ir::any_size, ir::any_size}, 4);
+    const lang::Ring ring = lang::ring(1);
+    lang::start_early();
+    if_then(lang::block_index() % both.size(0) == 0, [&] { store(both, {64, 0}, load(both, {0, 0}, 64, 32, ring)); });
+  });
+  passes::lower(kernel, target::named("sm_90a"));
+  using enum ir::Opcode;
+  EXPECT_EQ(outline(kernel.body, {await_launches, tensor_load}), "await_launches tensor_load await_launches");
+  EXPECT_EQ(std::ranges::count(kernel.body.ops, await_launches, &ir::Op::code), 1);
 }
 
 TEST(EarlyStart, IsDroppedOnOtherTargets) {

@@ -1,6 +1,7 @@
 // This file lowers control flow and roles, and hands each other op to its part in lanes/.
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -141,8 +142,10 @@ class KernelLowering {
 
   /// All that a team does.
   void lower_program(const Block& program) {
-    first_to_wait_ = first_to_wait(lowering_, program);
+    const LaunchWaits waits = place_waits(lowering_, program);
+    waiting_ops_.insert(waits.before.begin(), waits.before.end());
     lower_block(program);
+    if (waits.at_the_end) lowering_.effect(Opcode::await_launches);
   }
 
   /// Returns what the block yields.
@@ -150,7 +153,7 @@ class KernelLowering {
     for (const Op& op : block.ops) {
       if (op.code == Opcode::yield) return lowering_[op.operands];
       lowering_.set_line(op.line);
-      if (&op == first_to_wait_) lowering_.effect(Opcode::await_launches);
+      if (waiting_ops_.contains(&op)) lowering_.effect(Opcode::await_launches);
       at_line(op.line, [&] { lower(op); });
     }
     return {};
@@ -306,7 +309,7 @@ class KernelLowering {
   WaveDots wave_dots_{lowering_};
   StagedStores stores_{lowering_};
   std::map<std::tuple<int, DType, int>, Value> common_buffers_;
-  const Op* first_to_wait_ = nullptr;
+  std::set<const Op*> waiting_ops_;  ///< For the kernel before.
   bool in_one_thread_ = false;
 };
 

@@ -1,7 +1,5 @@
 #include "passes/gpu/lanes/early_start.h"
 
-#include <algorithm>
-
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/queries.h"
 #include "support/integers.h"
@@ -10,20 +8,38 @@ namespace warpkiln::passes::lanes {
 
 using namespace ir;
 
+namespace {
+
+/// Returns whether every way through the block waits.
+bool wait_in(const Kernel& kernel, const Block& block, std::set<const Op*>& before) {
+  const auto uses_global_memory = [&](const Op& op) {
+    if (op.code == Opcode::size || op.code == Opcode::stride || op.code == Opcode::prefetch) return false;
+    return !op.operands.empty() && kernel.type(op.operands[0]).kind == Kind::tensor;
+  };
+  for (const Op& op : block.ops) {
+    if (op.code == Opcode::role || !any_within(op, uses_global_memory)) continue;
+    if (op.code != Opcode::if_else && op.code != Opcode::while_loop) {
+      before.insert(&op);
+      return true;
+    }
+    for (const Block& region : op.regions) wait_in(kernel, region, before);
+  }
+  return false;
+}
+
+}  // namespace
+
 bool starts_early(const Lowering& lowering) {
   return lowering.source.attributes.count_or("early_start", 0) != 0 &&
          lowering.target.copy_engine == target::CopyEngine::tensor;
 }
 
-const Op* first_to_wait(const Lowering& lowering, const Block& program) {
-  if (!starts_early(lowering)) return nullptr;
-  const auto uses_global_memory = [&](const Op& op) {
-    if (op.code == Opcode::size || op.code == Opcode::stride || op.code == Opcode::prefetch) return false;
-    return !op.operands.empty() && lowering.source.type(op.operands[0]).kind == Kind::tensor;
-  };
-  const auto found = std::ranges::find_if(
-      program.ops, [&](const Op& op) { return op.code != Opcode::role && any_within(op, uses_global_memory); });
-  return found == program.ops.end() ? nullptr : &*found;
+LaunchWaits place_waits(const Lowering& lowering, const Block& program) {
+  if (!starts_early(lowering)) return {};
+  LaunchWaits waits;
+  const bool always_waits = wait_in(lowering.source, program, waits.before);
+  waits.at_the_end = !always_waits && !waits.before.empty();
+  return waits;
 }
 
 void prefetch_tensor_maps(Builder& prologue) {
