@@ -87,6 +87,7 @@ class Verifier {
     expect_optional_count(kernel_.attributes, "ping_pong", 0, 1);
     expect_optional_count(kernel_.attributes, "resident_blocks", 1, 32);
     expect_optional_count(kernel_.attributes, "early_start", 0, 1);
+    expect_optional_count(kernel_.attributes, "spread_rows", 0, 1);
     expect_optional_count(kernel_.attributes, "threads", 1, 1024);
     expect_optional_count(kernel_.attributes, "shared_bytes", 0, 1 << 20);
     define(kernel_.body.arguments, kernel_.body);

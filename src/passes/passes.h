@@ -44,6 +44,7 @@ bool place_buffers(ir::Kernel& kernel, const target::Target& target);
 // From Tile IR to a GPU's Lane IR.
 
 /// Gives each tile a layout in registers, with a `convert_layout` wherever two do not meet. Leaves Async IR.
+/// With `spread_rows`, Hopper's warps share out even the tiles that have too few rows for a dot, and hold no copies.
 bool assign_layouts(ir::Kernel& kernel, const target::Target& target);
 /// Puts the loads of rings, and the operands that a dot reads from there, in shared memory. Notes on each load whether
 /// the copy engine can do it, and on each dot whether the matrix unit can.

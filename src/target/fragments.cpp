@@ -35,6 +35,26 @@ layout::Layout register_layout(layout::Point extents, int warps) {
   return layout::fold(fragments, extents);
 }
 
+bool can_spread(int rows, int warps) { return rows % warps == 0 && 8 % (rows / warps) == 0; }
+
+layout::Layout spread_layout(layout::Point extents, int warps) {
+  require_gpu_extents(extents);
+  const int rows = extents[0] / warps;
+  layout::Layout spread;
+  spread.registers.bases = {{0, 1}};
+  spread.lanes.bases = {{0, 2}, {0, 4}};
+  int atom_columns = 8;
+  for (int freed = rows; freed < 8; freed *= 2) {
+    const bool divides = extents[1] % (2 * atom_columns) == 0;
+    spread.lanes.bases.push_back({0, divides ? atom_columns : 0});
+    if (divides) atom_columns *= 2;
+  }
+  for (int row = 1; row < rows; row *= 2) spread.lanes.bases.push_back({row, 0});
+  if (extents[1] > atom_columns) spread.registers.repeats = {{extents[1] / atom_columns, {0, atom_columns}}};
+  if (warps > 1) spread.warps.repeats = {{warps, {rows, 0}}};
+  return layout::fold(spread, extents);
+}
+
 int panel_bytes(const ir::Type& tile) { return std::gcd(tile.shape[1] * numeric::bytes(tile.element), 128); }
 
 bool fits_panels(const ir::Type& tile) { return tile.shape[0] % 8 == 0 && panel_bytes(tile) >= 16; }

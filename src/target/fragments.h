@@ -16,6 +16,11 @@ void require_gpu_extents(layout::Point extents);
 /// 16-bit elements is also their first operand. The warps share out the rows, and hold copies if there are too few.
 layout::Layout register_layout(layout::Point extents, int warps);
 
+/// For a tile of at most 8 rows a warp, which no matrix instruction touches. The warps share out the rows all the same,
+/// and the lanes that this frees take more columns.
+layout::Layout spread_layout(layout::Point extents, int warps);
+bool can_spread(int rows, int warps);
+
 /// Whether a tile of this type can lie in swizzled panels, as the copy engines and the matrix instructions need.
 bool fits_panels(const ir::Type& tile);
 /// The width of those panels: the widest that divides a row.

@@ -41,6 +41,23 @@ const ir::Block& loop_body(const ir::Block& block) { return first_op(block, Opco
 const ir::Block& producer(const ir::Kernel& kernel) { return first_op(kernel.body, Opcode::role).regions[0]; }
 const ir::Block& consumer(const ir::Kernel& kernel) { return kernel.body.ops.back().regions.at(0); }
 
+TEST(AssignLayouts, SpreadsAFewRowsOverTheWarpsIfAsked) {
+  const auto registers = [](int rows, int columns, int spread) {
+    ir::Kernel kernel = lang::build_kernel("test", {}, [&] {
+      const Parts parts(1);
+      store(parts.y, {0, 0}, exp2(load(parts.y, {0, 0}, rows, columns)));
+    });
+    kernel.attributes.set("spread_rows", spread);
+    passes::lower(kernel, target::named("sm_90a"), ir::Level::async);
+    return kernel.type(first_op(kernel.body, Opcode::exp2).result()).layout->registers.size();
+  };
+  EXPECT_EQ(registers(8, 64, 0), 16);
+  EXPECT_EQ(registers(8, 64, 1), 4);
+  EXPECT_EQ(registers(16, 64, 1), 8);
+  EXPECT_EQ(registers(8, 48, 1), 6);  // Half of the lanes hold copies.
+  EXPECT_EQ(registers(64, 64, 1), 32);
+}
+
 /// Two dots a trip, the second on what the first gave in the trip before.
 void skewed_chain(const Parts& parts) {
   const Value a = parts.held();

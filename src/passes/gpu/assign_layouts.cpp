@@ -2,6 +2,7 @@
 // few ops that give or want another layout get one on either side.
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "ir/builder.h"
@@ -16,6 +17,31 @@ namespace {
 
 using namespace ir;
 using layout::Layout;
+
+/// The layout that goes with each shape.
+class Shapes {
+ public:
+  Shapes(const Kernel& kernel, const target::Target& target)
+      : target_(target),
+        warps_(kernel.attributes.count("warps")),
+        spreads_(kernel.attributes.count_or("spread_rows", 0) != 0 &&
+                 target.matrix_unit == target::MatrixUnit::warpgroup) {
+    walk(kernel.body, [&](const Op& op) {
+      if (op.code == Opcode::dot) rows_of_dots_.insert(kernel.type(op.result()).shape[0]);
+    });
+  }
+
+  [[nodiscard]] Layout layout_for(layout::Point extents) const {
+    const bool spread = spreads_ && target::can_spread(extents[0], warps_) && !rows_of_dots_.contains(extents[0]);
+    return spread ? target::spread_layout(extents, warps_) : target::register_layout(target_, extents, warps_);
+  }
+
+ private:
+  const target::Target& target_;
+  int warps_;
+  bool spreads_;
+  std::set<int> rows_of_dots_;
+};
 
 Value in_layout(Builder& builder, Value tile, Layout wanted) {
   if (layout::equivalent(*builder.type(tile).layout, wanted)) return tile;
@@ -34,18 +60,17 @@ Value append_giving(Builder& builder, Op op, Layout given) {
   return made;
 }
 
-void lay_out_reduce(Builder& builder, Op op, const target::Target& target, int warps) {
+void lay_out_reduce(Builder& builder, Op op, const Shapes& shapes) {
   const layout::Point from = builder.type(op.operands[0]).extents();
   const layout::Point to = builder.type(op.result()).extents();
   // A reduction stays within each warp, so for one down the columns the warps must share out the columns.
   if (to[0] != from[0]) {
-    op.operands[0] = in_layout(builder, op.operands[0],
-                               layout::transpose(target::register_layout(target, {from[1], from[0]}, warps)));
+    op.operands[0] = in_layout(builder, op.operands[0], layout::transpose(shapes.layout_for({from[1], from[0]})));
   }
   // A fragment of 16 columns cannot be cut after 24, so then the operand is laid out as copies of the result.
   if (!layout::can_fold(*builder.type(op.operands[0]).layout, to)) {
     const int axis = to[0] != from[0] ? 0 : 1;
-    Layout copies = target::register_layout(target, {to[1 - axis], to[axis]}, warps);
+    Layout copies = shapes.layout_for({to[1 - axis], to[axis]});
     copies.registers.repeats.push_back({from[axis] / to[axis], {0, to[axis]}});
     op.operands[0] = in_layout(builder, op.operands[0], axis == 0 ? layout::transpose(copies) : copies);
   }
@@ -73,15 +98,14 @@ void lay_out_store(Builder& builder, Op op, const target::Target& target, int wa
 }
 
 /// Tiles of u8 and f64 can be `fetched` from a tensor, and then converted or compared.
-void lay_out_values(Kernel& kernel, const Values& values, const target::Target& target, int warps,
-                    bool fetched = false) {
+void lay_out_values(Kernel& kernel, const Values& values, const Shapes& shapes, bool fetched = false) {
   for (const Value value : values) {
     Type& type = kernel.type(value);
     if (!type.is_tile()) continue;
     const bool only_fetched = type.element == DType::u8 || type.element == DType::f64;
     require(only_fetched ? fetched : type.element != DType::e2m1 && type.element != DType::e8m0,
             "tiles of {} are not built yet on GPUs", numeric::name(type.element));
-    type = type.with(target::register_layout(target, type.extents(), warps));
+    type = type.with(shapes.layout_for(type.extents()));
   }
 }
 
@@ -89,9 +113,10 @@ void lay_out_values(Kernel& kernel, const Values& values, const target::Target& 
 
 bool assign_layouts(Kernel& kernel, const target::Target& target) {
   const int warps = kernel.attributes.count("warps");
+  const Shapes shapes(kernel, target);
   walk(kernel.body, [&](const Op& op) {
-    lay_out_values(kernel, op.results, target, warps, op.code == Opcode::gather || op.code == Opcode::load);
-    for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, target, warps);
+    lay_out_values(kernel, op.results, shapes, op.code == Opcode::gather || op.code == Opcode::load);
+    for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, shapes);
   });
   std::map<Value, Value> as_transposed;  // A transpose's result, before it gets the layout of its shape.
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
@@ -100,7 +125,7 @@ bool assign_layouts(Kernel& kernel, const target::Target& target) {
         as_transposed.contains(op.operands.back())) {
       op.operands.back() = as_transposed.at(op.operands.back());
     }
-    if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), target, warps);
+    if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), shapes);
     if (op.code == Opcode::store) return lay_out_store(builder, std::move(op), target, warps);
     if (op.code == Opcode::transpose) {
       Layout transposed = layout::transpose(*kernel.type(op.operands[0]).layout);
