@@ -291,10 +291,18 @@ TEST_P(ServingKernels, ManyPartsMergeAsOne) {
   EXPECT_TRUE(runs_right(problem));
 }
 
-TEST_P(ServingKernels, TheLongestOfManySequencesHasAllItsParts) {
-  Numbers lengths(131, 0);
-  lengths[129] = 300;
-  Cached problem({.batch = 131, .heads = 1, .kv_heads = 1, .seq_k = 304, .dim = 16}, lengths, 0, {.splits = 2});
+TEST_P(ServingKernels, LongSequencesAmongManyShortOnesHaveAllTheirParts) {
+  Numbers lengths(131, 3);
+  for (const auto& [sequence, length] : {std::pair{0, 200}, {61, 400}, {63, 0}, {64, 140}, {130, 300}})
+    lengths[sequence] = length;
+  Cached problem({.batch = 131, .heads = 1, .kv_heads = 1, .seq_k = 400, .dim = 16}, lengths, 0, {.splits = 3});
+  EXPECT_TRUE(runs_right(problem));
+}
+
+/// Their blocks do not line up, so there are more of them than their keys would fill.
+TEST_P(ServingKernels, AWindowAndItsSinksMayEachHaveAPart) {
+  Cached problem(decode(3, 600), {600, 12, 150}, 16,
+                 {.causal = true, .window = {.left = 5}, .sink_tokens = 3, .splits = 4});
   EXPECT_TRUE(runs_right(problem));
 }
 
@@ -314,6 +322,21 @@ TEST(Serving, MistakesAreNamed) {
   refuses([](Cached& at) { at.options.kv_lengths.reset(); }, "but element [0, 1] is -1");
   refuses([](Cached& at) { at.options.splits = 0; }, "splits must be from 1 to 128, but is 0");
   refuses([&](Cached& at) { at.options.cu_seqlens_k = too_long.view(); }, "cu_seqlens_k cannot go with kv_lengths");
+}
+
+TEST(Serving, InvariantPartsLetOneSequenceFillHalfOfTheChip) {
+  const kernels::AttentionProblem problem{.dim = 128, .dim_v = 128};
+  const target::Target& hopper = target::named("sm_90a");
+  const auto parts = [&](std::int64_t batch, std::int64_t kv_heads, std::int64_t keys) {
+    const kernels::Grid grid{batch * kv_heads * 4, 132, batch, 4, keys, 0, true};
+    return split_for(problem, choose_schedule(problem, hopper, 1, keys, grid).schedule, hopper, 1, grid).parts;
+  };
+  for (const int batch : {1, 64}) {
+    EXPECT_EQ(parts(batch, 8, 1024), 2);
+    EXPECT_EQ(parts(batch, 8, 32768), 8);
+    EXPECT_EQ(parts(batch, 8, 65536), 16);
+    EXPECT_EQ(parts(batch, 1, 32768), 32);
+  }
 }
 
 TEST(Serving, DecodingPacksHeadsAndFillsTheChip) {

@@ -33,6 +33,7 @@ NEVER_RUN = {
     r"^(make|cmake|ctest|scripts/\S+|(\w+=\S+ )*build/\w+_tests) ?": "builds or tests warpkiln itself",
     r"^pip |^python -m build|pkg-?config": "needs an installation, as scripts/check-packages makes one",
     r"python bench/(race|serving)\.py|^warpkiln tune |^warpkiln bench --device cuda --batch": "times kernels on a GPU",
+    r"^compute-sanitizer ": "needs a GPU",
     r"python bench/real_tensors\.py": "downloads a model, and times it",
     r"/opt/kernels|warm-up .*--device cuda": "is for the machine that the cache is shipped to",
 }

@@ -106,7 +106,7 @@ def test_many_calls_take_no_memory():
     out = engine.attend()
     engine.attend(out=out)
     allocated, reserved = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
-    for _ in range(20_000):
+    for _ in range(100_000):
         engine.attend(out=out)
     assert (torch.cuda.memory_allocated(), torch.cuda.memory_reserved()) == (allocated, reserved)
     engine.check(out)

@@ -1,10 +1,11 @@
 // out = softmax(scale * q k^T) v, for one tile of queries and one block of keys at a time.
 #include "kernels/attention/attention.h"
 
+#include "kernels/attention/agenda.h"
 #include "kernels/attention/mask.h"
-#include "kernels/attention/runs.h"
 #include "kernels/attention/scores.h"
 #include "kernels/attention/softmax.h"
+#include "lang/early_start.h"
 #include "lang/skew.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -29,6 +30,8 @@ class Attention : AttentionArguments {
   using AttentionArguments::AttentionArguments;
 
   void run() {
+    if (schedule.early_start) lang::start_early();
+    if (schedule.prefetch_keys > 0 && problem.knows_its_keys()) prefetch_first_job();
     const Pace pace = schedule.fast_loop ? Pace::fast : Pace::careful;
     const bool joined = schedule.skew && schedule.join_tiles;
     Job job;
@@ -39,7 +42,7 @@ class Attention : AttentionArguments {
       if (schedule.split_keys) needed = needed & (job.part < job.parts);
       if_then(needed, [&] { attend(job, progress, joined); });
     };
-    tickets_.first_round([&](const Tickets::Ticket& ticket) { job = locate(ticket); }, work);
+    tickets_.first_round([&](const Tickets::Ticket& ticket) { job = agenda_.locate(ticket); }, work);
     if (joined) {
       add_values(progress);
       write_out(progress);
@@ -47,15 +50,19 @@ class Attention : AttentionArguments {
     if (pace == Pace::careful) return;
     tickets_.second_round([&](const Tickets::Ticket& ticket) {
       Progress again = idle(Pace::careful);
-      attend(locate(ticket), again, false);
+      attend(agenda_.locate(ticket), again, false);
     });
   }
 
  private:
-  [[nodiscard]] Job locate(const Tickets::Ticket& ticket) const {
-    Job job = jobs_.locate(ticket);
-    if (schedule.split_keys) job.parts = AttentionMask(*this, jobs_, job).parts();
-    return job;
+  /// A job takes its keys from the last to the first.
+  void prefetch_first_job() const {
+    const Job job = agenda_.locate({lang::block_index(), 0});
+    const KeyBlock opening = AttentionMask(*this, jobs_, job).open();
+    const KeyBlock block{opening.key + (schedule.keys - schedule.prefetch_keys), opening.begin, opening.end};
+    lang::prefetch(k, jobs_.in_k(job, block).start, schedule.prefetch_keys, problem.dim);
+    if (schedule.v_depth == 0 || problem.v_column_major) return;
+    lang::prefetch(v, jobs_.in_v(job, block).start, schedule.prefetch_keys, columns_);
   }
 
   /// If `joined`, this finishes the job that `progress` held before, and leaves its own last step to the next.
@@ -167,8 +174,9 @@ class Attention : AttentionArguments {
   }
 
   int columns_ = value_columns(problem, schedule);
-  Jobs jobs_{*this, parts_in_use(*this)};
-  Tickets tickets_{counters, jobs_.count()};
+  Jobs jobs_{*this};
+  Agenda agenda_{*this, jobs_};
+  Tickets tickets_{counters, agenda_.count()};
   lang::Ring q_ring_ = schedule.q_depth > 0 ? lang::ring(schedule.q_depth) : lang::Ring();
   lang::Ring k_ring_ = lang::ring(schedule.k_depth);
   lang::Ring v_ring_ = schedule.v_depth > 0 ? lang::ring(schedule.v_depth) : lang::Ring();
@@ -192,7 +200,8 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };
   ir::Kernel kernel = lang::build_kernel("attention", team, program, overlap);
-  if (schedule.early_start) kernel.attributes.set("early_start", 1);
+  // Otherwise each warp would work out the softmax of all the few rows.
+  if (schedule.transposed_dots) kernel.attributes.set("spread_rows", 1);
   return kernel;
 }
 

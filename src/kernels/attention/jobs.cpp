@@ -10,17 +10,16 @@ using lang::Coordinates;
 using lang::Place;
 using lang::Value;
 
-Jobs::Jobs(const AttentionArguments& arguments, const Value& parts)
+Jobs::Jobs(const AttentionArguments& arguments)
     : with_(arguments),
       heads_(with_.q.size(1) / packed_),
       all_heads_(with_.q.size(0) * heads_),
       tiles_(tiles_in_head(with_, with_.q, queries_)),
-      parts_(parts) {}
+      parts_(with_.schedule.split_keys && !problem_.kv_lengths ? with_.part_outs.size(1) : 1) {}
 
 /// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
-  // Where the lengths call for fewer parts than there is room for, a block's first ticket may be past the last.
-  const Value number = with_.schedule.split_keys ? minimum(ticket.number, count() - 1) : ticket.number;
+  const Value& number = ticket.number;
   const auto [head, turn] = head_turn(number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
   Job job = at(head / heads_, head % heads_ * packed_, tiles_ - 1 - turn);
   job.ticket = ticket;

@@ -26,8 +26,7 @@ struct KeyBlock {
 /// Numbers the jobs of a call, and says where their tiles lie. `find_sequence` numbers those of a ragged batch.
 class Jobs {
  public:
-  /// Each tile has tickets for `parts` jobs.
-  explicit Jobs(const AttentionArguments& arguments, const lang::Value& parts = 1);
+  explicit Jobs(const AttentionArguments& arguments);
 
   [[nodiscard]] lang::Value count() const { return all_heads_ * tiles_ * (parts_ * splits_); }
   /// All but `parts`, which the mask decides.
@@ -68,7 +67,8 @@ class Jobs {
   int packed_ = with_.schedule.packed_heads;
   int queries_ = with_.schedule.tile_queries();
   lang::Value heads_, all_heads_;  ///< Those that are packed together count as one.
-  lang::Value tiles_, parts_;
+  lang::Value tiles_;
+  lang::Value parts_;  ///< That each tile has numbers for. Those that depend on `kv_lengths` are in a `PartList`.
 };
 
 }  // namespace warpkiln::kernels

@@ -6,6 +6,7 @@
 #include "kernels/attention/merge.h"
 #include "kernels/attention/scores.h"
 #include "kernels/tiling.h"
+#include "lang/early_start.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -16,7 +17,7 @@ using lang::Value;
 /// A piece of several rows takes its parts one after another, but a few loads wait for memory together.
 Merge merge_rows(const AttentionArguments& with, const Value& parts, const lang::Coordinates& piece, int rows,
                  int columns) {
-  constexpr int parts_in_a_step = 4;
+  const int parts_in_a_step = columns <= 16 ? 8 : 4;
   Merge merge(rows, columns);
   for_range(0, tiles_over(parts, parts_in_a_step), [&](const Value& step) {
     std::vector<Merge::Part> loaded;
@@ -75,7 +76,8 @@ void merge_piece(const AttentionArguments& with, const Jobs& jobs, const Job& jo
 }  // namespace
 
 ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
-  ir::Kernel kernel = lang::build_kernel("merge_parts", {.warps = 1}, [&] {
+  return lang::build_kernel("merge_parts", {.warps = 1}, [&] {
+    if (schedule.early_start) lang::start_early();
     const AttentionArguments arguments(problem, schedule);
     const std::array<int, 2> extents = merged_extents(problem, schedule);
     const int across = divide_up(problem.dim_v, extents[1]);
@@ -89,8 +91,6 @@ ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSc
       merge_piece(arguments, jobs, job, strip % down * extents[0], lang::block_index() % across * extents[1]);
     });
   });
-  if (schedule.early_start) kernel.attributes.set("early_start", 1);
-  return kernel;
 }
 
 }  // namespace warpkiln::kernels

@@ -8,6 +8,7 @@
 #include "kernels/attention/schedule.h"
 #include "kernels/attention/sequences.h"
 #include "kernels/tensors.h"
+#include "lang/early_start.h"
 #include "numeric/fp8.h"
 #include "support/integers.h"
 
@@ -100,7 +101,10 @@ class Placing {
 }  // namespace
 
 ir::Kernel placing_kernel(const PlacingProblem& problem) {
-  return lang::build_kernel("place_tokens", {.warps = 1}, [&] { Placing(problem).run(); });
+  return lang::build_kernel("place_tokens", {.warps = 1}, [&] {
+    lang::start_early();  // In a step of decoding, its launch takes longer than its work.
+    Placing(problem).run();
+  });
 }
 
 Launch placing_launch(const PlacingProblem& problem, const PlacingOperands& operands) {

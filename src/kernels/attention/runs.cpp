@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "kernels/tiling.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -14,17 +13,11 @@ Value wanted_parts(const AttentionArguments& with, const Value& blocks) {
   return maximum((blocks - 1) / divide_up(long_run_keys, with.schedule.keys) + 1, with.usual_parts);
 }
 
-/// The whole block looks, a tile of lengths at a time.
-Value longest_length(const lang::GlobalTensor& lengths) {
-  constexpr int rows = 64, columns = 2;
-  const lang::Buffer longest = lang::local(1);
-  for_range(0, tiles_over(lengths.size(0), rows * columns), [&](const Value& step) {
-    const Value sequence = (step * rows + lang::row_numbers(rows)) * columns + lang::column_numbers(columns);
-    const Value length = clamp(gather(lengths, {sequence}), 0, std::numeric_limits<int>::max());
-    atomic_maximum(longest, lang::full(rows, columns, 0, DType::i32), convert(length, DType::i32));
-  });
-  lang::sync();
-  return read(longest, 0);
+/// By one tile, whatever the length.
+Value most_keys_seen(const AttentionArguments& with) {
+  constexpr int longest = std::numeric_limits<int>::max();
+  if (!with.problem.left_window || !with.problem.causal) return longest;
+  return clamp(with.left + with.right + with.sink_tokens + with.schedule.tile_queries(), 1, longest);
 }
 
 }  // namespace
@@ -33,13 +26,11 @@ Value blocks_in_run(const AttentionArguments& with, const Value& blocks, const V
   return maximum((blocks - 1) / minimum(wanted_parts(with, blocks), most_parts) + 1, with.least_part_blocks);
 }
 
-Value parts_in_use(const AttentionArguments& with) {
-  if (!with.schedule.split_keys) return 1;
-  const Value room = with.part_outs.size(1);
-  if (!with.problem.kv_lengths) return room;
+Value most_parts_for(const AttentionArguments& with, const Value& length) {
+  const Value keys = convert(clamp(length, 1, most_keys_seen(with)), DType::i32);
   // The sinks and the window may each end in a partial block.
-  const Value blocks =
-      maximum(tiles_over(longest_length(with.kv_lengths), with.schedule.keys), 1) + (with.problem.left_window ? 2 : 0);
+  const Value blocks = (keys - 1) / with.schedule.keys + (with.problem.sink_tokens ? 2 : 1);
+  const Value room = with.part_outs.size(1);
   return minimum(minimum(wanted_parts(with, blocks), room), (blocks - 1) / with.least_part_blocks + 1);
 }
 

@@ -8,8 +8,7 @@ namespace warpkiln::kernels {
 /// The length of each run, where there is room for `most_parts`.
 lang::Value blocks_in_run(const AttentionArguments& with, const lang::Value& blocks, const lang::Value& most_parts);
 
-/// No tile of the call has more parts than this. A cache may have room for far longer sequences than it holds, and
-/// drawing a ticket for each part that they lack would take longer than reading them.
-lang::Value parts_in_use(const AttentionArguments& with);
+/// No tile of a sequence has more parts than this. Its `length` is unchecked, and may be a tile of lengths.
+lang::Value most_parts_for(const AttentionArguments& with, const lang::Value& length);
 
 }  // namespace warpkiln::kernels

@@ -24,7 +24,7 @@ constexpr std::array fields{
     Field{"q_depth", &AttentionSchedule::q_depth, 0, 16},
     Field{"k_depth", &AttentionSchedule::k_depth, 1, 16},
     Field{"v_depth", &AttentionSchedule::v_depth, 0, 16},
-    Field{"sum_columns", &AttentionSchedule::sum_columns, 1, 16},
+    Field{"sum_columns", &AttentionSchedule::sum_columns, 1, 32},
     Field{"q_in_registers", &AttentionSchedule::q_in_registers},
     Field{"skew", &AttentionSchedule::skew},
     Field{"join_tiles", &AttentionSchedule::join_tiles},
@@ -45,6 +45,7 @@ constexpr std::array fields{
     Field{"split_keys", &AttentionSchedule::split_keys},
     Field{"transposed_dots", &AttentionSchedule::transposed_dots},
     Field{"early_start", &AttentionSchedule::early_start},
+    Field{"prefetch_keys", &AttentionSchedule::prefetch_keys, 0, 1024},
     Field{"merge_rows", &AttentionSchedule::merge_rows, 1, 16},
     Field{"merge_columns", &AttentionSchedule::merge_columns, 1, 512},
 };

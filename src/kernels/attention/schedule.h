@@ -54,6 +54,7 @@ struct AttentionSchedule {
   /// The dots give K Q^T and V^T P^T, so that keys and values fill the matrix unit's rows where queries could not.
   bool transposed_dots = false;
   bool early_start = false;  ///< The kernels are launched while the one before them is still running.
+  int prefetch_keys = 0;     ///< Of each block's first job, fetched into L2 meanwhile, if it `knows_its_keys`.
   /// The piece of a tile that one block of the second kernel merges. With one row, it takes many parts at once.
   int merge_rows = 8;
   int merge_columns = 64;

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <functional>
 
 #include "kernels/tensors.h"
 #include "numeric/dtype.h"
@@ -12,9 +11,6 @@ namespace warpkiln::kernels {
 
 using lang::Value;
 
-namespace {
-
-/// The last number from 0 to `high` that is `reached`, or -1. None that is follows one that is not.
 Value last_reached(Value high, const std::function<Value(const Value&)>& reached) {
   Value low = -1;
   const auto halve = [&] {
@@ -26,8 +22,6 @@ Value last_reached(Value high, const std::function<Value(const Value&)>& reached
   lang::while_loop([&] { return low < high; }, halve);
   return low;
 }
-
-}  // namespace
 
 Value Tokens::start(const Value& sequence, const Value& least) const {
   return convert(clamp(element_of(starts, {sequence}), least, count), DType::i32);

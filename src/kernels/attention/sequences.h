@@ -1,11 +1,16 @@
 // Ragged batches: which sequence a tile belongs to, and the views that keep it apart from its neighbours.
 #pragma once
 
+#include <functional>
+
 #include "ir/argument.h"
 #include "kernels/attention/score_arguments.h"
 #include "lang/kernel.h"
 
 namespace warpkiln::kernels {
+
+/// The last number from 0 to `high` that is `reached`, or -1. None that is follows one that is not.
+lang::Value last_reached(lang::Value high, const std::function<lang::Value(const lang::Value&)>& reached);
 
 /// The queries or the keys of a ragged batch.
 struct Tokens {

@@ -67,8 +67,15 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
   if (grid.splits > 0) return at_most(grid.splits, 1);
   const bool coarse = !target.is_gpu() || seq_q > few_queries;
   if (grid.batch_invariant) {
-    return at_most(splits_invariantly(problem, seq_q) ? invariant_parts : 1,
-                   target.is_gpu() ? keys_on_a_busy_chip : keys_for_a_thread_or_tall_tile);
+    if (!splits_invariantly(problem, seq_q)) return at_most(1, 1);
+    if (!target.is_gpu()) return at_most(invariant_parts, keys_for_a_thread_or_tall_tile);
+    // Each part costs a large batch some time, so there are only enough for a lone sequence to fill half of the chip.
+    const std::int64_t tiles = grid.heads / std::max<std::int64_t>(grid.sequences, 1) / schedule.packed_heads;
+    const std::int64_t usual = std::max<std::int64_t>(grid.cores / 2 / std::max<std::int64_t>(tiles, 1), 1);
+    const std::int64_t wanted = std::max(usual, divide_up(blocks, divide_up(long_run_keys, schedule.keys)));
+    KeySplit split = at_most(std::min<std::int64_t>(wanted, invariant_parts), keys_on_a_busy_chip);
+    split.usual_parts = static_cast<int>(std::min<std::int64_t>(usual, split.parts));
+    return split;
   }
 
   const std::int64_t slots = std::int64_t{grid.cores} * schedule.resident_blocks;
