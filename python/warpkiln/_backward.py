@@ -69,7 +69,7 @@ def attention_backward(
             gradient has its shape, and is summed over the axes that were broadcast.
         grad_dtype: The type of the gradients that are allocated here. By default that of each one's input, or float32
             for a float64 array.
-        deterministic: The gradients repeat bit for bit. Otherwise dq's last bits may vary on an H100, which is faster.
+        deterministic: The gradients repeat bit for bit. Otherwise dq's last bits may vary on Hopper, which is faster.
         workspace: Scratch memory where q is: one axis of at least `backward_workspace_bytes`.
 
     The other options are those that `attention` was given. `splits`, `batch_invariant` and `out_dtype` change nothing

@@ -67,7 +67,8 @@ def test_a_row_of_minus_infinity_is_empty_and_one_of_the_lowest_float_is_not(nor
     mask[1], mask[2] = -math.inf, torch.finfo().min
     q, k, v = normal(Q, KV, KV)
     out = warpkiln.torch.scaled_dot_product_attention(q, k, v, mask)
-    torch.testing.assert_close(out, functional.scaled_dot_product_attention(q, k, v, mask))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # A GPU's fused kernel gives zeros.
+        torch.testing.assert_close(out, functional.scaled_dot_product_attention(q, k, v, mask))
     assert not out[:, :, 1].any()
     torch.testing.assert_close(out[:, :, 2], v.mean(2))
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(out.sum(), (q, k, v)))
