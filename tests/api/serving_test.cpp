@@ -286,6 +286,11 @@ TEST_P(ServingKernels, ANanThatARowSeesInAnFp8CacheShows) {
   EXPECT_EQ(problem.out.at({0, 7, 0, 4}), 1);
 }
 
+TEST_P(ServingKernels, AnInvariantCacheMayBeShorterThanWhatIsFetchedAhead) {
+  Problem problem({.heads = 4, .kv_heads = 1, .seq_k = 20, .dim = 128}, {.batch_invariant = true});
+  EXPECT_TRUE(runs_right(problem));
+}
+
 TEST_P(ServingKernels, ManyPartsMergeAsOne) {
   Cached problem({.heads = 2, .kv_heads = 1, .seq_k = 2400, .dim = 16}, {2400}, 0, {.splits = 40});
   EXPECT_TRUE(runs_right(problem));

@@ -56,6 +56,15 @@ TEST(ShortSchedule, TransposedDotsStayInFlightAndInRegisters) {
   }
 }
 
+TEST(ShortSchedule, ASmallCallHasOneBlockOnEachMultiprocessor) {
+  const auto blocks = [](std::int64_t batch) {
+    const Grid grid{.heads = 32 * batch, .cores = 132, .sequences = batch, .group = 4, .most_keys = 4096};
+    return choose_schedule(paged(128, 128), hopper(), 1, 4096, grid).schedule.resident_blocks;
+  };
+  EXPECT_EQ(blocks(1), 1);
+  EXPECT_EQ(blocks(64), 2);
+}
+
 TEST(ShortSchedule, ARaggedBatchThatMayHoldAPromptHasTallTiles) {
   AttentionProblem problem = paged(128, 128);
   problem.q_starts = DType::i32;

@@ -101,6 +101,12 @@ def test_each_call_sees_what_the_one_before_wrote():
     assert torch.equal(chain(lambda: None), expected)
 
 
+def test_an_invariant_sequence_has_its_bits_in_a_batch_that_fills_the_chip():
+    q, k, v = normal(40, 1, 32, 128), normal(40, 5000, 8, 128), normal(40, 5000, 8, 128)
+    alone = warpkiln.attention(q[-1:], k[-1:], v[-1:], batch_invariant=True)
+    assert torch.equal(warpkiln.attention(q, k, v, batch_invariant=True)[-1:], alone)
+
+
 def test_many_calls_take_no_memory():
     engine = Engine([600, 20, 1])
     out = engine.attend()

@@ -10,7 +10,7 @@ namespace {
 using lang::Value;
 
 Value wanted_parts(const AttentionArguments& with, const Value& blocks) {
-  return maximum((blocks - 1) / divide_up(long_run_keys, with.schedule.keys) + 1, with.usual_parts);
+  return maximum((blocks - 1) / divide_up(long_run_keys(with.problem), with.schedule.keys) + 1, with.usual_parts);
 }
 
 /// By one tile, whatever the length.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "numeric/dtype.h"
 #include "support/integers.h"
 
 namespace warpkiln::kernels {
@@ -41,6 +42,10 @@ bool splits_invariantly(const AttentionProblem& problem, std::int64_t seq_q) {
 
 }  // namespace
 
+int long_run_keys(const AttentionProblem& problem) {
+  return (problem.dim + problem.dim_v) * numeric::bytes(problem.kv_dtype()) <= 256 ? 8192 : 4096;
+}
+
 int heads_to_pack(std::int64_t seq_q, const Grid& grid, int rows) {
   if (grid.group <= 1 || seq_q > few_queries) return 1;
   const std::int64_t parts = std::max<std::int64_t>(grid.most_keys / keys_on_an_idle_chip, 1);
@@ -72,7 +77,7 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
     // Each part costs a large batch some time, so there are only enough for a lone sequence to fill half of the chip.
     const std::int64_t tiles = grid.heads / std::max<std::int64_t>(grid.sequences, 1) / schedule.packed_heads;
     const std::int64_t usual = std::max<std::int64_t>(grid.cores / 2 / std::max<std::int64_t>(tiles, 1), 1);
-    const std::int64_t wanted = std::max(usual, divide_up(blocks, divide_up(long_run_keys, schedule.keys)));
+    const std::int64_t wanted = std::max(usual, divide_up(blocks, divide_up(long_run_keys(problem), schedule.keys)));
     KeySplit split = at_most(std::min<std::int64_t>(wanted, invariant_parts), keys_on_a_busy_chip);
     split.usual_parts = static_cast<int>(std::min<std::int64_t>(usual, split.parts));
     return split;
@@ -90,7 +95,7 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
     // Only the device knows the lengths, and one sequence may have nearly all the keys.
     const std::int64_t alone = slots / divide_up(jobs, std::max<std::int64_t>(grid.sequences, 1));
     const std::int64_t longest =
-        std::min({alone, divide_up(grid.most_keys, long_run_keys), std::int64_t{most_chosen_parts}});
+        std::min({alone, divide_up(grid.most_keys, long_run_keys(problem)), std::int64_t{most_chosen_parts}});
     split.parts = std::max(split.parts, static_cast<int>(longest));
   }
   return split;

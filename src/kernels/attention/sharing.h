@@ -13,7 +13,7 @@ inline constexpr int most_splits = 128;
 int heads_to_pack(std::int64_t seq_q, const Grid& grid, int rows);
 
 /// A job with more keys than this could keep its multiprocessor busy long after the others have finished.
-inline constexpr int long_run_keys = 4096;
+int long_run_keys(const AttentionProblem& problem);
 
 /// A tile's blocks of keys go in equal runs to at most `parts` jobs. The kernel works out the runs from the sequence's
 /// own lengths: it takes `usual_parts`, or more if those would be long, or fewer if they would be short.

@@ -7,10 +7,14 @@
 namespace warpkiln::kernels {
 namespace {
 
-/// For each multiprocessor.
-constexpr std::int64_t keys_of_a_small_call = 512;
+/// Whether each multiprocessor has so few keys that the time goes to starting and ending.
+bool is_small(const Grid& grid) {
+  constexpr std::int64_t keys_for_each = 512;
+  const std::int64_t kv_heads = std::max<std::int64_t>(grid.heads / std::max<std::int64_t>(grid.group, 1), 1);
+  return !grid.batch_invariant && grid.most_keys <= keys_for_each * grid.cores / kv_heads;
+}
 
-/// Slots of 16 KiB. With smaller ones the warps meet too often, and larger ones take longer to drain at the end.
+/// That fill 16 KiB. With fewer the warps meet too often, and more take longer to drain at the end.
 int keys_in_a_slot(int width, int element_bytes) {
   return std::max(16384 / (round_up(width, 64) * element_bytes) / 64 * 64, 64);
 }
@@ -55,21 +59,27 @@ std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& proble
     schedule.v_depth = 0;
     return {{schedule, "both dots read one tile of the cache, and one warpgroup holds all columns of the output"}};
   }
-  // A second block hides the first one's work, but would halve the few keys of a small call once more.
-  const std::int64_t kv_heads = std::max<std::int64_t>(grid.heads / std::max<std::int64_t>(grid.group, 1), 1);
-  const bool is_small = !grid.batch_invariant && grid.most_keys <= keys_of_a_small_call * grid.cores / kv_heads;
-  const int busy_blocks = width <= 128 && !is_small ? 2 : 1;
+  // Beside a second block a small call would be cut into twice as many parts.
+  const bool suits_two_blocks = width <= 128 && !is_small(grid);
   if (problem.fp8_cache) {
-    schedule.resident_blocks = busy_blocks;
+    if (suits_two_blocks) schedule.resident_blocks = 2;
     if (schedule.queries <= 16) schedule.keys = keys_in_a_slot(width, 1);
     return {{schedule, "keys and values are widened in registers, from where the dots take them"}};
   }
   if (rows > 16) return std::nullopt;
   schedule.skew = true;
   schedule.keys = keys_in_a_slot(width, 2);
-  if (problem.finds_values()) schedule.resident_blocks = busy_blocks;
-  if (width <= 128 && schedule.resident_blocks == 1) schedule.k_depth = schedule.v_depth = 4;
-  if (problem.knows_its_keys()) schedule.prefetch_keys = schedule.keys;
+  if (suits_two_blocks && problem.finds_values()) {
+    schedule.resident_blocks = 2;
+    return {{schedule, "the keys fill the matrix unit's rows, and a second block reads while the first finds pages"}};
+  }
+  if (width <= 128 && (is_small(grid) || grid.batch_invariant)) {
+    schedule.k_depth = schedule.v_depth = 4;
+    // More would hold up the merge that is still running. A small invariant call has half as many blocks.
+    schedule.prefetch_keys = grid.batch_invariant ? 2 * schedule.keys : schedule.keys;
+    return {{schedule, "the keys fill the matrix unit's rows, in short steps of which many load at once"}};
+  }
+  if (width <= 128) schedule.keys = 128;
   return {{schedule, "the keys fill the matrix unit's rows, and the softmax has only the few that are real"}};
 }
 
