@@ -59,7 +59,7 @@ std::optional<CooperativeShape> best_matrix(const VulkanAbilities& abilities, DT
 bool chains(const VulkanAbilities& abilities, const CooperativeShape& shape);
 
 /// The shared memory that each of so many blocks may have, if they are to share a multiprocessor. Vulkan does not say.
-/// NVIDIA's driver gives an H100's blocks together only what one may have, and keeps a little back for each.
+/// NVIDIA's driver gives an H200's blocks together only what one may have, and keeps a little back for each.
 inline int shared_bytes_each(const VulkanAbilities& abilities, int blocks) {
   return abilities.shared_bytes / blocks - (blocks > 1 ? 512 : 0);
 }

@@ -81,7 +81,7 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
     const AttentionOptions options{.causal = true};
     api::AttentionPlan(*device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)),
                        stage.output(view(out)), options,
-                       fmt::format("{} fast_loop=1 q_in_registers=1",
+                       fmt::format("{} fast_loop=1 q_in_registers=1 skew=1",
                                    is_full_run() ? "queries=32 keys=8 warps=2" : "queries=8 keys=8 warps=1"))
         .launch(nullptr);
     stage.finish();
