@@ -18,6 +18,7 @@
 #include "numeric/dtype.h"
 #include "reference/accuracy.h"
 #include "support/error.h"
+#include "target/vulkan.h"
 
 namespace warpkiln::bench {
 namespace {
@@ -106,7 +107,9 @@ void prepare(const Workload& workload, std::vector<Contest>& contests) {
 
 /// A GPU kernel that deadlocks cannot be stopped, so all that is left is to name it and leave.
 void wait_or_give_up(runtime::Device& device, const Contest& contest, const Variant& variant) {
-  if (device.uses_host_memory()) return;
+  // A Vulkan driver for CPUs is far slower, and compiles at the first launch.
+  const target::VulkanAbilities* vulkan = device.target().vulkan;
+  if (device.uses_host_memory() || (vulkan != nullptr && vulkan->is_software)) return;
   constexpr double slowest_operations_per_second = 1e12;
   const std::chrono::duration<double> patience(5 + contest.operations / slowest_operations_per_second);
   std::future<void> finished = std::async(std::launch::async, [&] { device.synchronize(nullptr); });
