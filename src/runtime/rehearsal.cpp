@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "ir/text.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
+#include "support/hash.h"
 #include "support/integers.h"
 
 namespace warpkiln::runtime {
@@ -56,11 +60,14 @@ const Executable* Device::rehearsed(const Key& key, const std::function<ir::Kern
 
 int rehearse(const std::function<void()>& calls, Device* understudy, int threads) {
   std::vector<WantedKernel> wanted = kernels_of(calls, understudy);
+  // Variants that differ only in what a kernel ignores share its entry on the disk.
+  std::set<std::pair<const Device*, std::string>> distinct;
+  for (const WantedKernel& each : wanted) distinct.emplace(each.device, digest(ir::print(each.kernel)));
   parallel_for(length(wanted), threads, [&](int index) {
     WantedKernel& each = wanted[index];
     each.device->executable(each.key, [&] { return std::move(each.kernel); });
   });
-  return length(wanted);
+  return static_cast<int>(distinct.size());
 }
 
 Device* current_understudy() { return Rehearsal::current == nullptr ? nullptr : Rehearsal::current->understudy; }

@@ -43,6 +43,15 @@ TEST_F(WarmUp, LaunchesNothingAndThenCompilesEachKernelOnceAndSideBySide) {
   EXPECT_EQ(std::pair(compiles(), disk_hits()), std::pair(2L, 0L));
 }
 
+TEST_F(WarmUp, CountsOneKernelUnderTwoKeysOnce) {
+  const auto device = runtime::make_simulated_device(target::named("sm_80"));
+  const auto calls = [&] {
+    for (const int variant : {1, 2})
+      device->executable(runtime::Key("twin", variant), [] { return marking_kernel(0); });
+  };
+  EXPECT_EQ(warm_up(calls), 1);
+}
+
 TEST_F(WarmUp, LeavesOtherThreadsAloneAndEndsWithAnError) {
   const auto device = runtime::make_simulated_device(target::named("sm_80"));
   const auto calls = [&] {
