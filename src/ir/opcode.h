@@ -221,7 +221,7 @@ enum class Opcode : std::uint8_t {
   set_registers,
   /// (barrier) {count}
   barrier_init,
-  /// (barrier) {optional bytes}: with bytes, arrive.expect_tx.
+  /// (barrier) {optional bytes, optional after_copies}: with those, arrive.expect_tx and cp.async.mbarrier.arrive.
   barrier_arrive,
   /// (barrier, parity): loops until it passes.
   barrier_wait,
