@@ -1,6 +1,7 @@
 // A tile's layout follows from its shape alone, so elementwise ops, loops and chained dots never need a conversion. The
 // few ops that give or want another layout get one on either side.
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <set>
 #include <utility>
@@ -78,17 +79,42 @@ void lay_out_reduce(Builder& builder, Op op, const Shapes& shapes) {
   append_giving(builder, std::move(op), std::move(folded));
 }
 
-void lay_out_store(Builder& builder, Op op, const target::Target& target, int warps) {
+enum class StoreRoute : std::uint8_t {
+  direct,
+  by_rows,    ///< Each warp holds strips of rows, and hands them to TMA.
+  by_panels,  ///< Of a transpose. Each warpgroup holds one panel of columns, which TMA stores as one box.
+};
+
+StoreRoute route_of(const Builder& builder, const Op& store, bool transposed, const target::Target& target, int warps) {
+  constexpr int step = target::fragment_extent;
+  const Type& tile = builder.type(store.operands.back());
+  const auto [rows, columns] = tile.extents();
+  const bool adds = store.attributes.has("adds");
+  if (store.attributes.count_or("staged", 0) == 0 || target.copy_engine != target::CopyEngine::tensor ||
+      (numeric::bytes(tile.element) != 2 && !adds) || !suits_copy_engines(builder.type(store.operands[0])) ||
+      has_finder(store) || rows % step != 0 || columns % step != 0) {
+    return StoreRoute::direct;
+  }
+  const bool in_groups = warps % target::warps_in_group == 0 && warps <= 16;
+  if (transposed && !adds && in_groups && columns == step * warps && rows <= 256) return StoreRoute::by_panels;
+  return rows % (step * warps) == 0 ? StoreRoute::by_rows : StoreRoute::direct;
+}
+
+/// `turned` is the tile as a transpose gave it, if one did. To store that saves a trip through shared memory.
+void lay_out_store(Builder& builder, Op op, Value turned, const target::Target& target, int warps) {
+  const StoreRoute route = route_of(builder, op, static_cast<bool>(turned), target, warps);
+  const bool staged = route != StoreRoute::direct;
+  require(staged || !op.attributes.has("adds"),
+          "a store that adds needs TMA, an aligned tensor and 16 x 16 elements for each warp");
+  if (turned && route != StoreRoute::by_rows) op.operands.back() = turned;
+  if (!staged) op.attributes = {};
+  if (route == StoreRoute::by_panels) {
+    const auto is_turned = [](const Op& earlier) { return earlier.attributes.has("turned"); };
+    op.attributes.set("turned", std::ranges::count_if(builder.block().ops, is_turned));
+  }
   const Type& tile = builder.type(op.operands.back());
   const int bytes = numeric::bytes(tile.element);
   const int alignment = builder.type(op.operands[0]).alignment;
-  const bool adds = op.attributes.has("adds");
-  const bool staged = op.attributes.count_or("staged", 0) != 0 && target.copy_engine == target::CopyEngine::tensor &&
-                      (bytes == 2 || adds) && suits_copy_engines(builder.type(op.operands[0])) && !has_finder(op) &&
-                      tile.shape[0] % (target::fragment_extent * warps) == 0 &&
-                      tile.shape[1] % target::fragment_extent == 0;
-  require(staged || !adds, "a store that adds needs TMA, an aligned tensor and 16 x 16 elements for each warp");
-  if (!staged) op.attributes = {};
   // Narrow elements come in runs too short to fill a 32-byte sector of memory.
   if (!staged && bytes < 4 && alignment > 0) {
     const int wanted = std::min(alignment, target.vector_bytes / bytes);
@@ -115,18 +141,18 @@ bool assign_layouts(Kernel& kernel, const target::Target& target) {
   const int warps = kernel.attributes.count("warps");
   const Shapes shapes(kernel, target);
   walk(kernel.body, [&](const Op& op) {
-    lay_out_values(kernel, op.results, shapes, op.code == Opcode::gather || op.code == Opcode::load);
+    lay_out_values(kernel, op.results, shapes,
+                   op.code == Opcode::gather || op.code == Opcode::load || op.code == Opcode::in_registers);
     for (const Block& region : op.regions) lay_out_values(kernel, region.arguments, shapes);
   });
   std::map<Value, Value> as_transposed;  // A transpose's result, before it gets the layout of its shape.
   rewrite_ops(kernel, kernel.body, [&](Builder& builder, Op op) {
-    // A direct store takes any layout, which saves a trip through shared memory.
-    if (op.code == Opcode::store && op.attributes.count_or("staged", 0) == 0 &&
-        as_transposed.contains(op.operands.back())) {
-      op.operands.back() = as_transposed.at(op.operands.back());
-    }
     if (op.code == Opcode::reduce) return lay_out_reduce(builder, std::move(op), shapes);
-    if (op.code == Opcode::store) return lay_out_store(builder, std::move(op), target, warps);
+    if (op.code == Opcode::store) {
+      const auto found = as_transposed.find(op.operands.back());
+      return lay_out_store(builder, std::move(op), found == as_transposed.end() ? Value() : found->second, target,
+                           warps);
+    }
     if (op.code == Opcode::transpose) {
       Layout transposed = layout::transpose(*kernel.type(op.operands[0]).layout);
       const Value result = op.result();

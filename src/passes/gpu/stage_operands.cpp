@@ -46,6 +46,11 @@ class Stager {
       Origin origin = origin_of(op.operands[0]);
       origin.transposed ^= op.code == Opcode::transpose;
       origins_[op.result()] = origin;
+      if (op.code == Opcode::convert_layout && kernel_.type(op.result()).shape[1] == 1) {
+        // A row that was loaded only to become a column.
+        const Value column = read_transposed(builder, op.result());
+        if (column != op.result()) op.operands[0] = column;
+      }
     }
     builder.append(std::move(op));
   }

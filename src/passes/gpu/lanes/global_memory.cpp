@@ -159,7 +159,44 @@ void scatter_register(Lowering& lowering, const Op& op, int position) {
   scatter_element(lowering, op.code, operands[0], index, lowering.element(operands[2], position));
 }
 
+void StagedStores::store_turned(const Op& op) {
+  Lowering& lowering = lowering_;
+  const Value tile = op.operands.back();
+  const Type& type = lowering.source.type(tile);
+  const Layout staging = layout::transpose(target::shared_layout(type));
+  const Value buffer = lowering.allocate_shared(type.element, type.count(), swizzle_alignment_bytes);
+  has_stored_ = true;
+
+  const Index group = lowering.team.warp / target::warps_in_group;
+  const auto meet_group = [&] {
+    lowering.effect(Opcode::sync_threads, {group + int{first_group}},
+                    {{"threads", target::warps_in_group * lowering.target.lanes}});
+  };
+  if (op.attributes.count("turned") == 0) {
+    drain();
+    meet_group();
+  }
+  write_shared(lowering, {buffer, lowering.index(0), {}, &staging}, lowering[tile], layout::transpose(*type.layout));
+  lowering.effect(Opcode::fence_proxy);
+  meet_group();
+
+  const Window window(lowering, op);
+  const layout::Point box{type.shape[0], target::panel_bytes(type) / numeric::bytes(type.element)};
+  Values operands{lowering.tensor_map(window.tensor(), box, target::panel_bytes(type)), buffer,
+                  group * (box[0] * box[1])};
+  for (const Value coordinate : window.coordinates(lowering.index(0), 0)) operands.push_back(coordinate);
+  operands.back() = group * box[1] + operands.back();
+  lowering.if_then((lowering.team.warp % target::warps_in_group).is(0), [&] {
+    lowering.in_one_lane([&] {
+      lowering.effect(Opcode::tensor_store, operands);
+      lowering.effect(Opcode::tensor_store_commit);
+    });
+  });
+}
+
 void StagedStores::store(const Op& op) {
+  if (op.attributes.has("turned")) return store_turned(op);
+  has_stored_ = true;
   Lowering& lowering = lowering_;
   const Type& type = lowering.source.type(op.operands.back());
   const Layout staging = target::shared_layout(type);
@@ -199,7 +236,7 @@ void StagedStores::store(const Op& op) {
 
 // This waits for the writes too, not only the reads: two stores to one place then land in order.
 void StagedStores::drain() {
-  if (!buffers_.empty()) lowering_.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}});
+  if (has_stored_) lowering_.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}});
 }
 
 }  // namespace warpkiln::passes::lanes

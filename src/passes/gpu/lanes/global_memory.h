@@ -55,6 +55,9 @@ void lower_scatter(Lowering& lowering, const ir::Op& op);
 void scatter_register(Lowering& lowering, const ir::Op& op, int position);
 
 /// Stores by way of shared memory and the copy engine. Each warp sends its own rows, so none waits for another.
+///
+/// In a `turned` tile the warps hold columns, and each warpgroup sends its own. Each such store has a buffer to itself.
+/// The attribute counts them within a block of the IR, and only the first waits, for all of their buffers.
 class StagedStores {
  public:
   explicit StagedStores(Lowering& lowering) : lowering_(lowering) {}
@@ -63,7 +66,10 @@ class StagedStores {
   void drain();
 
  private:
+  void store_turned(const ir::Op& op);
+
   Lowering& lowering_;
+  bool has_stored_ = false;
   std::map<std::pair<DType, ir::Shape>, ir::Value> buffers_;
 };
 

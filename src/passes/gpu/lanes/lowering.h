@@ -34,7 +34,7 @@ struct SharedTile {
 };
 
 /// Named barriers.
-enum Meeting : int { whole_block, whole_team, first_turn };
+enum Meeting : int { whole_block, whole_team, first_turn, first_group = first_turn + 8 };
 
 class Lowering : public ir::Builder {
  public:

@@ -138,16 +138,18 @@ Value read_shared(Lowering& lowering, const SharedTile& tile, const Layout& layo
 
 void write_shared(Lowering& lowering, const SharedTile& tile, Value vector, const Layout& layout) {
   const layout::Dimension& registers = layout.registers;
+  const bool transposed = has_rows_of_8(*tile.layout, 0);
   const bool by_blocks = lowering.target.matrix_unit == target::MatrixUnit::warpgroup && is_16_bit(lowering, tile) &&
-                         is_in_blocks(layout) && has_rows_of_8(*tile.layout, 1);
+                         is_in_blocks(layout) && (transposed || has_rows_of_8(*tile.layout, 1));
   const int run = by_blocks ? 8 : shared_run(lowering, tile, layout);
   lowering.if_then(lowering.holds_first_copy(layout), [&] {
-    const SharedCursor cursor(tile, by_blocks
-                                        ? block_rows(lowering, false, {registers.at(2), registers.at(4)}, layout.warps)
-                                        : lowering.thread_point(layout));
+    const SharedCursor cursor(
+        tile, by_blocks ? block_rows(lowering, transposed, {registers.at(2), registers.at(4)}, layout.warps)
+                        : lowering.thread_point(layout));
     for (int first = 0; first < registers.size(); first += run) {
       lowering.effect(by_blocks ? Opcode::store_matrix : Opcode::write,
-                      {tile.buffer, cursor.at(registers.at(first)), lowering.slice(vector, first, run)});
+                      {tile.buffer, cursor.at(registers.at(first)), lowering.slice(vector, first, run)},
+                      by_blocks && transposed ? Attributes{{"transposed", 1}} : Attributes{});
     }
   });
 }
