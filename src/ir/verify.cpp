@@ -86,6 +86,7 @@ class Verifier {
     expect_optional_count(kernel_.attributes, "producer_warps", 0, 32);
     expect_optional_count(kernel_.attributes, "ping_pong", 0, 1);
     expect_optional_count(kernel_.attributes, "resident_blocks", 1, 32);
+    expect_optional_count(kernel_.attributes, "producer_registers", 24, 64);
     expect_optional_count(kernel_.attributes, "early_start", 0, 1);
     expect_optional_count(kernel_.attributes, "spread_rows", 0, 1);
     expect_optional_count(kernel_.attributes, "threads", 1, 1024);

@@ -120,6 +120,21 @@ TEST(ReleaseSlots, FreesRowsTogetherOnceTheLastDotHasStarted) {
             "start_dot release release await(0) release");
 }
 
+TEST(ReleaseSlots, CanPutOffAFenceUntilADotHasStarted) {
+  ir::Kernel kernel = lang::build_kernel("test", {.warps = 4, .producer_warps = 4}, [] {
+    const Parts parts(2);
+    const Value a = round_to(parts.block(0, parts.first) * parts.block(1, parts.second), DType::bf16);
+    store(parts.y, {0, 0}, dot(a, parts.block(2, lang::ring(1))));
+  });
+  const auto fences_and_dots = [](ir::Kernel copy) {
+    passes::lower(copy, target::named("sm_90a"));
+    return outline(copy.body, {Opcode::fence_proxy, Opcode::wgmma_commit, Opcode::wgmma_wait});
+  };
+  EXPECT_EQ(fences_and_dots(kernel), "fence_proxy fence_proxy wgmma_commit wgmma_wait(0)");
+  kernel.attributes.set("release_in_pauses", 1);
+  EXPECT_EQ(fences_and_dots(kernel), "wgmma_commit fence_proxy wgmma_wait(0)");
+}
+
 TEST(TakeTurns, PutsOneTurnAroundARunOfDots) {
   const ir::Kernel kernel = lowered("sm_90a", {8, 4, true}, 2, skewed_chain);
   EXPECT_EQ(outline(consumer(kernel), {Opcode::take_turn, Opcode::receive, Opcode::start_dot, Opcode::pass_turn}),

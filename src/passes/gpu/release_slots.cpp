@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 #include <utility>
 
 #include "passes/gpu/slots.h"
@@ -51,9 +52,21 @@ int idle_moment(const Kernel& kernel, const Block& block, int load) {
   return moment;
 }
 
+/// The next place after `last` at which the team has nothing to do but wait for a dot, or else `last`.
+int next_pause(const Kernel& kernel, const Block& block, Value ring, int last) {
+  for (int place = last + 1; place < length(block.ops); ++place) {
+    const Op& op = block.ops[place];
+    if (is_control(op) || ring_of(kernel, op) == ring) break;
+    if (op.code == Opcode::start_dot) return place;
+    if (op.code == Opcode::await) return place - 1;
+  }
+  return last;
+}
+
 bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
   bool changed = false;
-  bool fenced_when_idle = false;
+  const bool in_pauses = kernel.attributes.count_or("release_in_pauses", 0) != 0;
+  std::set<int> fenced;             // The places where releases that were put off share a fence.
   std::multimap<int, Op> releases;  // By the place that they follow.
   for (int load = 0; load < length(block.ops); ++load) {
     const Value ring = ring_of(kernel, block.ops[load]);
@@ -68,9 +81,12 @@ bool release_in(const Kernel& kernel, const Slots& slots, Block& block) {
       read_by_threads |=
           any_within(op, [&](const Op& at) { return at.code != Opcode::start_dot && slots.reads(at, slot); });
     }
-    if (const int idle = idle_moment(kernel, block, load); idle > last) {
-      last = idle;
-      read_by_threads &= !std::exchange(fenced_when_idle, true);
+    if (read_by_threads) {
+      const int later = in_pauses ? next_pause(kernel, block, ring, last) : idle_moment(kernel, block, load);
+      if (in_pauses || later > last) {
+        last = later;
+        read_by_threads = fenced.insert(last).second;
+      }
     }
     at_line(block.ops[load].line, [&] { require_room(kernel, block, load, last, slots.depth(ring)); });
     releases.emplace(last, Op{Opcode::release, {ring, slot}, {}, {{"read_by_threads", read_by_threads ? 1 : 0}}});

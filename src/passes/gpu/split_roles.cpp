@@ -61,7 +61,9 @@ void share_out_registers(const Kernel& kernel, const target::Target& target, Op&
   const int pool = at_entry * (warps + producers);
   // With fewer their address arithmetic spills. Several warps mean that they load element by element.
   const int for_loading_threads = warps == producers ? 80 : 72;  // One warpgroup of consumers has some to spare.
-  const int least_for_producers = producer.attributes.count("warps") > 1 ? for_loading_threads : 32;
+  const int least_for_producers = producer.attributes.count("warps") > 1
+                                      ? for_loading_threads
+                                      : kernel.attributes.count_or("producer_registers", 32);
   const int for_consumers = std::min(in_eights((pool - producers * least_for_producers) / warps), 240);
   if (for_consumers <= at_entry) return;
   consumer.attributes.set("registers", for_consumers);
