@@ -127,10 +127,10 @@ class Unpacker {
     const Value tiny = apply(Opcode::bit_and, apply(Opcode::multiply, apart, 0x1040), 0x81C081C0);
     const Value values = lowering_.apply(Opcode::multiply, bitcast(lowering_, tiny, DType::bf16), 0x1p126);
 
-    const ScaleFactors factors = decode_e8m0(lowering_, scales());
-    const Value scale =
-        bitcast(lowering_, lowering_.apply(Opcode::multiply, {factors.half_or_one, factors.power}), DType::i32);
-    const Value twice = spread(permute(scale, scale, words_like(scale, 0x3232)));
+    // A scale is the exponent of a bf16, but 0 stands for a subnormal and 255 for a NaN.
+    const Value power = apply(Opcode::maximum, apply(Opcode::multiply, scales(), 0x00800080), 0x00400040);
+    const Value twice = spread(
+        lowering_.apply(Opcode::select, {apply(Opcode::equal, scales(), 255), words_like(power, 0x7FC07FC0), power}));
     return lowering_.apply(Opcode::multiply,
                            {values, bitcast(lowering_, lowering_.pick({twice}, scale_of), DType::bf16)});
   }
