@@ -201,6 +201,11 @@ std::vector<std::string> hopper_devices() {
   return names;
 }
 
+/// The schedule that a small product gets only on a small chip.
+std::string for_many_tokens() {
+  return kernels::describe(kernels::choose_schedule({}, target::named("sm_90a"), {4096, 4096, 4096}, 132).schedule);
+}
+
 TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
   for (const std::string& device : hopper_devices()) {
     for (const std::int64_t m : {30, 60, 100}) {
@@ -212,6 +217,45 @@ TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
     }
     Product({.m = 300, .n = 40, .least_scale = 90, .offsets = {0, 20, 290}}).expect_right(device);
   }
+}
+
+TEST(HopperMatmulKernels, TakeTheirScalesFromTheSurvey) {
+  for (const std::string& device : hopper_devices()) {
+    // Rows of scales that are read as words and as bytes, many steps and one, and an odd count of widened ones.
+    for (const std::int64_t k : {512, 160, 32}) {
+      for (const int least_scale : {110, 90}) {
+        Product product({.m = 140, .n = 72, .k = k, .out_dtype = DType::bf16, .least_scale = least_scale});
+        product.expect_right(device, for_many_tokens());
+      }
+    }
+  }
+}
+
+TEST(HopperMatmulKernels, HalveTheTilesOfARaggedLastWave) {
+  for (const std::string& device : hopper_devices()) {
+    // One tile more than there are blocks.
+    const std::int64_t m = 256 * runtime::device_named(device).cores() + 200;
+    Product({.m = m, .n = 8, .k = 160, .out_dtype = DType::bf16}).expect_right(device, for_many_tokens());
+  }
+}
+
+TEST(HopperMatmulKernels, KeepAHugeScaleApartFromAHugeXScale) {
+  Product product({.m = 2, .n = 8, .least_scale = 250, .greatest_scale = 250});
+  product.options.x_scale = 0x1p30;
+  for (int index = 0; index < 2 * 96; ++index) numeric::store(product.x.data, index, DType::e4m3, 0);
+  product.run("sim:sm_90a", for_many_tokens());
+  EXPECT_THAT(product.results(), testing::Each(0));
+}
+
+TEST(HopperMatmulKernels, RefuseSchedulesThatContradictThemselves) {
+  const auto expect_refused = [](Product product, const char* amendment, const char* message) {
+    EXPECT_THAT([&] { product.run("sim:sm_90a", amendment); },
+                testing::ThrowsMessage<ArgumentError>(HasSubstr(message)));
+  };
+  expect_refused(Product({}), "survey=1 fold=0", "survey=1 needs fold=1, widen_first=1 or an x in bf16");
+  expect_refused(Product({}), "survey=1 contraction=256", "survey=1 needs steps=1 and a contraction of");
+  expect_refused(Product({}), "halve_last_wave=1", "halve_last_wave=1 needs survey=1, pieces=2");
+  expect_refused(Product({.offsets = {0, 3}}), "head_start=64", "must be 0 with group_offsets");
 }
 
 TEST(HopperMatmulKernels, KeepTheirErrorAsTheContractionGrows) {
@@ -242,7 +286,8 @@ ir::Kernel hopper_matmul_kernel(DType dtype, const kernels::MatmulLengths& lengt
 TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
   ir::Kernel kernel = hopper_matmul_kernel(DType::e4m3, {4096, 5760, 2880});
   passes::lower(kernel, target::named("sm_90a"));
-  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 8);
+  // Four for each piece, in the loop and in the last step, of a whole tile and of a half.
+  EXPECT_EQ(count_ops(kernel.body, ir::Opcode::wgmma), 24);
   EXPECT_EQ(kernel.type(first_op(kernel.body, ir::Opcode::wgmma).operands[0]), ir::vector_type(DType::e5m2, 16));
 }
 

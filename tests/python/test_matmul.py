@@ -107,6 +107,32 @@ def test_torch_tensors_come_back_as_tensors():
     assert torch.dist(y, exact) < 1e-3 * exact.norm()
 
 
+@pytest.mark.parametrize("rows", [16, 1024])
+def test_a_call_that_starts_early_sees_what_the_one_before_it_wrote(rows):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    torch.manual_seed(0)
+    x, source = (torch.randn(m, 2048, device="cuda").to(torch.float8_e4m3fn) for m in (rows, 4096))
+    weights = torch.randint(256, (512, 1024), dtype=torch.uint8, device="cuda")
+    scales = torch.full((4096, 64), 127, dtype=torch.uint8, device="cuda")
+    written = torch.empty(4096, 512, dtype=torch.bfloat16, device="cuda")
+
+    def chain(between):
+        warpkiln.scaled_matmul(source, weights, scales[:512], out=written)
+        between()
+        return warpkiln.scaled_matmul(x, written.view(torch.uint8), scales)
+
+    expected = chain(torch.cuda.synchronize)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        written.zero_()
+        actual = chain(lambda: None)
+    for _ in range(20):
+        graph.replay()
+        assert torch.equal(actual, expected)
+
+
 def test_mistakes_are_named():
     x, weights, scales = problem()
     with pytest.raises(ValueError, match=r"K that is a multiple of 32.*K is 80"):

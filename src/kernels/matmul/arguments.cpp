@@ -16,11 +16,41 @@ using Needs = MatmulProgram::Needs;
 
 static_assert(matmul_counters == Tickets::counters);
 
-/// The scratch memory starts with the survey's verdict.
-constexpr std::int64_t verdict_bytes = 16;
+/// What a call's kernels hand to one another, by its offset in the scratch memory. The verdict is first.
+struct ScratchPlan {
+  ScratchPlan(const MatmulSchedule& schedule, const MatmulLengths& lengths)
+      : survey_rows(1 + divide_up(lengths.k, scales_in_word * ir::scale_block)),
+        survey_columns(round_up(lengths.n, 4)),
+        partial_columns(round_up(lengths.m, 4)),
+        rest(survey +
+             (schedule.survey ? round_up(4 * lengths.experts * survey_rows * survey_columns, line_bytes) : 0)) {}
+
+  static constexpr std::int64_t line_bytes = 128;
+  static constexpr std::int64_t survey = line_bytes;
+  std::int64_t survey_rows, survey_columns, partial_columns;  ///< Rows are whole multiples of 16 bytes.
+  std::int64_t rest;                                          ///< The wide x, or the partial sums.
+};
 
 bool has_verdict(const MatmulProgram& program) {
   return program.part == Part::survey || program.needs != Needs::nothing;
+}
+
+bool reads_scales_as_words(const MatmulProgram& program) {
+  return program.part == Part::survey && program.problem.scale_alignment == 16;
+}
+
+ir::TensorArgument as_words(ir::TensorArgument scales) {
+  scales.sizes[2] /= scales_in_word;
+  for (const int axis : {0, 1}) scales.strides[axis] /= scales_in_word;
+  return scales;
+}
+
+lang::GlobalTensor scales_argument(const MatmulProgram& program) {
+  if (reads_scales_as_words(program)) return array_argument(DType::i32, 3, true);
+  // Outside a ring a thread fetches single bytes, which it need not touch before it uses them.
+  const bool wide_loads = program.schedule.scale_depth > 0 && program.schedule.trip() % 512 == 0;
+  return lang::tensor_argument(DType::u8, ir::Shape(3, ir::any_size),
+                               std::min(program.problem.scale_alignment, wide_loads ? 16 : 1));
 }
 
 bool reads_wide_x(const MatmulProgram& program) {
@@ -29,7 +59,7 @@ bool reads_wide_x(const MatmulProgram& program) {
 
 /// Whether x is widened by a kernel of its own, always or if the survey says so.
 bool may_widen_first(const MatmulProblem& problem, const MatmulSchedule& schedule) {
-  return numeric::bits(problem.x_dtype) == 8 && (schedule.survey || schedule.widen_first);
+  return numeric::bits(problem.x_dtype) == 8 && ((schedule.survey && schedule.fold) || schedule.widen_first);
 }
 
 void check_schedule(const MatmulProblem& problem, const MatmulSchedule& schedule) {
@@ -37,7 +67,14 @@ void check_schedule(const MatmulProblem& problem, const MatmulSchedule& schedule
           schedule.contraction);
   require(schedule.tokens % schedule.pieces == 0, "schedule's pieces must divide its {} tokens, but is {}",
           schedule.tokens, schedule.pieces);
-  require(!schedule.survey || schedule.fold, "schedule's survey=1 needs fold=1");
+  require(!schedule.survey || schedule.fold || schedule.widen_first || problem.x_dtype == DType::bf16,
+          "schedule's survey=1 needs fold=1, widen_first=1 or an x in bf16");
+  require(!schedule.survey || (schedule.steps == 1 && scales_in_word * ir::scale_block % schedule.contraction == 0),
+          "schedule's survey=1 needs steps=1 and a contraction of 32, 64 or 128");
+  require(!problem.group_offsets || (schedule.head_start == 0 && !schedule.staged_output),
+          "schedule's head_start and staged_output must be 0 with group_offsets");
+  require(!schedule.halve_last_wave || (schedule.survey && schedule.pieces == 2 && !problem.group_offsets),
+          "schedule's halve_last_wave=1 needs survey=1, pieces=2 and no group_offsets");
   require(!schedule.widen_first || (!schedule.fold && numeric::bits(problem.x_dtype) == 8),
           "schedule's widen_first=1 needs fold=0 and an x in fp8");
   require(schedule.splits == 1 || !(problem.group_offsets || schedule.survey || schedule.widen_first),
@@ -61,10 +98,7 @@ MatmulArguments::MatmulArguments(const MatmulProgram& program)
   x = array_argument(reads_wide_x(program) ? DType::bf16 : problem.x_dtype, 2,
                      problem.aligned || reads_wide_x(program));
   weights = array_argument(DType::u8, 3, problem.aligned);
-  // Outside a ring a thread fetches single bytes, which it need not touch before it uses them.
-  const bool wide_loads = program.part == Part::survey || (schedule.scale_depth > 0 && schedule.trip() % 512 == 0);
-  scales = lang::tensor_argument(DType::u8, ir::Shape(3, ir::any_size),
-                                 std::min(problem.scale_alignment, wide_loads ? 16 : 1));
+  scales = scales_argument(program);
   out = array_argument(problem.out_dtype, 3, problem.out_aligned);
   if (problem.x_scales) x_scales = array_argument(*problem.x_scales, 2);
   if (problem.bias) bias = array_argument(*problem.bias, 3);
@@ -72,22 +106,26 @@ MatmulArguments::MatmulArguments(const MatmulProgram& program)
   x_scale = lang::scalar_argument(DType::f32);
   counters = lang::tensor_argument(DType::i32, {matmul_counters});
   if (has_verdict(program)) verdict = lang::tensor_argument(DType::i32, {1});
+  if (schedule.survey) survey = array_argument(DType::i32, 3, true);
   if (program.part == Part::widen) wide_x = array_argument(DType::bf16, 2, true);
-  if (schedule.splits > 1) partials = array_argument(DType::f32, 3);
+  if (schedule.splits > 1) partials = array_argument(DType::f32, 3, true);
 }
 
 ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* counters) const {
   using ir::TensorArgument;
   const auto [m, n, k, experts] = operands.lengths();
   const MatmulProblem& problem = program.problem;
-  void* const past_verdict = address_in(operands.scratch, verdict_bytes);
-  const TensorArgument wide_x{past_verdict, {m, k}, {k, 1}};
+  const ScratchPlan plan(program.schedule, operands.lengths());
+  const auto scratch = [&](std::int64_t offset, std::int64_t planes, std::int64_t rows, std::int64_t columns) {
+    return TensorArgument{address_in(operands.scratch, offset), {planes, rows, columns}, {rows * columns, columns, 1}};
+  };
+  const TensorArgument wide_x{address_in(operands.scratch, plan.rest), {m, k}, {k, 1}};
   const TensorArgument& out = operands.out;
 
   ArgumentList list;
   list.add(reads_wide_x(program) ? wide_x : operands.x);
   list.add(operands.weights);
-  list.add(operands.scales);
+  list.add(reads_scales_as_words(program) ? as_words(operands.scales) : operands.scales);
   list.add(TensorArgument{
       out.data, {problem.group_offsets ? m : 1, m, n}, {out.strides[0], out.strides[0], out.strides[1]}});
   if (problem.x_scales) list.add(operands.x_scales);
@@ -96,10 +134,9 @@ ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* count
   list.add(operands.x_scale);
   list.add(TensorArgument{counters, {matmul_counters}, {1}});
   if (has_verdict(program)) list.add(TensorArgument{operands.scratch, {1}, {1}});
+  if (program.schedule.survey) list.add(scratch(ScratchPlan::survey, experts, plan.survey_rows, plan.survey_columns));
   if (program.part == Part::widen) list.add(wide_x);
-  if (program.schedule.splits > 1) {
-    list.add(TensorArgument{past_verdict, {program.schedule.splits, n, m}, {m * n, m, 1}});
-  }
+  if (program.schedule.splits > 1) list.add(scratch(plan.rest, program.schedule.splits, n, plan.partial_columns));
   return list;
 }
 
@@ -115,22 +152,20 @@ lang::Value pieces_of(const lang::Value& length, const lang::Value& piece) {
 std::int64_t matmul_scratch_bytes(const MatmulProblem& problem, const MatmulSchedule& schedule,
                                   const MatmulLengths& lengths) {
   check_schedule(problem, schedule);
-  if (schedule.splits > 1) return verdict_bytes + 4 * lengths.m * lengths.n * schedule.splits;
-  if (may_widen_first(problem, schedule)) return verdict_bytes + 2 * lengths.m * lengths.k;
-  return schedule.survey ? verdict_bytes : 0;
+  const ScratchPlan plan(schedule, lengths);
+  if (schedule.splits > 1) return plan.rest + 4 * plan.partial_columns * lengths.n * schedule.splits;
+  if (may_widen_first(problem, schedule)) return plan.rest + 2 * lengths.m * lengths.k;
+  return schedule.survey ? plan.rest : 0;
 }
 
 void for_each_launch(const MatmulProblem& problem, const MatmulSchedule& schedule, const target::Target& target,
                      const MatmulLengths& lengths, int cores, const std::function<void(const MatmulLaunch&)>& visit) {
   check_schedule(problem, schedule);
   // The blocks of these share out their tiles by turns.
-  const auto beside = [&](Part part, Needs needs, std::int64_t tiles, int resident) {
+  const auto beside = [&](const MatmulProgram& program, std::int64_t tiles) {
     check_tile_count(tiles);
-    const MatmulSchedule team{.splits = schedule.splits,
-                              .producer_warps = part == Part::widen ? schedule.producer_warps : 0,
-                              .resident_blocks = resident};
-    visit({{part, problem, team, needs},
-           static_cast<int>(std::clamp<std::int64_t>(tiles, 1, std::int64_t{cores} * resident))});
+    visit({program, static_cast<int>(
+                        std::clamp<std::int64_t>(tiles, 1, std::int64_t{cores} * program.schedule.resident_blocks))});
   };
   const auto tiles_of = [](std::int64_t rows, std::int64_t columns, layout::Point tile) {
     return divide_up(rows, tile[0]) * divide_up(columns, tile[1]);
@@ -138,13 +173,25 @@ void for_each_launch(const MatmulProblem& problem, const MatmulSchedule& schedul
 
   MatmulProgram last{Part::multiply, problem, schedule};
   if (schedule.survey) {
-    beside(Part::survey, Needs::nothing, lengths.experts * divide_up(lengths.n, survey_tile[0]), 2);
+    // Small blocks, since the time goes to each thread's chain of loads.
+    const MatmulSchedule team{.outputs = 8, .warps = 1, .resident_blocks = 16, .survey = true};
+    beside({Part::survey, problem, team}, lengths.experts * divide_up(lengths.n, team.outputs));
+  }
+  if (schedule.survey && schedule.fold) {
     visit(multiply_launch({Part::multiply, problem, schedule, Needs::narrow_scales}, lengths, cores));
     last = {Part::multiply, problem, wide_schedule(problem, target), Needs::wide_scales};
   }
-  if (last.schedule.widen_first) beside(Part::widen, last.needs, tiles_of(lengths.m, lengths.k, widen_tile), 2);
+  if (last.schedule.widen_first) {
+    // The scratch memory is laid out as the kernel that reads the copy has it.
+    const MatmulSchedule team{
+        .producer_warps = schedule.producer_warps, .resident_blocks = 4, .survey = last.schedule.survey};
+    beside({Part::widen, problem, team, last.needs}, tiles_of(lengths.m, lengths.k, widen_tile));
+  }
   visit(multiply_launch(last, lengths, cores));
-  if (schedule.splits > 1) beside(Part::merge, Needs::nothing, tiles_of(lengths.m, lengths.n, merge_tile), 4);
+  if (schedule.splits > 1) {
+    beside({Part::merge, problem, {.splits = schedule.splits, .resident_blocks = 4}},
+           tiles_of(lengths.m, lengths.n, merge_tile));
+  }
 }
 
 }  // namespace warpkiln::kernels

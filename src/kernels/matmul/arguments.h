@@ -25,7 +25,9 @@ struct MatmulArguments {
   lang::GlobalTensor x_scales, bias, group_offsets;
   lang::Value x_scale;
   lang::GlobalTensor counters;
-  lang::GlobalTensor verdict;   ///< Of the survey: 1 if some row's scales lie too far apart to fold.
+  lang::GlobalTensor verdict;  ///< Of the survey: 1 if some row's scales lie too far apart to fold.
+  /// i32 [expert, row, output]. Row 0 holds each output's reference, and each later one four scales, the first lowest.
+  lang::GlobalTensor survey;
   lang::GlobalTensor wide_x;    ///< Where the kernel `widen` puts x.
   lang::GlobalTensor partials;  ///< f32 [split, output, token]
 };
@@ -33,7 +35,9 @@ struct MatmulArguments {
 /// Of a length that is not negative, and may be close to 2^31.
 lang::Value pieces_of(const lang::Value& length, const lang::Value& piece);
 
-/// The tile that the survey gives to one block at a time, and likewise those of the kernels `widen` and `merge`.
-inline constexpr layout::Point survey_tile{64, 128}, widen_tile{64, 128}, merge_tile{16, 64};
+inline constexpr int scales_in_word = 4;
+
+/// The tile that each of the kernels `widen` and `merge` gives to one block at a time.
+inline constexpr layout::Point widen_tile{64, 128}, merge_tile{16, 64};
 
 }  // namespace warpkiln::kernels

@@ -10,6 +10,9 @@ MatmulJobs::MatmulJobs(const MatmulArguments& arguments)
   const Value whole = tokens / arguments.schedule.tokens;
   bands_ = arguments.problem.group_offsets ? whole + minimum(tokens - whole - 1, arguments.weights.size(0)) + 1
                                            : pieces_of(tokens, arguments.schedule.tokens);
+  if (!arguments.schedule.halve_last_wave) return;
+  const Value last_wave = bands_ * across_ % lang::block_count();
+  halved_ = where(2 * last_wave <= lang::block_count(), last_wave, 0);
 }
 
 /// Offsets come from the device unchecked, so they are made to rise and held within x.
@@ -23,13 +26,17 @@ Value MatmulJobs::end_of_group() const {
 
 MatmulJob MatmulJobs::locate(const Tickets::Ticket& ticket) {
   const MatmulSchedule& schedule = arguments_.schedule;
-  const Value band = ticket.number / across_ / schedule.splits;
+  // Counts the halves from 0, and is negative before them.
+  const Value half = schedule.halve_last_wave ? ticket.number - (count() - 2 * halved_) : -1;
+  const Value tile = ticket.number - maximum(half + 1, 0) / 2;
+  const Value band = tile / across_ / schedule.splits;
   MatmulJob job{.ticket = ticket,
-                .output = ticket.number % across_ * schedule.outputs,
-                .split = ticket.number / across_ % schedule.splits,
+                .output = tile % across_ * schedule.outputs,
+                .split = tile / across_ % schedule.splits,
                 .expert = 0,
                 .group = 0,
-                .token = band * schedule.tokens};
+                .token = band * schedule.tokens + maximum(half, 0) % 2 * (schedule.tokens / 2)};
+  if (schedule.halve_last_wave) job.is_half = half >= 0;
   if (!arguments_.problem.group_offsets) return job;
 
   const auto next_group = [&] {

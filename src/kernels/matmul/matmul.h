@@ -40,14 +40,20 @@ struct MatmulSchedule {
   int resident_blocks = 1;
   int depth = 2;
   int scale_depth = 0;
+  int head_start = 0;
   bool fold = false;
   bool overlap = false;
   bool ping_pong = false;
   bool survey = false;
   bool widen_first = false;
+  bool staged_output = false;
+  bool release_in_pauses = false;
+  bool halve_last_wave = false;
 
   /// How much of the contraction one trip of the loop covers.
   [[nodiscard]] int trip() const { return contraction * steps; }
+  /// After a survey the weights leave their slot a step before x does.
+  [[nodiscard]] int weight_depth() const { return survey && depth > 1 ? depth - 1 : depth; }
 };
 
 struct MatmulLengths {

@@ -21,6 +21,40 @@ void for_each_own_tile(const Value& down, const Value& across,
   });
 }
 
+/// The scales of some outputs, four to a word. The last word of a row is filled up with the row's last scale.
+Value words_at(const MatmulArguments& with, const Value& expert, const Value& output, const Value& first, int count) {
+  const int rows = with.schedule.outputs;
+  if (with.scales.dtype() == DType::i32) return load(with.scales, {expert, output, first}, rows, count);
+  Value words = 0;
+  for (int place = 0; place < scales_in_word; ++place) {
+    const Value block =
+        minimum((first + lang::column_numbers(count)) * scales_in_word + place, with.scales.size(2) - 1);
+    words |= convert(gather(with.scales, {expert, output + lang::row_numbers(rows), block}), DType::i32) << 8 * place;
+  }
+  return words;
+}
+
+void survey_outputs(const MatmulArguments& with, const Value& expert, const Value& output,
+                    const lang::Body& if_too_wide) {
+  // Bytes are gathered one by one, so fewer at a time keep the code short.
+  const int width = with.scales.dtype() == DType::i32 ? 64 : 32;
+  const Value count = with.survey.size(1) - 1;
+  Value greatest = lang::full(with.schedule.outputs, 8, 0, DType::i32);
+  Value least = lang::full(with.schedule.outputs, 8, 255, DType::i32);
+  for_range(0, pieces_of(count, width), [&](const Value& step) {
+    const Value words = words_at(with, expert, output, step * width, width);
+    store(with.survey, {expert, 1 + step * width, output}, transpose(words));
+    const Value inside = lang::column_numbers(width) < count - step * width;
+    for (int shift = 0; shift < 32; shift += 8) {
+      greatest = maximum(greatest, reduce(words >> shift & 255, lang::Combine::maximum, 1, 8));
+      least = minimum(least, reduce(where(inside, words, -1) >> shift & 255, lang::Combine::minimum, 1, 8));
+    }
+  });
+  const Value reference = reference_of(greatest);
+  store(with.survey, {expert, 0, output}, transpose(reference));
+  if_any(is_too_wide(reference, relative_to(reference, least)), if_too_wide);
+}
+
 }  // namespace
 
 Value reference_of(const Value& scales) { return maximum(row_maxima(scales), widest_spread); }
@@ -35,11 +69,9 @@ Value relative_to(const Value& reference, const Value& scales) {
 
 Value unit_of(const Value& reference) { return exp2(convert(reference - ir::greatest_folded_scale, DType::f32)); }
 
-Value scale_and_shift(const MatmulArguments& with, Value sums, const Value& expert, const Value& output,
-                      const Value& token) {
-  Value x_scale = with.x_scale;
-  if (with.problem.x_scales) x_scale = convert(load(with.x_scales, {0, token}, 1, sums.columns()), DType::f32);
-  sums *= x_scale;
+Value scale_and_shift(const MatmulArguments& with, Value sums, const Value& factor, const Value& expert,
+                      const Value& output, const Value& token) {
+  sums *= with.problem.x_scales ? convert(load(with.x_scales, {0, token}, 1, sums.columns()), DType::f32) : factor;
   if (with.problem.bias) sums += convert(load(with.bias, {expert, output, 0}, sums.rows(), 1), DType::f32);
   return sums;
 }
@@ -47,23 +79,11 @@ Value scale_and_shift(const MatmulArguments& with, Value sums, const Value& expe
 void survey_scales(const MatmulArguments& with) {
   constexpr int found = 0;
   constexpr int retired = 1;
-  constexpr int rows = survey_tile[0];
-  constexpr int columns = survey_tile[1];
-  const Value blocks = with.scales.size(2);
-  for_each_own_tile(
-      with.scales.size(0), pieces_of(with.scales.size(1), rows), [&](const Value& expert, const Value& band) {
-        Value greatest = lang::full(rows, 8, 0, DType::i32);
-        Value least = lang::full(rows, 8, 255, DType::i32);
-        for_range(0, pieces_of(blocks, columns), [&](const Value& step) {
-          const Value scales =
-              convert(load(with.scales, {expert, band * rows, step * columns}, rows, columns), DType::i32);
-          const Value inside = lang::column_numbers(columns) < blocks - step * columns;
-          greatest = maximum(greatest, reduce(scales, lang::Combine::maximum, 1, 8));
-          least = minimum(least, reduce(where(inside, scales, 255), lang::Combine::minimum, 1, 8));
-        });
-        const Value reference = reference_of(greatest);
-        if_any(is_too_wide(reference, relative_to(reference, least)), [&] { atomic_maximum(with.counters, found, 1); });
-      });
+  const int rows = with.schedule.outputs;
+  for_each_own_tile(with.scales.size(0), pieces_of(with.scales.size(1), rows),
+                    [&](const Value& expert, const Value& band) {
+                      survey_outputs(with, expert, band * rows, [&] { atomic_maximum(with.counters, found, 1); });
+                    });
   lang::sync();
   lang::once([&] {
     if_then(atomic_add(with.counters, retired, 1) == lang::block_count() - 1, [&] {
@@ -93,10 +113,10 @@ void merge_partials(const MatmulArguments& with) {
     const Value token = row * tokens;
     const Value output = column * outputs;
     Value sums = lang::full(outputs, tokens, 0);
-    for_range(0, with.partials.size(0), [&](const Value& split) {
+    for (int split = 0; split < with.schedule.splits; ++split) {
       sums += load(with.partials, {split, output, token}, outputs, tokens);
-    });
-    const Value result = convert(scale_and_shift(with, sums, 0, output, token), with.out.dtype());
+    }
+    const Value result = convert(scale_and_shift(with, sums, with.x_scale, 0, output, token), with.out.dtype());
     store(with.out, {0, token, output}, transpose(result));
   });
 }

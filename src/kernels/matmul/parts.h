@@ -16,11 +16,11 @@ lang::Value unit_of(const lang::Value& reference);
 /// Whether a row with this reference, or with this relative scale, cannot be folded.
 lang::Value is_too_wide(const lang::Value& reference, const lang::Value& relative);
 
-/// x_scale times `sums`, which is [outputs, tokens], plus the bias.
-lang::Value scale_and_shift(const MatmulArguments& with, lang::Value sums, const lang::Value& expert,
-                            const lang::Value& output, const lang::Value& token);
+/// `sums`, which is [outputs, tokens], times `factor` or else each token's own x_scale, plus the bias.
+lang::Value scale_and_shift(const MatmulArguments& with, lang::Value sums, const lang::Value& factor,
+                            const lang::Value& expert, const lang::Value& output, const lang::Value& token);
 
-/// Sets the verdict.
+/// Sets the verdict, and copies the scales to `survey`, where the copy engine can reach them whatever their rows were.
 void survey_scales(const MatmulArguments& with);
 /// Copies x to `wide_x`.
 void widen_x(const MatmulArguments& with);

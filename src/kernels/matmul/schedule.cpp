@@ -1,5 +1,4 @@
-// From a matmul to its schedule. Hopper's are worked out from an H100's limits and a few timings, and the CPU's tuned
-// on a Xeon.
+// From a matmul to its schedule. Hopper's were tuned on an H100 and an H200, and the CPU's on a Xeon.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -27,11 +26,15 @@ constexpr std::array matmul_fields{
     MatmulField{"resident_blocks", &MatmulSchedule::resident_blocks, 1, 16},
     MatmulField{"depth", &MatmulSchedule::depth, 1, 16},
     MatmulField{"scale_depth", &MatmulSchedule::scale_depth, 0, 16},
+    MatmulField{"head_start", &MatmulSchedule::head_start, 0, 16384},
     MatmulField{"fold", &MatmulSchedule::fold},
     MatmulField{"overlap", &MatmulSchedule::overlap},
     MatmulField{"ping_pong", &MatmulSchedule::ping_pong},
     MatmulField{"survey", &MatmulSchedule::survey},
     MatmulField{"widen_first", &MatmulSchedule::widen_first},
+    MatmulField{"staged_output", &MatmulSchedule::staged_output},
+    MatmulField{"release_in_pauses", &MatmulSchedule::release_in_pauses},
+    MatmulField{"halve_last_wave", &MatmulSchedule::halve_last_wave},
 };
 
 bool is_fp8(const MatmulProblem& problem) { return numeric::bits(problem.x_dtype) == 8; }
@@ -76,7 +79,7 @@ int deepest_rings(const MatmulProblem& problem, const target::Target& target, co
   constexpr int barriers_and_lists = 4096;
   const int x_bytes = schedule.widen_first ? 2 : numeric::bytes(problem.x_dtype);
   // A loop that converts x writes it to shared memory again: once from fp8, and as two terms from f16.
-  const int converts = problem.x_dtype == DType::bf16 || schedule.widen_first || schedule.survey ? 0 : 2 * x_bytes;
+  const int converts = problem.x_dtype == DType::bf16 || schedule.widen_first ? 0 : 2 * x_bytes;
   const int converted_steps = schedule.fold ? (schedule.tokens <= 32 ? 128 : 32) : schedule.trip();
   const int fixed = barriers_and_lists + converts * schedule.tokens * converted_steps +
                     schedule.scale_depth * round_up(schedule.outputs * schedule.trip() / ir::scale_block, slot_bytes);
@@ -85,36 +88,92 @@ int deepest_rings(const MatmulProblem& problem, const target::Target& target, co
   return std::clamp((target.shared_bytes / schedule.resident_blocks - fixed) / step, 1, most);
 }
 
-MatmulChoice hopper_matmul(const MatmulCase& at) {
+/// What the loops after a survey have in common. Four steps in the rings leave just the room to stage the output.
+MatmulSchedule surveyed_schedule(const MatmulProblem& problem) {
+  return {.tokens = 256,
+          .outputs = 128,
+          .contraction = 64,
+          .warps = 8,
+          .producer_warps = 4,
+          .depth = 4,
+          .scale_depth = 4,
+          .survey = true,
+          .staged_output = !problem.group_offsets,
+          .release_in_pauses = true};
+}
+
+MatmulChoice hopper_many_tokens(const MatmulCase& at) {
+  if (at.problem.x_dtype == DType::bf16) {
+    return {wide_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
+  }
+  MatmulSchedule schedule = surveyed_schedule(at.problem);
+  schedule.fold = true;
+  if (!is_fp8(at.problem)) {
+    schedule.ping_pong = true;
+    return {schedule, "many tokens share each unpacked weight"};
+  }
+  schedule.contraction = 128;
+  schedule.pieces = 2;
+  schedule.halve_last_wave = !at.problem.group_offsets;
+  return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
+}
+
+/// For up to 16 tokens.
+void shape_fewest_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
+  schedule.contraction = 256 / numeric::bytes(at.problem.x_dtype);
+  schedule.steps = 2;
+  schedule.resident_blocks = 2;
+  // A short row is fetched whole while the kernel before ends. More of a long one would only slow that kernel.
+  if (!at.problem.group_offsets) schedule.head_start = at.lengths.k <= 3072 ? 3072 : 512;
+  if (!is_fp8(at.problem)) return;
+  if (at.tiles(schedule.tokens, schedule.outputs) >= std::int64_t{8} * at.cores) {
+    // A third block fills the others' waits, and saves 5%. With few tiles it would leave a ragged last wave.
+    schedule.resident_blocks = 3;
+    schedule.overlap = false;
+  } else if (at.lengths.k % 1024 == 0) {
+    // A trip ends by waiting for its last dot, so longer ones save 4%, where they leave no tail.
+    schedule.steps = 4;
+  }
+}
+
+/// For 64 or 128.
+void shape_some_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
   // The narrowest dot that keeps the matrix unit busy. Two of them fit in the registers beside the total.
   constexpr int piece_tokens = 64;
-  const MatmulProblem& problem = at.problem;
-  const bool fold = problem.x_dtype != DType::bf16;
-  if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) {
-    if (!fold) return {wide_schedule(problem, at.target), "many tokens share each unpacked weight"};
-    MatmulSchedule schedule{.tokens = 256, .outputs = 128, .pieces = 2, .warps = 8, .producer_warps = 4};
-    schedule.contraction = is_fp8(problem) ? 128 : 64;
-    // On an H100, four pieces with `overlap` took 11% longer.
-    schedule.fold = schedule.survey = true;
-    schedule.depth = deepest_rings(problem, at.target, schedule, 5);
-    return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
-  }
-
-  MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
-  const bool few = schedule.tokens <= 32;
-  if (!few && at.fills_the_chip(schedule.tokens, 128)) {
+  if (at.fills_the_chip(schedule.tokens, 128)) {
     schedule.outputs = 128;
     schedule.warps = 8;
   }
-  schedule.resident_blocks = few ? 2 : 1;
-  schedule.contraction =
-      (schedule.tokens == 16 ? 256 : 128) / (schedule.tokens == 32 ? 1 : numeric::bytes(problem.x_dtype));
+  if (is_fp8(at.problem)) {
+    // One short sum at a time leaves registers for longer trips, which saves 7 to 13%.
+    schedule.overlap = false;
+    schedule.contraction = schedule.tokens == 64 ? 256 : 128;
+    schedule.steps = 512 / schedule.contraction;
+    schedule.release_in_pauses = schedule.tokens == 128;
+    return;
+  }
+  schedule.contraction = 64;
   // With four steps of 128 tokens the assembler puts off the promotions, and runs out of registers.
-  schedule.steps = schedule.tokens == 16 || schedule.tokens == 128 ? 2 : 4;
-  // A trip ends by waiting for its last dot, so longer ones save 4% on an H100, where they leave no tail.
-  if (schedule.tokens == 16 && is_fp8(problem) && at.lengths.k % 1024 == 0) schedule.steps = 4;
-  if (fold) schedule.pieces = divide_up(schedule.tokens, piece_tokens);
-  if (problem.scale_alignment == 16 && schedule.trip() % 512 == 0) schedule.scale_depth = 4;
+  schedule.steps = schedule.tokens == 128 ? 2 : 4;
+  if (schedule.fold) schedule.pieces = schedule.tokens / piece_tokens;
+}
+
+MatmulChoice hopper_matmul(const MatmulCase& at) {
+  const MatmulProblem& problem = at.problem;
+  if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) return hopper_many_tokens(at);
+
+  const bool fold = problem.x_dtype != DType::bf16;
+  MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
+  if (schedule.tokens == 16) {
+    shape_fewest_tokens(at, schedule);
+  } else if (schedule.tokens == 32) {
+    schedule.steps = 4;
+    schedule.resident_blocks = 2;
+  } else {
+    shape_some_tokens(at, schedule);
+  }
+  if (problem.scale_alignment == 16 && schedule.trip() % 512 == 0)
+    schedule.scale_depth = schedule.resident_blocks == 2 ? 4 : 2;
   schedule.depth = deepest_rings(problem, at.target, schedule, 8);
   at.split_for(schedule, at.cores);
   return {schedule, "the time goes to reading weights, so one step is unpacked while the last is multiplied"};
@@ -173,11 +232,15 @@ MatmulChoice choose_schedule(const MatmulProblem& problem, const target::Target&
 }
 
 MatmulSchedule wide_schedule(const MatmulProblem& problem, const target::Target& target) {
-  MatmulSchedule schedule{.tokens = 128, .outputs = 128, .contraction = 64, .warps = 8, .widen_first = is_fp8(problem)};
-  if (target.matrix_unit == target::MatrixUnit::warpgroup) {
-    schedule.producer_warps = 4;
-    if (problem.x_dtype != DType::f16) schedule.tokens = 256;
+  const bool on_hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
+  if (on_hopper && problem.x_dtype != DType::f16) {
+    MatmulSchedule schedule = surveyed_schedule(problem);
+    schedule.ping_pong = true;
+    schedule.widen_first = is_fp8(problem);
+    return schedule;
   }
+  MatmulSchedule schedule{.tokens = 128, .outputs = 128, .contraction = 64, .warps = 8, .widen_first = is_fp8(problem)};
+  if (on_hopper) schedule.producer_warps = 4;
   schedule.depth = deepest_rings(problem, target, schedule, schedule.producer_warps > 0 ? 6 : 3);
   return schedule;
 }
