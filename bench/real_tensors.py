@@ -3,10 +3,11 @@
     python bench/real_tensors.py HuggingFaceTB/SmolLM2-135M-Instruct book.txt --tokens 4096 --device cuda
 
 The count applies the fast softmax's rule to the scores, outside the kernel. The time is that of every layer's call,
-beside the same calls on unit normal tensors.
+beside the same calls on unit normal tensors. With --save, the layers can be timed on a machine without the model.
 """
 
 import argparse
+import functools
 import math
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,10 @@ OVERFLOW = 120  # As a power of 2, the sum of weights from which a row is done a
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", help="a name on Hugging Face, or a folder")
-    parser.add_argument("text", type=Path, help="the model's input")
+    parser.add_argument("model", help="a name on Hugging Face, a folder, or with no text a file from --save")
+    parser.add_argument("text", type=Path, nargs="?", help="the model's input")
+    parser.add_argument("--layers", type=int, nargs="+", help="only these")
+    parser.add_argument("--save", type=Path, help="a file for the layers' tensors")
     parser.add_argument("--tokens", type=int, default=1024, help="the most that are taken of the text")
     parser.add_argument(
         "--queries", type=int, default=256, help="of a tile, as `warpkiln compile --explain` gives them"
@@ -67,12 +70,25 @@ def tile_powers(layer: Layer, queries: int, keys: int) -> list[float]:
 
 def calls(layers: list[Layer], device: str) -> timing.Call:
     placed = [([tensor.to(device).contiguous() for tensor in tensors], scale) for *tensors, scale in layers]
-    return lambda: [warpkiln.attention(*tensors, scale=scale, causal=True, layout="bhsd") for tensors, scale in placed]
+    each: list[timing.Call] = [
+        functools.partial(warpkiln.attention, *tensors, scale=scale, causal=True, layout="bhsd")
+        for tensors, scale in placed
+    ]
+    for call in each:
+        call()
+    return (lambda: [call() for call in each]) if device == "cpu" else timing.as_graph(each)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    layers = capture(arguments.model, arguments.text.read_text(encoding="utf-8"), arguments.tokens)
+    if arguments.text:
+        layers = capture(arguments.model, arguments.text.read_text(encoding="utf-8"), arguments.tokens)
+    else:
+        layers = torch.load(arguments.model, weights_only=True)
+    if arguments.layers:
+        layers = [layers[number] for number in arguments.layers]
+    if arguments.save:
+        torch.save(layers, arguments.save)
     powers = [power for layer in layers for power in tile_powers(layer, arguments.queries, arguments.keys)]
     careful = sum(power >= OVERFLOW for power in powers)
     print(f"{len(layers)} layers of {layers[0][0].shape[2]} tokens: {careful} of {len(powers)} tiles are done again")
@@ -80,10 +96,8 @@ def main() -> None:
 
     normal = [(torch.randn_like(q), torch.randn_like(k), torch.randn_like(v), scale) for q, k, v, scale in layers]
     candidates = {"real": calls(layers, arguments.device), "random": calls(normal, arguments.device)}
-    for call in candidates.values():
-        call()
     seconds = timing.race(candidates, rounds=3, on_gpu=arguments.device != "cpu")
-    print(f"real tensors take {seconds['real'] * 1e3:.1f} ms, and random ones {seconds['random'] * 1e3:.1f} ms")
+    print(f"real tensors take {seconds['real'] * 1e3:.4g} ms, and random ones {seconds['random'] * 1e3:.4g} ms")
 
 
 if __name__ == "__main__":
