@@ -1,4 +1,4 @@
-"""The rows of attention.csv and ragged.csv.
+"""The rows of attention.csv, ragged.csv and between.csv.
 
 In `options`, window=W is W keys with the query's own, prefix=P shows the first P keys to all, document=L cuts the
 sequence into documents of L tokens, and lengths=900x2+50x3 makes a ragged batch of five sequences.

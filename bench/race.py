@@ -46,7 +46,7 @@ from torch import Tensor
 import warpkiln
 
 SHORT_CALL_SECONDS = 100e-6
-CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragged.csv")]
+CASE_FILES = [Path(__file__).with_name(name) for name in ("attention.csv", "ragged.csv", "between.csv")]
 
 
 def why_skipped(case: Case, vulkan: str | None) -> str | None:
