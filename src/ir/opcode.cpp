@@ -66,6 +66,8 @@ constexpr std::array table{
     Entry{Opcode::load, {"load", tile | async, Effect::reads}},
     Entry{Opcode::gather, {"gather", tile | async, Effect::none}},
     Entry{Opcode::in_registers, {"in_registers", tile | async, Effect::none}},
+    Entry{Opcode::shelve, {"shelve", tile | async, Effect::writes}},
+    Entry{Opcode::unshelve, {"unshelve", tile | async, Effect::reads}},
     Entry{Opcode::store, {"store", tile | async, Effect::writes}},
     Entry{Opcode::prefetch, {"prefetch", every, Effect::writes}},
     Entry{Opcode::convert_layout, {"convert_layout", async, Effect::none}},

@@ -136,6 +136,11 @@ enum class Opcode : std::uint8_t {
   gather,
   /// (tile): the same tile, held in registers for the dots that use it.
   in_registers,
+  /// (tile of f32): keeps it out of registers, for `unshelve`. A kernel has one shelf, for tiles of one shape. It lies
+  /// in shared memory, where each thread has its own elements and so waits for no other. Only for NVIDIA and AMD.
+  shelve,
+  /// -> the tile that was shelved last.
+  unshelve,
   /// (tensor, an i32 for each axis, tile) {optional staged} [optional finder]. What lies outside the tensor is dropped.
   /// With staged = 1 it may go by way of shared memory, and no coordinate may be negative.
   store,

@@ -356,6 +356,10 @@ void check_move(const CheckedOp& checked) {
   expect(same_elements(source, checked.result()), "the result must have the operand's shape and element type");
 }
 
+void expect_shelved(const Type& type) {
+  expect(type.is_tile() && type.element == DType::f32, "the shelf is for tiles of f32");
+}
+
 /// A `fill` from another ring.
 void check_relay(const CheckedOp& checked) {
   checked.expect_counts(2, 0);
@@ -476,6 +480,8 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::convert_layout:
     case Opcode::to_shared:
     case Opcode::from_shared: return check_move(checked);
+    case Opcode::shelve: checked.expect_counts(1, 0); return expect_shelved(checked.operand(0));
+    case Opcode::unshelve: checked.expect_counts(0, 1); return expect_shelved(checked.result());
 
     case Opcode::start_dot: return check_dot(checked, Kind::pending);
     case Opcode::await: return check_await(checked);

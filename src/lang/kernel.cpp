@@ -34,7 +34,8 @@ ir::Kernel build_kernel(std::string name, const Team& team, const Body& program,
                                       {"read_ahead", overlap.read_ahead},
                                       {"read_slices", overlap.read_slices},
                                       {"preread", overlap.preread},
-                                      {"describe_anew", overlap.describe_anew}}) {
+                                      {"describe_anew", overlap.describe_anew},
+                                      {"post_ahead", overlap.post_ahead}}) {
     if (value != 0) recording.kernel().attributes.set(choice, value);
   }
   ir::at_line(recording.builder().line(), program);

@@ -12,7 +12,7 @@
 
 namespace warpkiln::lang {
 
-/// What is done ahead of its use. All but the last are for targets where the warps that multiply also load.
+/// What is done ahead of its use. All but the last two are for targets where the warps that multiply also load.
 struct Overlap {
   bool copy_together = false;  ///< A loop starts all of the next trip's loads at its head, and meets once a trip.
   bool share_slots = false;    ///< The first ring, if it has one slot, lives in another's last.
@@ -21,6 +21,8 @@ struct Overlap {
   bool preread = false;        ///< A dot's first step is read as soon as the dot before it is done.
   /// Each started dot works out where its first operand lies, since a loop has no registers to keep that for two.
   bool describe_anew = false;
+  /// Where one warp loads, another runs each `once` that has results, as soon as all have those of the one before.
+  bool post_ahead = false;
 };
 
 /// Runs `program` and returns what it recorded, verified. A user's kernel has a `line`, and its mistakes name theirs.

@@ -39,7 +39,7 @@ class Key {
  private:
   std::string_view family_;
   std::size_t count_;
-  std::array<std::uint64_t, 40> fields_;
+  std::array<std::uint64_t, 44> fields_;
 };
 
 }  // namespace warpkiln::runtime

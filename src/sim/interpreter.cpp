@@ -153,6 +153,8 @@ class Interpreter {
       case Opcode::load: return load(op);
       case Opcode::gather: return gather(op);
       case Opcode::in_registers: return assign(op.results, contents_of(op.operands));
+      case Opcode::shelve: shelf_ = contents_of(op.operands); return;
+      case Opcode::unshelve: return unshelve(op);
       case Opcode::store: return store(op);
       default: fail<InternalError>("`{}` is not an op of Tile IR", ir::info(op.code).name);
     }
@@ -431,6 +433,12 @@ class Interpreter {
     }
   }
 
+  void unshelve(const Op& op) {
+    require(!shelf_.empty() && std::cmp_equal(shelf_[0].size(), type(op.result()).count()),
+            "the shelf holds no tile of that shape");
+    assign(op.results, shelf_);
+  }
+
   void store(const Op& op) {
     for (std::size_t at = 1; op.attributes.count_or("staged", 0) != 0 && at + 1 < op.operands.size(); ++at) {
       require(integer(op.operands[at]) >= 0, "a staged store cannot start at coordinate {}", integer(op.operands[at]));
@@ -456,6 +464,7 @@ class Interpreter {
   int blocks_;
   int block_ = 0;
   std::vector<Elements> values_;
+  std::vector<Elements> shelf_;
   std::vector<const ir::TensorArgument*> tensors_;
 };
 

@@ -61,6 +61,20 @@ TEST_P(Attention, OddDims) {
   }
 }
 
+// With an even number of KV heads, whole heads start there. With an odd number, every other row does.
+TEST_P(Attention, RowsThatStartInTheMiddleOfASector) {
+  if (device() != "cuda" && device() != "sim:sm_90a" && !is_full_run()) GTEST_SKIP() << "only Hopper tells them apart";
+  for (const int dim : {72, 152, 216}) {
+    for (const int kv_heads : {2, 3}) {
+      Problem problem({.heads = 6, .kv_heads = kv_heads, .seq_q = 70, .seq_k = 140, .dim = dim},
+                      {.causal = true, .splits = 1});
+      const Buffer keys = problem.k;
+      problem.k.fill([&](Index at) { return at[1] == 0 && at[3] == dim - 1 ? not_a_number : keys.at(at); });
+      EXPECT_TRUE(runs_right(problem)) << "dim " << dim << ", " << kv_heads << " KV heads";
+    }
+  }
+}
+
 TEST_P(Attention, OutputsOfAnotherType) {
   int variant = 0;
   for (const auto& [dtype, out_dtype] :
@@ -158,6 +172,16 @@ TEST_P(Attention, AnyFiniteScale) {
   for (const double scale : {0.0, -0.0, -0.125, 1e-30, 0.3, 40.0, -40.0}) {
     EXPECT_TRUE(runs_right({.dtype = usual_type(), .seq_q = 20, .seq_k = 270}, {.scale = scale, .causal = true}))
         << scale;
+  }
+}
+
+// A long tile tries the fast loop first. The careful one has a way of its own for each of these ranges.
+TEST_P(Attention, ScoresOfAnySizeAndSignInALongTile) {
+  for (const DType dtype : {usual_type(), DType::f16}) {
+    for (const double scale : {0.0, -40.0, 40.0, 150.0, 1200.0, 1e9, -1e30}) {
+      EXPECT_TRUE(runs_right({.dtype = dtype, .seq_q = 70, .seq_k = 400}, {.scale = scale, .splits = 1}))
+          << numeric::name(dtype) << ", scale " << scale;
+    }
   }
 }
 

@@ -107,6 +107,17 @@ TEST_P(Fp8AttentionKernels, ValuesOfOneSignLoseLittleInALongSum) {
   expect_right(problem);
 }
 
+// On Hopper, tiles of many queries keep their settled sums on the shelf, which each tile takes over from the last.
+TEST_P(Fp8AttentionKernels, ValuesOfOneSignLoseLittleInLongTiles) {
+  if (device() != "cuda" && device() != "sim:sm_90a") GTEST_SKIP() << "only Hopper has short sums";
+  for (const auto& [dim, seq_q] : {std::pair{32, 1100}, {128, 2048}}) {
+    if (dim == 128 && !has_time()) continue;
+    Problem problem({.dtype = DType::e4m3, .seq_q = seq_q, .seq_k = 2200, .dim = dim}, {.splits = 1});
+    problem.v.fill([](Index at) { return 0.5 + 0.125 * static_cast<double>((at[2] + at[3]) % 7); });
+    expect_right(problem);
+  }
+}
+
 TEST_P(Fp8AttentionKernels, HasEveryFeature) {
   if (is_spared()) GTEST_SKIP() << "only with WARPKILN_TEST_FULL=1";
   const Array bias(DType::bf16, {40, 150}, [](std::int64_t index) { return std::sin(index); });

@@ -120,6 +120,23 @@ TEST(Schedule, FitsEveryTargetWithAWideFp8Cache) {
   }
 }
 
+TEST(Schedule, SparesHoppersCopyEngineAndFitsWhereRowsStartInTheMiddleOfASector) {
+  const target::Target& hopper = target::named("sm_90a");
+  for (int dim = 72; dim < 256; dim += 16) {
+    for (const auto mid_sector : {Grid::MidSector::odd_heads, Grid::MidSector::odd_rows}) {
+      const AttentionProblem problem{.dim = dim, .dim_v = dim};
+      const AttentionSchedule schedule =
+          choose_schedule(problem, hopper, 4096, 4096, {.mid_sector = mid_sector}).schedule;
+      EXPECT_EQ(schedule.shift_odd_heads, mid_sector == Grid::MidSector::odd_heads) << dim;
+      EXPECT_TRUE(schedule.shift_odd_heads || schedule.queries == 192 || key_columns(problem, schedule) % 64 == 0)
+          << dim;
+      ir::Kernel kernel = attention_kernel(problem, schedule);
+      EXPECT_NO_THROW(passes::lower(kernel, hopper)) << dim;
+    }
+  }
+  EXPECT_THROW(attention_kernel({.dim = 80, .dim_v = 80}, {.shift_odd_heads = true}), ArgumentError);
+}
+
 TEST(Schedule, IsAmendedInTheWordsThatDescribeIt) {
   const AttentionSchedule amended = amend(AttentionSchedule{}, "keys=80, ping_pong=1");
   EXPECT_EQ(amended, (AttentionSchedule{.keys = 80, .ping_pong = true}));

@@ -3,6 +3,7 @@
 
 #include "ir/text.h"
 #include "lang/kernel.h"
+#include "lang/shelf.h"
 #include "passes/pipeline.h"
 #include "support/ops.h"
 #include "warpkiln/error.h"
@@ -161,6 +162,35 @@ TEST(SplitRoles, SendsWhatOneThreadDrewToBothRoles) {
   const auto kinds = {Opcode::post, Opcode::atomic_add, Opcode::collect};
   EXPECT_EQ(outline(producer(kernel), kinds), "post atomic_add collect");
   EXPECT_EQ(outline(consumer(kernel), kinds), "collect");
+}
+
+TEST(SplitRoles, GivesPostsAWarpOfTheirOwnIfAsked) {
+  const auto program = [] {
+    const Parts parts(2);
+    const lang::GlobalTensor counter = lang::tensor_argument(DType::i32, {1});
+    Value drawn;
+    lang::once([&] { drawn = atomic_add(counter, 0, 1); });
+    store(parts.y, {drawn * 64, 0}, parts.block(drawn, parts.first));
+  };
+  ir::Kernel kernel = lang::build_kernel("test", specialised, program, {.post_ahead = true});
+  passes::lower(kernel, target::named("sm_90a"), ir::Level::async);
+  EXPECT_EQ(outline(kernel.body, {Opcode::role, Opcode::post, Opcode::collect, Opcode::fill, Opcode::store}),
+            "role collect fill role post collect role collect store");
+}
+
+TEST(LowerToLanes, KeepsTheShelfInSharedMemoryForTilesOfOneShape) {
+  const auto swap = [](int rows) {
+    return [rows](const Parts& parts) {
+      lang::shelve(load(parts.y, {0, 0}, 128, 64));
+      store(parts.y, {128, 0}, lang::unshelve(rows, 64));
+    };
+  };
+  EXPECT_EQ(lowered("sm_80", {.warps = 4}, 1, swap(128), ir::Level::lane).attributes.count("shared_bytes"),
+            128 * 64 * 4);
+  EXPECT_THAT([&] { lowered("sm_80", {.warps = 4}, 1, swap(64), ir::Level::lane); },
+              ThrowsMessage<ArgumentError>(HasSubstr("one shape")));
+  EXPECT_THAT([&] { lowered("cpu", {.warps = 1}, 1, swap(128), ir::Level::lane); },
+              ThrowsMessage<ArgumentError>(HasSubstr("can shelve")));
 }
 
 TEST(PrefetchLoads, RefillsEachSlotAtTheFirstMeetingAfterItsRelease) {

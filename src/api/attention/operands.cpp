@@ -120,6 +120,15 @@ void set_dropout(AttentionTask& task, const AttentionOptions& options) {
   }
 }
 
+kernels::Grid::MidSector mid_sector_rows(const Tensor& keys) {
+  using enum kernels::Grid::MidSector;
+  const auto alternates = [&](int axis) {
+    return keys.shape[axis] > 1 && keys.strides[axis] % (2 * kernels::half_sector) == kernels::half_sector;
+  };
+  if (alternates(2)) return odd_rows;
+  return alternates(1) ? odd_heads : none;
+}
+
 }  // namespace
 
 CapturedArrays::CapturedArrays(const AttentionOptions& options, std::span<const Tensor> staged)
@@ -200,6 +209,7 @@ AttentionTask task_of(const Tensor& q, const Tensor& k, const Tensor& v, const T
   problem.v_in_k = !problem.k_starts && are_first_columns(values, keys);
   if (k.dtype != q.dtype) problem.fp8_cache = k.dtype;
   problem.aligned = has_aligned_rows(queries) && has_aligned_rows(keys) && has_aligned_rows(output);
+  task.grid.mid_sector = mid_sector_rows(keys);
   if (problem.aligned && !has_aligned_rows(values)) {
     problem.v_column_major =
         problem.blocks_are_aligned() && !problem.page_table && has_aligned_rows(transposed(values));

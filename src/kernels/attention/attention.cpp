@@ -140,8 +140,7 @@ class Attention : AttentionArguments {
     }
     const lang::Route route = schedule.staged_output ? lang::Route::staged : lang::Route::direct;
     store(out, jobs_.in_out(job), result.out, route);
-    // The LSE has one column, so of the tiles that share a row only the first writes it.
-    store(lse, jobs_.in_out(job), result.log_sum_exp);
+    store(lse, jobs_.in_lse(job), result.log_sum_exp);
   }
 
   /// The merge adds the sink.
@@ -159,7 +158,8 @@ class Attention : AttentionArguments {
     return (problem.q_scales || problem.k_scales) && !problem.changes_scores();
   }
   [[nodiscard]] WeightedSum no_values() const {
-    return {schedule.queries, columns_, divide_up(schedule.settle_keys, schedule.keys), schedule.transposed_dots};
+    return {schedule.queries, columns_, divide_up(schedule.settle_keys, schedule.keys), schedule.transposed_dots,
+            schedule.shelve_sums};
   }
 
   /// What the first job joins.
@@ -167,7 +167,8 @@ class Attention : AttentionArguments {
     Value factor = problem.changes_scores() ? 1.0 : scale;
     if (scales_by_job() && schedule.packed_heads > 1) factor = broadcast(factor, schedule.queries, 1);
     return {.job = jobs_.idle(),
-            .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns}, factor, schedule.queries),
+            .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns, schedule.fuse_scale},
+                               factor, schedule.queries),
             .weighted = no_values(),
             .weights = lang::full(schedule.queries, schedule.keys, 0, weight_dtype(problem, schedule)),
             .block = {0, 0, 0}};
@@ -195,8 +196,15 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
           "a schedule with split_keys must have fast_loop=0 and join_tiles=0");
   require(schedule.v_depth > 0 || (problem.v_in_k && !schedule.skew),
           "a schedule with v_depth=0 must have skew=0, and is only for a v that is the first columns of k");
-  const lang::Overlap overlap{schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
-                              schedule.preread};
+  require(!schedule.shift_odd_heads || can_shift_heads(problem, schedule),
+          "a schedule with shift_odd_heads must have staged_output=0 and split_keys=0, and is only for 16-bit heads "
+          "without pages whose dims are odd multiples of 8");
+  const lang::Overlap overlap{.copy_together = schedule.copy_together,
+                              .share_slots = schedule.share_slots,
+                              .read_ahead = schedule.read_ahead,
+                              .read_slices = schedule.read_slices,
+                              .preread = schedule.preread,
+                              .post_ahead = schedule.draw_ahead};
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };
   ir::Kernel kernel = lang::build_kernel("attention", team, program, overlap);

@@ -114,15 +114,19 @@ Place Jobs::in_cache(const Job& job, const KeyBlock& block, const Value& column)
   return {{job.batch, job.kv_head, block.key, column}, find_row};
 }
 
+Value Jobs::shift(const Job& job) const {
+  return with_.schedule.shift_odd_heads ? (job.kv_head & 1) * -half_sector : 0;
+}
+
 Place Jobs::in_q(const Job& job) const {
-  if (problem_.ragged()) return with_packed_heads({0, job.head, job.q_end - job.seq_q + job.row, 0});
-  return with_packed_heads({job.batch, job.head, job.row, 0});
+  if (problem_.ragged()) return with_packed_heads({0, job.head, job.q_end - job.seq_q + job.row, shift(job)});
+  return with_packed_heads({job.batch, job.head, job.row, shift(job)});
 }
 
 Place Jobs::in_k(const Job& job, const KeyBlock& block) const {
   if (problem_.page_table) return in_cache(job, block, 0);
-  if (problem_.k_starts) return {0, job.kv_head, job.k_start + block.key, 0};
-  return {kv_batch(job), job.kv_head, block.key, 0};
+  if (problem_.k_starts) return {0, job.kv_head, job.k_start + block.key, shift(job)};
+  return {kv_batch(job), job.kv_head, block.key, shift(job)};
 }
 
 Place Jobs::in_v(const Job& job, const KeyBlock& block) const {
@@ -132,10 +136,10 @@ Place Jobs::in_v(const Job& job, const KeyBlock& block) const {
   return {kv_batch(job), job.kv_head, block.key, column(job)};
 }
 
-Place Jobs::in_out(const Job& job) const {
-  if (!problem_.ragged()) return with_packed_heads({job.batch, job.head, job.row, column(job)});
+Place Jobs::in_results(const Job& job, const Value& column) const {
+  if (!problem_.ragged()) return with_packed_heads({job.batch, job.head, job.row, column});
   // A sequence that ends at 0 has no rows, so any view will do, but a staged store takes no negative coordinate.
-  return with_packed_heads({maximum(job.q_end - 1, 0), job.head, with_.q.size(2) - job.seq_q + job.row, column(job)});
+  return with_packed_heads({maximum(job.q_end - 1, 0), job.head, with_.q.size(2) - job.seq_q + job.row, column});
 }
 
 }  // namespace warpkiln::kernels

@@ -51,13 +51,16 @@ class Jobs {
   [[nodiscard]] lang::Place in_q(const Job& job) const;
   [[nodiscard]] lang::Place in_k(const Job& job, const KeyBlock& block) const;
   [[nodiscard]] lang::Place in_v(const Job& job, const KeyBlock& block) const;
-  /// In out or the LSE.
-  [[nodiscard]] lang::Place in_out(const Job& job) const;
-  [[nodiscard]] lang::Value column(const Job& job) const { return splits_ > 1 ? job.column : 0; }
+  [[nodiscard]] lang::Place in_out(const Job& job) const { return in_results(job, column(job)); }
+  /// The LSE has one column, so of the tiles that share a row only the first writes it.
+  [[nodiscard]] lang::Place in_lse(const Job& job) const { return in_results(job, splits_ > 1 ? job.column : 0); }
+  [[nodiscard]] lang::Value column(const Job& job) const { return splits_ > 1 ? job.column : shift(job); }
 
  private:
   [[nodiscard]] lang::Value cached_keys(const lang::Value& batch) const;
   [[nodiscard]] lang::Value kv_batch(const Job& job) const;
+  [[nodiscard]] lang::Value shift(const Job& job) const;
+  [[nodiscard]] lang::Place in_results(const Job& job, const lang::Value& column) const;
   [[nodiscard]] lang::Place with_packed_heads(const lang::Coordinates& start) const;
   [[nodiscard]] lang::Place in_cache(const Job& job, const KeyBlock& block, const lang::Value& column) const;
 

@@ -28,6 +28,10 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   const int columns = columns_of(problem);
   const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
+  schedule.fuse_scale = !is_busy(problem);
+  // Finding a tile's sequence takes longer than the rings last. Under a mask an early draw costs in balance what it
+  // saves.
+  schedule.draw_ahead = !is_busy(problem) && width <= 128 && (problem.ragged() || !problem.causal);
   if (width > 256) {
     schedule.keys = 32;
     return {schedule, "the queries take most of shared memory"};
@@ -61,6 +65,27 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   return {schedule, "queries in registers halve the reads of shared memory in the first dot"};
 }
 
+/// For rows that start in the middle of a sector. TMA is slow on each of their panels, and then outlasts the dots.
+void spare_the_copy_engine(const AttentionProblem& problem, Grid::MidSector mid_sector, ScheduleChoice& choice) {
+  AttentionSchedule& schedule = choice.schedule;
+  const int width = std::max(key_columns(problem, schedule), value_columns(problem, schedule));
+  if (mid_sector == Grid::MidSector::none || !problem.aligned || width <= 64) return;
+  AttentionSchedule shifted = schedule;
+  shifted.staged_output = false;  // TMA stores take no negative column.
+  shifted.shift_odd_heads = true;
+  if (mid_sector == Grid::MidSector::odd_heads && can_shift_heads(problem, shifted)) {
+    choice = {shifted, "odd heads start in the middle of a sector, where TMA is slow, so their tiles start before it"};
+  } else if (width % 64 != 0 && width <= 160 && !is_busy(problem)) {
+    schedule.queries = 192;
+    schedule.warps = 12;
+    schedule.keys = width <= 96 ? 96 : 64;
+    schedule.q_in_registers = false;
+    choice.reason = "TMA is slow on rows that start in the middle of a sector, so three warpgroups share them";
+  } else if (width > 192) {
+    schedule.column_step = 64;  // Half the panels.
+  }
+}
+
 /// Up to here Hopper's short sums hold the bound on unit normal inputs without help.
 constexpr std::int64_t most_unsettled_keys = 16384;
 /// Over this many, values of one sign lose about 2%.
@@ -72,28 +97,43 @@ ScheduleChoice hopper_fp8_schedule(const AttentionProblem& problem, std::int64_t
             "in so small a head the roundings of e4m3 weights would not average out, so it is widened"};
   }
   // Deep rings give the producers time to transpose the values.
-  AttentionSchedule schedule{.producer_warps = 4, .k_depth = 4, .v_depth = 3, .skew = true, .ping_pong = true};
+  AttentionSchedule schedule{.producer_warps = 4, .k_depth = 4, .v_depth = 3, .skew = true};
+  schedule.ping_pong = is_busy(problem);
   schedule.fp8_dots = true;
   const int columns = columns_of(problem);
+  const int width = std::max(columns, problem.dim);
   // In a ragged batch the length is only a mean.
   if (columns > 128 && seq_k <= most_unsettled_keys && !problem.ragged()) {
-    schedule.keys = 64;
-    schedule.q_in_registers = problem.dim <= 256 && !is_busy(problem);
-    return {schedule, "a wide accumulator leaves registers for 64 keys, and none to settle its sums in"};
+    schedule.keys = is_busy(problem) ? 64 : 96;
+    schedule.k_depth = 3;
+    schedule.v_depth = 2;
+    return {schedule, "a wide accumulator leaves registers for few keys, and none to settle its sums in"};
   }
   std::string_view reason = "the settled sums take the registers that the queries would";
   if (columns > 128) schedule.value_columns = tile_width(divide_up(problem.dim_v, divide_up(problem.dim_v, 128)));
+  schedule.settle_keys = settled_keys;
+  schedule.staged_output = true;
   if (columns > 64 && is_busy(problem)) {
     schedule.keys = 64;
     reason = "the settled sums and the work beside the softmax leave registers for 64 keys";
-  } else if (std::max(columns, problem.dim) <= 64 && !is_busy(problem) && seq_q > 128) {
+  } else if (width <= 64 && !is_busy(problem) && seq_q > 128) {
+    schedule.queries = 256;
+    schedule.warps = 16;
+    schedule.keys = 64;
+    schedule.q_depth = 2;
+    schedule.k_depth = schedule.v_depth = 6;
+    schedule.join_tiles = schedule.shelve_sums = true;
+    reason = "narrow heads are bound by exponentials, which four warpgroups keep busy";
+  } else if (width <= 128 && !is_busy(problem) && seq_q >= 2048) {
     schedule.queries = 192;
     schedule.warps = 12;
-    schedule.q_depth = 2;
-    reason = "narrow heads are bound by exponentials, which three warpgroups keep busy";
+    schedule.keys = 96;
+    schedule.k_depth = 3;
+    schedule.v_depth = 2;
+    schedule.staged_output = false;
+    schedule.shelve_sums = true;
+    reason = "with the settled sums in shared memory, there are registers for three warpgroups";
   }
-  schedule.settle_keys = settled_keys;
-  schedule.staged_output = true;
   return {schedule, reason};
 }
 
@@ -128,7 +168,7 @@ int fp8_shared_bytes(const AttentionProblem& problem, const AttentionSchedule& s
   const int rings = (schedule.q_depth * schedule.queries + schedule.k_depth * schedule.keys) * dim + values;
   const int transposed = problem.v_column_major ? 0 : values;
   return rings + (schedule.fp8_dots ? transposed : widened_bytes(schedule, dim, columns)) +
-         (schedule.staged_output ? 2 * schedule.queries * columns : 0);
+         ((schedule.staged_output ? 2 : 0) + (schedule.shelve_sums ? 4 : 0)) * schedule.queries * columns;
 }
 
 int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& schedule) {
@@ -170,7 +210,7 @@ void shrink_to_fit(const AttentionProblem& problem, const target::Target& target
 }  // namespace
 
 ScheduleChoice nvidia_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
-                               std::int64_t seq_k) {
+                               std::int64_t seq_k, const Grid& grid) {
   const bool hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
   ScheduleChoice choice = [&] {
     if (problem.dtype == DType::f32) return single_precision_schedule();
@@ -181,7 +221,10 @@ ScheduleChoice nvidia_schedule(const AttentionProblem& problem, const target::Ta
   if (problem.dim_v > most_value_columns && choice.schedule.value_columns == 0)
     choice.schedule.value_columns = most_value_columns;
   // An odd number of 16 columns would make panels of 32 bytes, which TMA fills slowly.
-  if (hopper && numeric::bits(problem.dtype) == 16) choice.schedule.column_step = 32;
+  if (hopper && numeric::bits(problem.dtype) == 16) {
+    choice.schedule.column_step = 32;
+    if (seq_q > warpgroup_rows) spare_the_copy_engine(problem, grid.mid_sector, choice);
+  }
   if (problem.may_hide_by_score()) choice.schedule.fast_loop = false;
   if (problem.fp8_cache) choice.schedule.fast_loop = false;  // It would double the buffers for widening.
   shrink_to_fit(problem, target, choice.schedule);

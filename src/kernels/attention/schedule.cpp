@@ -8,6 +8,7 @@
 #include "kernels/attention/short_table.h"
 #include "kernels/attention/tables.h"
 #include "kernels/schedule_text.h"
+#include "numeric/dtype.h"
 #include "target/fp8_operands.h"
 
 namespace warpkiln::kernels {
@@ -31,9 +32,12 @@ constexpr std::array fields{
     Field{"ping_pong", &AttentionSchedule::ping_pong},
     Field{"staged_output", &AttentionSchedule::staged_output},
     Field{"fast_loop", &AttentionSchedule::fast_loop},
+    Field{"fuse_scale", &AttentionSchedule::fuse_scale},
+    Field{"draw_ahead", &AttentionSchedule::draw_ahead},
     Field{"value_columns", &AttentionSchedule::value_columns, 0, 512},
     Field{"column_step", &AttentionSchedule::column_step, 16, 64},
     Field{"bias_depth", &AttentionSchedule::bias_depth, 0, 16},
+    Field{"shift_odd_heads", &AttentionSchedule::shift_odd_heads},
     Field{"copy_together", &AttentionSchedule::copy_together},
     Field{"share_slots", &AttentionSchedule::share_slots},
     Field{"read_ahead", &AttentionSchedule::read_ahead, 0, 8},
@@ -41,6 +45,7 @@ constexpr std::array fields{
     Field{"preread", &AttentionSchedule::preread},
     Field{"fp8_dots", &AttentionSchedule::fp8_dots},
     Field{"settle_keys", &AttentionSchedule::settle_keys, 0, 1 << 20},
+    Field{"shelve_sums", &AttentionSchedule::shelve_sums},
     Field{"packed_heads", &AttentionSchedule::packed_heads, 1, 1024},
     Field{"split_keys", &AttentionSchedule::split_keys},
     Field{"transposed_dots", &AttentionSchedule::transposed_dots},
@@ -59,7 +64,7 @@ ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Tar
   if (!target.is_gpu()) return cpu_schedule(problem, target, rows, seq_k);
   if (target.matrix_unit == target::MatrixUnit::wave) return amd_schedule(problem, target, rows, grid);
   if (const auto choice = transposed_schedule(problem, target, rows, grid)) return *choice;
-  return nvidia_schedule(problem, target, rows, seq_k);
+  return nvidia_schedule(problem, target, rows, seq_k, grid);
 }
 
 /// A bias or mask is as large as the longest sequence needs, so the rest of the batch has a say in its kind.
@@ -86,6 +91,13 @@ int value_splits(const AttentionProblem& problem, const AttentionSchedule& sched
   return divide_up(problem.dim_v, value_columns(problem, schedule));
 }
 
+bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  const auto has_room = [](int dim) { return dim % (2 * half_sector) == half_sector; };
+  return has_room(problem.dim) && has_room(problem.dim_v) && numeric::bits(problem.kv_dtype()) == 16 &&
+         !problem.v_column_major && !problem.finds_values() && value_splits(problem, schedule) == 1 &&
+         !schedule.split_keys && !schedule.staged_output && schedule.v_depth > 0;
+}
+
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
   const Grid whole = grid;
@@ -104,7 +116,7 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
   if (schedule.split_keys) {
-    schedule.fast_loop = schedule.join_tiles = false;
+    schedule.fast_loop = schedule.join_tiles = schedule.draw_ahead = schedule.shift_odd_heads = false;
     size_merge(schedule, problem, target, seq_q, whole);
   }
   // A ragged tile's spare rows hold the next sequence's queries, and in the fast loop one row can rescale the others.

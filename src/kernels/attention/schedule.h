@@ -17,6 +17,9 @@ constexpr int tile_width(int dim) { return (dim + 15) / 16 * 16; }
 /// The same, where a head wider than 64 is padded to a multiple of `step`.
 constexpr int padded_width(int dim, int step) { return tile_width(dim > 64 ? round_up(dim, step) : dim); }
 
+/// In 16-bit elements. TMA is slow on each piece of a row that starts in the middle of a 32-byte sector of memory.
+constexpr int half_sector = 8;
+
 /// How the work is tiled and overlapped. Any schedule gives the same result, to within rounding.
 struct AttentionSchedule {
   int queries = 128;  ///< The rows of a tile.
@@ -33,11 +36,15 @@ struct AttentionSchedule {
   bool join_tiles = false;  ///< The skew carries on from one tile into the next.
   bool ping_pong = false;
   bool staged_output = false;
-  bool fast_loop = true;  ///< Try each tile with the fast softmax first.
+  bool fast_loop = true;    ///< Try each tile with the fast softmax first.
+  bool fuse_scale = false;  ///< The careful softmax scales and subtracts in one step where it can. For 16-bit weights.
+  bool draw_ahead = false;  ///< A warp of its own draws and locates the next tile while this one is loaded.
 
   int value_columns = 0;  ///< Of the output that one tile covers, with the scores worked out anew for each. 0 is all.
   int column_step = 16;   ///< Tiles of heads wider than 64 are padded to a multiple of this.
   int bias_depth = 0;     ///< With 0 a bias is loaded straight into registers.
+  /// The tiles of odd KV heads start `half_sector` columns early, in what would otherwise be padding at their end.
+  bool shift_odd_heads = false;
 
   // As in `lang::Overlap`.
   bool copy_together = false;
@@ -46,8 +53,9 @@ struct AttentionSchedule {
   bool read_slices = false;
   bool preread = false;
 
-  bool fp8_dots = false;  ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
-  int settle_keys = 0;    ///< After about this many keys the second dot's sums move to a true f32 sum. 0 is never.
+  bool fp8_dots = false;     ///< fp8 inputs are multiplied as they are, by weights in e4m3. Otherwise as f16.
+  int settle_keys = 0;       ///< After about this many keys the second dot's sums move to a true f32 sum. 0 is never.
+  bool shelve_sums = false;  ///< That sum lies in shared memory, to leave its registers to more rows.
 
   int packed_heads = 1;     ///< That share a tile: each query has a row for each. It divides a KV head's query heads.
   bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
@@ -70,6 +78,8 @@ int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedu
 /// The columns of the output that one tile covers, and how many tiles it takes to cover them all.
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);
+/// Whether the problem and the rest of the schedule allow `shift_odd_heads`.
+bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
 struct ScheduleChoice {
   AttentionSchedule schedule;
@@ -85,6 +95,8 @@ struct Grid {
   std::int64_t most_keys = 0;  ///< That any sequence could have.
   int splits = 0;              ///< As the caller asks, or 0.
   bool batch_invariant = false;
+  /// Which rows of 16-bit keys start in the middle of a sector, if the first does not.
+  enum class MidSector : std::uint8_t { none, odd_heads, odd_rows } mid_sector = MidSector::none;
 };
 
 /// Quick, and free of allocation: every call asks. Throws `ArgumentError` if the target cannot run the problem.

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <utility>
 
+#include "numeric/dtype.h"
+
 namespace warpkiln::kernels {
 namespace {
 
@@ -60,11 +62,35 @@ Value Softmax::fast_reference(const Value& scores) const {
   return is_narrow() ? multiply_add(row_maxima(scores), scale_, -lift) : row_maxima(scores) * scale_;
 }
 
-Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum& weighted) {
+Value Softmax::follow_maximum(const Value& scores, const Hide& hide) {
   const Value seen = hide ? hide(scores * scale_) : scores * scale_;
-  const Value old = std::exchange(reference_, maximum(reference_, row_maxima(seen)));
+  reference_ = maximum(reference_, row_maxima(seen));
+  return weigh(seen, finite(reference_));
+}
+
+/// One multiply-add for each score does the work of three ops. Its error grows with the reference, so a row in which
+/// that could pass a weight's own rounding subtracts first after all.
+Value Softmax::follow_maximum_fused(Value scores) {
+  const double limit = options_.weight_dtype == DType::f16 ? 0x1p12 : 0x1p15;
+  Value scale = scale_;
+  if_then(scale <= 0.0, [&] { scores *= std::exchange(scale, 1.0); });
+  reference_ = maximum(reference_, row_maxima(scores) * scale);
+  Value gain = broadcast(scale * log2e, scores.rows(), 1);
+  Value offset = finite(reference_) * log2e;
+  const Value too_large = (absolute(offset) > limit) | (gain == infinity);
+  if_any(too_large, [&] {
+    scores = scores * where(too_large, scale, 1.0) - where(too_large, finite(reference_), 0.0);
+    gain = where(too_large, log2e, gain);
+    offset = where(too_large, 0.0, offset);
+  });
+  return exp2(multiply_add(scores, gain, -offset));
+}
+
+Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum& weighted) {
+  const Value old = reference_;
+  const bool fused = options_.fuses_scale && numeric::bits(options_.weight_dtype) == 16 && !hide;
+  const Value weights = fused ? follow_maximum_fused(scores) : follow_maximum(scores, hide);
   const Value shrink = exp2((old - finite(reference_)) * log2e);
-  const Value weights = weigh(seen, finite(reference_));
   sums_ = multiply_add(sums_, shrink, partial_sums(weights, options_.sum_columns));
   if_any(shrink != 1.0, [&] { weighted.scale(shrink); });
   return weights;

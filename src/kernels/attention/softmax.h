@@ -28,6 +28,7 @@ class Softmax {
     Pace pace;
     DType weight_dtype;
     int sum_columns;
+    bool fuses_scale = false;  ///< At the careful pace, for 16-bit weights and blocks without a mask.
   };
 
   /// Of rows that weigh nothing in particular, and raise no doubt.
@@ -60,6 +61,9 @@ class Softmax {
  private:
   [[nodiscard]] lang::Value weigh(const lang::Value& scores, const lang::Value& reference) const;
   [[nodiscard]] lang::Value fast_reference(const lang::Value& scores) const;
+  /// These two move the reference up to the block's maximum, and weigh the block.
+  lang::Value follow_maximum(const lang::Value& scores, const Hide& hide);
+  lang::Value follow_maximum_fused(lang::Value scores);
   lang::Value add_carefully(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
   lang::Value add_fast(const lang::Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted);
   lang::Value add_in_f16_range(lang::Value weights, lang::Value sums, WeightedSum& weighted);

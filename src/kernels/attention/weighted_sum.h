@@ -11,7 +11,8 @@ namespace warpkiln::kernels {
 class WeightedSum {
  public:
   /// With 0 for `settle_blocks`, the dots hold all of it. If `transposed`, they hold it with a column for each row.
-  WeightedSum(int rows, int columns, int settle_blocks, bool transposed = false);
+  /// If `shelved`, the settled part takes the kernel's shelf, and a new sum replaces the one before it.
+  WeightedSum(int rows, int columns, int settle_blocks, bool transposed = false, bool shelved = false);
 
   void add(const lang::Value& weights, const lang::Value& values);
   /// By a factor for each row.
@@ -25,12 +26,13 @@ class WeightedSum {
  private:
   [[nodiscard]] lang::Value turned(const lang::Value& tile) const { return transposed_ ? transpose(tile) : tile; }
   [[nodiscard]] lang::Value held() const;
+  void set_settled(const lang::Value& sum);
 
   int settle_blocks_;
-  bool transposed_;
+  bool transposed_, shelved_;
   lang::Value recent_, settled_;
-  lang::Value
-      owed_;  ///< The factor that `settled_` has yet to get. So only settling touches it, and it may be spilled.
+  /// The factor that the settled part has yet to get. So only settling touches that part, and it needs no registers.
+  lang::Value owed_;
   lang::Value blocks_left_;
 };
 

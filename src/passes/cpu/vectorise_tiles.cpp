@@ -82,6 +82,8 @@ class Vectoriser {
       case Opcode::sync:
       case Opcode::prefetch:
       case Opcode::ring: return;
+      case Opcode::shelve:
+      case Opcode::unshelve: throw ArgumentError("only NVIDIA's and AMD's targets can shelve a tile");
       case Opcode::local: return local(op);
       case Opcode::load: return load(op, scope);
       case Opcode::gather: return type(op.result()).is_tile() ? elementwise(op) : gather_scalar(op);

@@ -12,6 +12,7 @@
 #include "passes/gpu/lanes/registers.h"
 #include "passes/gpu/lanes/rings.h"
 #include "passes/gpu/lanes/shared_memory.h"
+#include "passes/gpu/lanes/shelf.h"
 #include "passes/gpu/lanes/unpack.h"
 #include "passes/gpu/lanes/wave_dots.h"
 #include "passes/gpu/relay.h"
@@ -41,8 +42,8 @@ Rings::Warps count_warps(const Kernel& kernel) {
   const std::vector<const Op*> roles = roles_of(kernel);
   if (roles.empty()) return {warps, 0, warps, warps};
   const int producers = roles.front()->attributes.count("warps");
-  const int relayers = roles.size() == 3 ? roles[1]->attributes.count("warps") : 0;
-  return {producers, relayers, warps, producers + relayers + warps};
+  const int helpers = roles.size() == 3 ? roles[1]->attributes.count("warps") : 0;  // They relay, or only post.
+  return {producers, helpers, warps, producers + helpers + warps};
 }
 
 /// Whether the op is a loop around a loop of dots.
@@ -182,6 +183,8 @@ class KernelLowering {
       case Opcode::gather: return lowering.define(op.result(), lower_gather(lowering, op));
       case Opcode::store: return op.attributes.has("staged") ? stores_.store(op) : lower_store(lowering, op);
       case Opcode::prefetch: return lower_prefetch(lowering, op);
+      case Opcode::shelve: return shelf_.shelve(op);
+      case Opcode::unshelve: return shelf_.unshelve(op);
       case Opcode::to_shared: return lower_to_shared(op);
       case Opcode::from_shared:
         return lowering.define(op.result(), read_shared(lowering, lowering.shared_tiles.at(op.operands[0]),
@@ -308,6 +311,7 @@ class KernelLowering {
   StartedDots dots_{lowering_};
   WaveDots wave_dots_{lowering_};
   StagedStores stores_{lowering_};
+  Shelf shelf_{lowering_};
   std::map<std::tuple<int, DType, int>, Value> common_buffers_;
   std::set<const Op*> waiting_ops_;  ///< For the kernel before.
   bool in_one_thread_ = false;

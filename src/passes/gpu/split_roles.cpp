@@ -20,10 +20,12 @@ bool only_produces(const Op& op) {
   return op.code == Opcode::fill || op.code == Opcode::post || op.code == Opcode::once;
 }
 
-enum class Job : std::uint8_t { produce, relay, consume };
+/// To produce is both to fill and to post.
+enum class Job : std::uint8_t { produce, fill, post, relay, consume };
 
 bool is_for_others(const Op& op, Job job) {
-  if (only_produces(op)) return job != (is_relay(op) ? Job::relay : Job::produce);
+  if (is_relay(op)) return job != Job::relay;
+  if (only_produces(op)) return job != Job::produce && job != (op.code == Opcode::fill ? Job::fill : Job::post);
   const bool for_all = op.code == Opcode::yield || op.code == Opcode::collect || op.code == Opcode::sync;
   return info(op.code).effect == Effect::writes && !for_all && job != Job::consume;
 }
@@ -70,6 +72,15 @@ void share_out_registers(const Kernel& kernel, const target::Target& target, Op&
   producer.attributes.set("registers", in_eights((pool - for_consumers * warps) / producers));
 }
 
+/// With a second slot, a warp that only posts would claim work long before its block could start it.
+void shorten_mailboxes(Block& declarations, const Block& program) {
+  for (Op& ring : declarations.ops) {
+    walk(program, [&](const Op& op) {
+      if (op.code == Opcode::post && op.operands[0] == ring.result()) ring.attributes.set("depth", 1);
+    });
+  }
+}
+
 }  // namespace
 
 bool split_roles(Kernel& kernel, const target::Target& target) {
@@ -92,11 +103,14 @@ bool split_roles(Kernel& kernel, const target::Target& target) {
   }
   // One warp is enough to drive the copy engine. Others relay, so that it never waits for a load to arrive.
   const int fillers = computes ? producers / (relays ? 2 : 1) : 1;
-  Op producer = role(kernel, program, Job::produce, {{"first_warp", 0}, {"warps", fillers}});
+  const bool posts_ahead = kernel.attributes.count_or("post_ahead", 0) != 0 && !computes && !relays;
+  if (posts_ahead) shorten_mailboxes(kernel.body, program);
+  Op producer = role(kernel, program, posts_ahead ? Job::fill : Job::produce, {{"first_warp", 0}, {"warps", fillers}});
   Op consumer =
       role(kernel, program, Job::consume, {{"first_warp", producers}, {"warps", kernel.attributes.count("warps")}});
   share_out_registers(kernel, target, producer, consumer);
   kernel.body.ops.push_back(std::move(producer));
+  if (posts_ahead) kernel.body.ops.push_back(role(kernel, program, Job::post, {{"first_warp", 1}, {"warps", 1}}));
   if (relays) {
     kernel.body.ops.push_back(
         role(kernel, program, Job::relay, {{"first_warp", fillers}, {"warps", producers - fillers}}));

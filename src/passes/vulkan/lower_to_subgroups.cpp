@@ -99,6 +99,8 @@ class SubgroupLowering {
         require(!op.attributes.has("adds"), "a store that adds needs TMA");
         store_tile(fragments_, op);
         return {};
+      case Opcode::shelve:
+      case Opcode::unshelve: throw ArgumentError("only NVIDIA's and AMD's targets can shelve a tile");
       case Opcode::prefetch: return {};
       case Opcode::sync: fragments_.meet(); return {};
       case Opcode::once: return lower_once(op);
