@@ -137,6 +137,17 @@ TEST(Schedule, SparesHoppersCopyEngineAndFitsWhereRowsStartInTheMiddleOfASector)
   EXPECT_THROW(attention_kernel({.dim = 80, .dim_v = 80}, {.shift_odd_heads = true}), ArgumentError);
 }
 
+TEST(Schedule, IgnoresStridesIfInvariantAndShiftsNoParts) {
+  const auto chosen = [](const Grid& grid) {
+    return choose_schedule({.dim = 72, .dim_v = 72}, target::named("sm_90a"), 200, 4096, grid).schedule;
+  };
+  for (const auto mid_sector : {Grid::MidSector::odd_heads, Grid::MidSector::odd_rows}) {
+    EXPECT_EQ(chosen({.batch_invariant = true, .mid_sector = mid_sector}), chosen({.batch_invariant = true}));
+    const AttentionSchedule split = chosen({.most_keys = 4096, .splits = 2, .mid_sector = mid_sector});
+    EXPECT_TRUE(split.split_keys && !split.shift_odd_heads && split.queries == 192) << describe(split);
+  }
+}
+
 TEST(Schedule, IsAmendedInTheWordsThatDescribeIt) {
   const AttentionSchedule amended = amend(AttentionSchedule{}, "keys=80, ping_pong=1");
   EXPECT_EQ(amended, (AttentionSchedule{.keys = 80, .ping_pong = true}));

@@ -60,7 +60,7 @@ std::uint64_t bucket_of(std::int64_t length) { return std::bit_ceil(static_cast<
 std::string subject_of(const AttentionTask& task) {
   std::string subject = fmt::format("attention {}x{}", bucket_of(task.seq_q), bucket_of(task.seq_k));
   for (const std::uint64_t word : words_of(task.problem)) subject += fmt::format(" {:x}", word);
-  return subject;
+  return fmt::format("{} {}", subject, static_cast<int>(task.grid.mid_sector));
 }
 
 /// An empty `device` matches any.
@@ -100,7 +100,7 @@ kernels::ScheduleChoice schedule_for(const AttentionTask& task, const runtime::D
   if (memory().is_empty) return table;
   const auto [shape, features, integers, scores] = words_of(task.problem);
   const runtime::Key key("tuned", reinterpret_cast<std::uintptr_t>(&device), shape, features, integers, scores,
-                         bucket_of(task.seq_q), bucket_of(task.seq_k));
+                         bucket_of(task.seq_q), bucket_of(task.seq_k), task.grid.mid_sector);
   const Tuned* tuned = memory().answers.get(
       key, [&] { return std::make_unique<const Tuned*>(find(task, device.target(), device.description())); });
   return tuned_or(tuned, table, task);

@@ -95,7 +95,7 @@ class Attention : AttentionArguments {
     Softmax softmax = progress.softmax;
     if (scales_by_job()) softmax.set_scale(score_scale(*this, jobs_.frame(job)));
     const Value weights = softmax.start(adjust(opening_scores, opening.key), hide_in(opening), prepare_in(opening));
-    if (joined) write_out(progress);
+    if (joined) write_out(progress);  // Before the new sum takes the shelf.
     progress = {job, softmax, no_values(), weights, opening};
     skew.after_middle();
 
@@ -197,8 +197,8 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
   require(schedule.v_depth > 0 || (problem.v_in_k && !schedule.skew),
           "a schedule with v_depth=0 must have skew=0, and is only for a v that is the first columns of k");
   require(!schedule.shift_odd_heads || can_shift_heads(problem, schedule),
-          "a schedule with shift_odd_heads must have staged_output=0 and split_keys=0, and is only for 16-bit heads "
-          "without pages whose dims are odd multiples of 8");
+          "a schedule with shift_odd_heads must have staged_output=0, split_keys=0 and value_columns=0, and is only "
+          "for 16-bit heads whose dims are odd multiples of 8, with a row-major v and no pages");
   const lang::Overlap overlap{.copy_together = schedule.copy_together,
                               .share_slots = schedule.share_slots,
                               .read_ahead = schedule.read_ahead,

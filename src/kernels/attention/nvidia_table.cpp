@@ -29,8 +29,8 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
   schedule.fuse_scale = !is_busy(problem);
-  // Finding a tile's sequence takes longer than the rings last. Under a mask an early draw costs in balance what it
-  // saves.
+  // The rings may run dry while the producer draws, above all if it must search for the sequence. But an early draw
+  // balances the blocks less well, which among causal tiles of a dense batch costs as much as it saves.
   schedule.draw_ahead = !is_busy(problem) && width <= 128 && (problem.ragged() || !problem.causal);
   if (width > 256) {
     schedule.keys = 32;
@@ -82,7 +82,8 @@ void spare_the_copy_engine(const AttentionProblem& problem, Grid::MidSector mid_
     schedule.q_in_registers = false;
     choice.reason = "TMA is slow on rows that start in the middle of a sector, so three warpgroups share them";
   } else if (width > 192) {
-    schedule.column_step = 64;  // Half the panels.
+    schedule.column_step = 64;
+    choice.reason = "TMA is slow on rows that start in the middle of a sector, so they come in few, wide panels";
   }
 }
 

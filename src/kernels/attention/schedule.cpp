@@ -100,9 +100,10 @@ bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& s
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
-  const Grid whole = grid;
+  Grid whole = grid;
   if (grid.batch_invariant) {
-    // Whatever the other sequences have a say in gives way to a constant.
+    // Whatever the other sequences or the strides have a say in gives way to a constant.
+    grid.mid_sector = Grid::MidSector::none;
     grid.heads = Grid().heads;
     seq_k = std::numeric_limits<int>::max();
     if (problem.ragged()) seq_q = problem.k_starts ? 1024 : 8;
@@ -115,8 +116,12 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   AttentionSchedule& schedule = choice.schedule;
   if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
+  if (schedule.split_keys && schedule.shift_odd_heads) {
+    whole.mid_sector = Grid::MidSector::odd_rows;  // Parts cannot be shifted, and this remedy needs no shift.
+    return choose_schedule(problem, target, seq_q, seq_k, whole);
+  }
   if (schedule.split_keys) {
-    schedule.fast_loop = schedule.join_tiles = schedule.draw_ahead = schedule.shift_odd_heads = false;
+    schedule.fast_loop = schedule.join_tiles = schedule.draw_ahead = false;
     size_merge(schedule, problem, target, seq_q, whole);
   }
   // A ragged tile's spare rows hold the next sequence's queries, and in the fast loop one row can rescale the others.

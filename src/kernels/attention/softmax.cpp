@@ -88,7 +88,7 @@ Value Softmax::follow_maximum_fused(Value scores) {
 
 Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum& weighted) {
   const Value old = reference_;
-  const bool fused = options_.fuses_scale && numeric::bits(options_.weight_dtype) == 16 && !hide;
+  const bool fused = options_.fuses_scale && numeric::bits(options_.weight_dtype) == 16 && !scale_.is_tile() && !hide;
   const Value weights = fused ? follow_maximum_fused(scores) : follow_maximum(scores, hide);
   const Value shrink = exp2((old - finite(reference_)) * log2e);
   sums_ = multiply_add(sums_, shrink, partial_sums(weights, options_.sum_columns));

@@ -28,7 +28,7 @@ class Softmax {
     Pace pace;
     DType weight_dtype;
     int sum_columns;
-    bool fuses_scale = false;  ///< At the careful pace, for 16-bit weights and blocks without a mask.
+    bool fuses_scale = false;  ///< At the careful pace, for 16-bit weights, one scale and blocks without a mask.
   };
 
   /// Of rows that weigh nothing in particular, and raise no doubt.

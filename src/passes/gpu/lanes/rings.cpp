@@ -250,7 +250,7 @@ void Rings::post(const Op& op, const std::function<Values()>& compute) {
   const Ring& ring = rings_.at(op.operands[0]);
   const Turn turn = advance(ring, filling);
   lowering.in_one_thread([&] {
-    // With one slot, the message is worked out no sooner than it can be posted.
+    // `split_roles` leaves one slot where a message must be worked out no sooner than it can be posted.
     if (ring.depth == 1) wait_until_free(ring, turn);
     const Values message = compute();
     if (ring.depth > 1) wait_until_free(ring, turn);
