@@ -91,7 +91,14 @@ def test_generation(device, name, padding, cache):
     options = {"max_new_tokens": 6, "cache_implementation": cache, "output_logits": True, "do_sample": False}
     options |= {"return_dict_in_generate": True, "disable_compile": True}
     inputs = moved({"inputs": TOKENS, "attention_mask": SEEN[padding]}, device)
-    ours, eager = (model.generate(**inputs, **options) for model in small(name, device=device))
+    our_model, eager_model = small(name, device=device)
+    try:
+        eager = eager_model.generate(**inputs, **options)
+    except TypeError as error:
+        if "block_sequence_ids" not in str(error):
+            raise
+        pytest.skip("this transformers, like 5.17, cannot give a static cache a chunked mask even in eager attention")
+    ours = our_model.generate(**inputs, **options)
     assert torch.equal(ours.sequences, eager.sequences)
     torch.testing.assert_close(ours.logits, eager.logits, atol=1e-4, rtol=1e-4)
 
