@@ -71,6 +71,9 @@ TEST(ShortSchedule, ARaggedBatchThatMayHoldAPromptHasTallTiles) {
   const Grid grid{.heads = 2048, .cores = 132, .sequences = 64, .group = 4, .most_keys = 4096};
   EXPECT_EQ(choose_schedule(problem, hopper(), 1, 4096, grid).schedule.queries, 8);
   EXPECT_EQ(choose_schedule(problem, hopper(), 2, 4096, grid).schedule.queries, 64);
+  Grid invariant = grid;
+  invariant.batch_invariant = true;
+  EXPECT_EQ(choose_schedule(problem, hopper(), 1, 4096, invariant).schedule.queries, 64);
 }
 
 }  // namespace

@@ -20,13 +20,13 @@ Job Agenda::locate(const Tickets::Ticket& ticket) const {
   // The host launches blocks for the most parts, so a first ticket may be past the last.
   const Value unlisted = minimum(ticket.number - listed_, jobs_.count() - 1);
   Job job;
-  if_then(
-      is_listed, [&] { job = listed_job(ticket.number); },
-      [&] {
-        job = jobs_.locate({unlisted, ticket.turn});
-      });
+  const auto take_part = [&] { job = listed_job(ticket.number); };
+  const auto take_tile = [&] { job = jobs_.locate({unlisted, ticket.turn}); };
+  if_then(is_listed, take_part, take_tile);
   job = with_parts(job);
-  job.part = where(where(is_listed, job.parts > 1, job.parts == 1), job.part, job.parts);
+  // A listed sequence has both kinds of ticket, and its tile's true number of parts says which kind does the work.
+  const Value has_work = where(is_listed, job.parts > 1, job.parts == 1);
+  job.part = where(has_work, job.part, job.parts);
   return job;
 }
 

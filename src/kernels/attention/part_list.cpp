@@ -10,6 +10,7 @@ namespace {
 
 using lang::Value;
 
+/// Their starts and the count make a column of 32. `at` searches those, and then walks through one group.
 constexpr int groups = 31;
 constexpr int sequences_in_a_step = 64;
 
@@ -27,6 +28,7 @@ PartList::PartList(const AttentionArguments& arguments)
     const Value sequence = step * sequences_in_a_step + lang::column_numbers(sequences_in_a_step);
     before += row_sums(where(sequence < first_in_group, entries_for(gather(with_.kv_lengths, {sequence})), 0));
   });
+  // The buffer starts as zeros, so this is a store, and one that several lanes holding copies of a row may all make.
   atomic_maximum(starts_, group, before);
   lang::sync();
   count_ = read(starts_, groups);

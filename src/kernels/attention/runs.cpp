@@ -13,7 +13,7 @@ Value wanted_parts(const AttentionArguments& with, const Value& blocks) {
   return maximum((blocks - 1) / divide_up(long_run_keys(with.problem), with.schedule.keys) + 1, with.usual_parts);
 }
 
-/// By one tile, whatever the length.
+/// A window bounds the keys that one tile sees, however long its sequence is.
 Value most_keys_seen(const AttentionArguments& with) {
   constexpr int longest = std::numeric_limits<int>::max();
   if (!with.problem.left_window || !with.problem.causal) return longest;

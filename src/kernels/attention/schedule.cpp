@@ -58,6 +58,10 @@ constexpr std::array fields{
 /// A GPU's tile of packed heads is its shortest, which leaves its loaders registers to find the rows with.
 constexpr int most_packed_rows = 64;
 
+// What an invariant ragged batch is tiled for. Over a cache that is few enough to pack heads, yet allows for a prompt.
+constexpr int usual_prompt_queries = 1024;
+constexpr int usual_cached_queries = 8;
+
 ScheduleChoice from_the_table(const AttentionProblem& problem, const target::Target& target, std::int64_t rows,
                               std::int64_t seq_k, const Grid& grid) {
   if (target.vulkan != nullptr) return vulkan_schedule(problem, target, rows);
@@ -106,7 +110,7 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
     grid.mid_sector = Grid::MidSector::none;
     grid.heads = Grid().heads;
     seq_k = std::numeric_limits<int>::max();
-    if (problem.ragged()) seq_q = problem.k_starts ? 1024 : 8;
+    if (problem.ragged()) seq_q = problem.k_starts ? usual_prompt_queries : usual_cached_queries;
   }
   const int packed = heads_to_pack(seq_q, grid, most_packed_rows);
   const std::int64_t rows =

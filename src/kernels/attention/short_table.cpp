@@ -14,7 +14,7 @@ bool is_small(const Grid& grid) {
   return !grid.batch_invariant && grid.most_keys <= keys_for_each * grid.cores / kv_heads;
 }
 
-/// That fill 16 KiB. With fewer the warps meet too often, and more take longer to drain at the end.
+/// A slot has 16 KiB. With fewer keys the warps meet too often, and more take longer to drain at the end.
 int keys_in_a_slot(int width, int element_bytes) {
   return std::max(16384 / (round_up(width, 64) * element_bytes) / 64 * 64, 64);
 }
@@ -41,8 +41,9 @@ std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& proble
     return std::nullopt;
   }
   // With more than one query for each sequence, some of a ragged batch may have many.
-  if (problem.ragged() && rows > grid.group) rows = 64;
-  AttentionSchedule schedule{.queries = rows <= 8 ? 8 : (rows <= 16 ? 16 : 32),
+  const bool may_hold_a_prompt = problem.ragged() && rows > grid.group;
+  const bool is_tall = may_hold_a_prompt || rows > 16;
+  AttentionSchedule schedule{.queries = is_tall ? 32 : (rows <= 8 ? 8 : 16),
                              .keys = 64,
                              .warps = 4,
                              .producer_warps = 4,
@@ -63,10 +64,10 @@ std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& proble
   const bool suits_two_blocks = width <= 128 && !is_small(grid);
   if (problem.fp8_cache) {
     if (suits_two_blocks) schedule.resident_blocks = 2;
-    if (schedule.queries <= 16) schedule.keys = keys_in_a_slot(width, 1);
+    if (!is_tall) schedule.keys = keys_in_a_slot(width, 1);
     return {{schedule, "keys and values are widened in registers, from where the dots take them"}};
   }
-  if (rows > 16) return std::nullopt;
+  if (is_tall) return std::nullopt;
   schedule.skew = true;
   schedule.keys = keys_in_a_slot(width, 2);
   if (suits_two_blocks && problem.finds_values()) {
