@@ -52,10 +52,25 @@ std::vector<std::string> simulator_names() {
   return names;
 }
 
+/// Empty for a device of another kind. Making a Vulkan device runs kernels on it, which a mere list must not.
+std::optional<vulkan::Glance> vulkan_glance(std::string_view name) {
+  static auto* const glances = new OnceTable<vulkan::Glance>;
+  const std::optional<int> index = index_in(name, "vulkan");
+  if (!index) return std::nullopt;
+  return glances->get(Key("vulkan", *index), [&] {
+    return std::make_unique<vulkan::Glance>(
+        vulkan::glance_at(vulkan::system_api(), *index, vulkan::allowed_matrices()));
+  });
+}
+
 DeviceStatus status_of(const std::string& name) {
+  const auto available = [&](const std::string& description, const std::string& caveat) {
+    return DeviceStatus{name, true, description + (caveat.empty() ? "" : "; ") + caveat};
+  };
   try {
+    if (const auto glance = vulkan_glance(name)) return available(glance->description, glance->caveat);
     const Device& device = device_named(name);
-    return {name, true, device.description() + (device.caveat().empty() ? "" : "; ") + device.caveat()};
+    return available(device.description(), device.caveat());
   } catch (const DeviceError& error) {
     return {name, false, error.what()};
   }
@@ -99,8 +114,13 @@ Device& best_device() {
     for (const DeviceStatus& gpu : list_gpus(kind)) {
       if (!gpu.available) continue;
       // Vulkan's drivers for CPUs are far slower than the `cpu` device.
-      const target::VulkanAbilities* abilities = device_named(gpu.name).target().vulkan;
-      if (abilities == nullptr || !abilities->is_software) return device_named(gpu.name);
+      const auto glance = vulkan_glance(gpu.name);
+      if (glance && glance->is_software) continue;
+      try {
+        return device_named(gpu.name);
+      } catch (const DeviceError&) {
+        continue;  // A Vulkan device may fail its first kernels.
+      }
     }
   }
   return device_named("cpu");

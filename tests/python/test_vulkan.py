@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -55,3 +57,8 @@ def test_the_matmul_takes_device_arrays():
     y = warpkiln.scaled_matmul(*(warpkiln.to_device(a, "vulkan") for a in (x, weights, scales)), out_dtype="float32")
     exact = x.astype(np.float64) @ warpkiln.dequantize_mxfp4(weights, scales).astype(np.float64).T
     np.testing.assert_allclose(y.numpy(), exact, atol=1e-4)
+
+
+def test_a_list_of_devices_runs_no_kernel(tmp_path):
+    code = "import warpkiln; assert 'vulkan:0' in warpkiln.devices(); assert warpkiln.stats()['compiles'] == 0"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"WARPKILN_CACHE_DIR": str(tmp_path)}, check=True)

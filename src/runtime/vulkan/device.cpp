@@ -136,6 +136,12 @@ std::string description_of(const Adapter& adapter, bool held_back) {
                      held_back ? "; a newer shaderc would allow more" : "");
 }
 
+Adapter adapter_numbered(const Api& api, int index, Matrices most) {
+  const std::vector<Handle> all = physical_devices(api);
+  if (index >= length(all)) fail<DeviceError>("there is no vulkan:{}: Vulkan finds {} in all", index, all.size());
+  return inspect(api, all[index], most);
+}
+
 }  // namespace
 
 int device_count() {
@@ -152,10 +158,16 @@ Matrices allowed_matrices() {
   return Matrices::nv2;
 }
 
+Glance glance_at(const Api& api, int index, Matrices most) {
+  Adapter adapter = adapter_numbered(api, index, most);
+  const bool held_back = keep_to_shaderc(adapter.abilities);
+  const target::Target target = target::vulkan_target(adapter.abilities);
+  const ProgramSource programs(target, target::describe(adapter.abilities), find_shaderc);
+  return {description_of(adapter, held_back), programs.caveat(), adapter.abilities.is_software};
+}
+
 std::unique_ptr<Device> make_device(const Api& api, int index, Matrices most) {
-  const std::vector<Handle> all = physical_devices(api);
-  if (index >= length(all)) fail<DeviceError>("there is no vulkan:{}: Vulkan finds {} in all", index, all.size());
-  Adapter adapter = inspect(api, all[index], most);
+  Adapter adapter = adapter_numbered(api, index, most);
   const bool held_back = keep_to_shaderc(adapter.abilities);
   measure_orders(api, adapter);
   auto described = std::make_unique<Described>(std::move(adapter));
