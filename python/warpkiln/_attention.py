@@ -149,6 +149,8 @@ def attention(
         causal = _options.flag("causal", causal)
     if type(return_lse) is not bool:
         return_lse = _options.flag("return_lse", return_lse)
+    if type(deterministic) is not bool:
+        _options.flag("deterministic", deterministic)
     if scale is not None and type(scale) is not float:
         scale = _options.real("scale", scale)
     device = "" if device is None else _options.device_name(device)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -9,6 +10,11 @@ from ._attention import ONLY_MEASURE
 from ._variant import Variant
 
 _GRADIENT_DTYPES = {_core.dtypes[name]: name for name in ("float32", "float16", "bfloat16")}
+
+
+def _pytorch_must_repeat(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor) and bool(torch.are_deterministic_algorithms_enabled())
 
 
 def attention_backward(
@@ -106,7 +112,7 @@ def attention_backward(
     variant.add_scales(q_scale, k_scale, v_scale)
     variant.add_dropout(dropout, seed)
     variant.add_functions(score_mod, mask_mod)
-    variant.options["deterministic"] = _options.flag("deterministic", deterministic)
+    variant.options["deterministic"] = _options.flag("deterministic", deterministic) or _pytorch_must_repeat(q)
     # Inputs past a limit would otherwise fail at the allocation, which cannot say what is wrong.
     _core.check_inputs(q_view, read["k"][0], read["v"][0], settings[0], variant.options)
 

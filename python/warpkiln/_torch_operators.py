@@ -196,8 +196,6 @@ def _backward(
     options["also"] = [name for name in ("bias", "sink_logits") if wanted_of[name]]
     options["also"] += [tensor for tensor, want in captured if want]
     options |= {f"d{name}": False for name in "qkv" if not wanted_of[name]}
-    if torch.are_deterministic_algorithms_enabled():
-        options["deterministic"] = True
     with torch.no_grad():
         gradients = attention_backward(d_out, out=out, lse=lse, d_lse=d_lse, **options)
     found = [gradient for gradient in gradients if gradient is not None]

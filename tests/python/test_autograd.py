@@ -256,6 +256,20 @@ def test_long_sequences_agree_with_fp64(dim):
     unfused.assert_agree(warpkiln.attention(*inputs), unfused.attention(*inputs)[0], inputs, tolerance=2**-8)
 
 
+def test_pytorchs_switch_reaches_a_direct_backward_call():
+    x, lse = torch.zeros(1, 2048, 1, 64, dtype=torch.float16), torch.zeros(1, 1, 2048)
+
+    def scratch(**options):
+        return warpkiln.backward_workspace_bytes(x, x, x, x, x, lse, device="sim:sm_90a", **options)
+
+    usual, deterministic = scratch(), scratch(deterministic=True)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert scratch() == deterministic < usual
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 @needs_gpu
 @pytest.mark.parametrize("told_by", ["the option", "PyTorch"])
 def test_deterministic_gradients_repeat_bit_for_bit(told_by):

@@ -123,6 +123,7 @@ def test_runs_in_the_simulator(arrays, reference, device):
             TypeError,
             "q must be an array of NumPy, PyTorch, JAX or CuPy, but is a list",
         ),
+        (lambda q, k, v: {"deterministic": "no"}, TypeError, "deterministic must be True or False"),
         (lambda q, k, v: {"v": None}, TypeError, "v must be a NumPy array"),
         (lambda q, k, v: {"q": q.astype(float)}, TypeError, "q must be float32, .* but is float64"),
         (lambda q, k, v: {"q": q.astype(ml_dtypes.float8_e4m3fn)}, TypeError, "k must have the type of q, e4m3"),
