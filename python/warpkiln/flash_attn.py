@@ -6,6 +6,7 @@ sees no key has an LSE of +inf. Tensors are [batch, length, heads, dim], or [tok
 
 import math
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -215,7 +216,7 @@ def flash_attn_with_kvcache(
     lengths: Any = cache_seqlens
     if lengths is not None and not isinstance(lengths, Tensor):
         lengths = torch.full(q.shape[:1], operator.index(lengths), dtype=torch.int32, device=q.device)
-    if block_table is not None and _host_can_read(lengths) and lengths.numel():
+    if block_table is not None and _costs_no_wait(lengths) and lengths.numel():
         longest, room = int(lengths.max()) + (0 if k is None else k.shape[1]), block_table.shape[1] * k_cache.shape[1]
         if longest > room:  # Of FlashAttention's type.
             raise RuntimeError(f"block_table must have room for {longest} keys, but has room for {room}")
@@ -242,9 +243,12 @@ def flash_attn_with_kvcache(
     return out, _with_positive_infinity(lse)
 
 
-def _host_can_read(tensor: Tensor) -> bool:
-    """A compiler's trace and a graph's capture have no values, and allow no wait for them."""
-    return not torch.compiler.is_compiling() and bool(tensor.is_cpu or not torch.cuda.is_current_stream_capturing())
+def _costs_no_wait(tensor: Tensor) -> bool:
+    """Whether the host can read it without stalling a GPU, or has asked for every launch to do that anyway."""
+    if torch.compiler.is_compiling():
+        return False
+    blocks = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
+    return bool(tensor.is_cpu or (blocks and not torch.cuda.is_current_stream_capturing()))
 
 
 def _rotate(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:

@@ -178,8 +178,11 @@ def test_mistakes():
         flash_attn.flash_attn_with_kvcache(x, x, x, x, x, cache_seqlens=1, block_table=index[None])
 
 
-def test_a_length_past_the_table_is_refused(device, int32):
+def test_a_length_past_the_table_is_refused_where_that_costs_no_wait(device, int32, monkeypatch):
     x = torch.zeros(1, 4, 1, 16, device=device)
     options = {"cache_seqlens": int32([5]), "block_table": int32([[0]])}
+    if device == "cuda":
+        assert not flash_attn.flash_attn_with_kvcache(x, x, x, **options).any()
+        monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
     with pytest.raises(RuntimeError, match="block_table must have room for 5 keys, but has room for 4"):
         flash_attn.flash_attn_with_kvcache(x, x, x, **options)
