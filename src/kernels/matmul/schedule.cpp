@@ -124,7 +124,8 @@ void shape_fewest_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
   schedule.steps = 2;
   schedule.resident_blocks = 2;
   // A short row is fetched whole while the kernel before ends. More of a long one would only slow that kernel.
-  if (!at.problem.group_offsets) schedule.head_start = at.lengths.k <= 3072 ? 3072 : 512;
+  constexpr int short_row = 3072;
+  if (!at.problem.group_offsets) schedule.head_start = at.lengths.k <= short_row ? short_row : 512;
   if (!is_fp8(at.problem)) return;
   if (at.tiles(schedule.tokens, schedule.outputs) >= std::int64_t{8} * at.cores) {
     // A third block fills the others' waits, and saves 5%. With few tiles it would leave a ragged last wave.
