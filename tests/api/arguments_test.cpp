@@ -246,7 +246,7 @@ TEST(Arguments, EveryOptionAtOnceFitsInALaunch) {
   const api::AttentionTask task =
       api::task_of(problem.q.view(), problem.k.view(), problem.v.view(), problem.out.view(), options);
   const ir::Kernel kernel = attention_kernel(task.problem, {.fast_loop = false, .split_keys = true});
-  EXPECT_EQ(runtime::signature_of(kernel).parameter_count, 58);
+  EXPECT_EQ(runtime::signature_of(kernel).parameter_count, 59);
 }
 
 }  // namespace
