@@ -18,6 +18,17 @@ Value map_word_from(const Value& first, const Value& blocks,
   return bits;
 }
 
+Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
+
+void for_each_block_in(const Value& word, Value bits, const std::function<void(const Value& block)>& visit) {
+  const auto take_one = [&] {
+    const Value bit = highest_bit(bits);
+    bits = bits ^ Value(1) << bit;
+    visit(word * blocks_in_word + bit);
+  };
+  lang::while_loop([&] { return bits != 0; }, take_one);
+}
+
 ir::TensorArgument map_argument(void* data, const AttentionProblem& problem, const AttentionOperands& operands,
                                 const MapExtents& extents) {
   const auto varies = [&](int axis, Formula::Input input) {

@@ -24,6 +24,12 @@ struct SeenScores {
 lang::Value map_word_from(const lang::Value& first, const lang::Value& blocks,
                           const std::function<SeenScores(const lang::Value& block)>& count);
 
+/// Of half a word that is not 0.
+lang::Value highest_bit(const lang::Value& bits);
+/// Visits the blocks that have a bit in one half of word number `word`, from the last to the first.
+void for_each_block_in(const lang::Value& word, lang::Value bits,
+                       const std::function<void(const lang::Value& block)>& visit);
+
 struct MapExtents {
   int packed_heads = 1;
   std::int64_t tiles = 0;         ///< Of one head.

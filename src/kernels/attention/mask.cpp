@@ -13,9 +13,6 @@ using lang::Value;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
-/// Of a number from 1 to 2^16.
-Value highest_bit(const Value& bits) { return convert(log2(bits + 0.5), DType::i32); }
-
 }  // namespace
 
 AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jobs, const Job& job)
@@ -106,14 +103,9 @@ void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
     // The last clear block counts as masked, so that every row has seen a key before the others come.
     const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
                               Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);
-    Value bits =
+    const Value bits =
         (read_map(word) >> shift ^ moved) & where(word == last, (Value(1) << opening_ % blocks_in_word) - 1, word_mask);
-    const auto take_one = [&] {
-      const Value bit = highest_bit(bits);
-      bits = bits ^ Value(1) << bit;
-      visit(block(word * blocks_in_word + bit));
-    };
-    lang::while_loop([&] { return bits != 0; }, take_one);
+    for_each_block_in(word, bits, [&](const Value& number) { visit(block(number)); });
   });
 }
 

@@ -64,10 +64,7 @@ void StripMask::for_each_clear(const Value& head, const Visit& visit) const {
 void StripMask::for_each_mapped(const Value& head, int shift, const Visit& visit) const {
   for_range(0, map_words(), [&](const Value& word) {
     const Value both = element_of(with_.block_map, {strip_.batch, head, strip_.number, word});
-    const Value bits = both >> shift & word_mask;
-    for_range(0, where(bits == 0, 0, blocks_in_word), [&](const Value& bit) {
-      if_then((bits >> bit & 1) != 0, [&] { visit(meeting(word * blocks_in_word + bit)); });
-    });
+    for_each_block_in(word, both >> shift & word_mask, [&](const Value& number) { visit(meeting(number)); });
   });
 }
 
