@@ -40,7 +40,7 @@ Job Agenda::listed_job(const Value& number) const {
   const PartList::Entry entry = list_->at(number / splits_ / slots_);
   Job job = jobs_.in_slot(entry.sequence * slots_ + number / splits_ % slots_);
   job.part = entry.part;
-  job.column = number % splits_ * value_columns(with_.problem, with_.schedule);
+  job.column = jobs_.first_column(number);
   return job;
 }
 

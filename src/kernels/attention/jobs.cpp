@@ -19,12 +19,11 @@ Jobs::Jobs(const AttentionArguments& arguments)
 
 /// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
-  const Value& number = ticket.number;
-  const auto [head, turn] = head_turn(number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
+  const auto [head, turn] = head_turn(ticket.number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
   Job job = at(head / heads_, head % heads_ * packed_, tiles_ - 1 - turn);
   job.ticket = ticket;
-  job.column = number % splits_ * value_columns(problem_, with_.schedule);
-  if (with_.schedule.split_keys) job.part = number / splits_ % parts_;
+  job.column = first_column(ticket.number);
+  if (with_.schedule.split_keys) job.part = ticket.number / splits_ % parts_;
   return job;
 }
 
@@ -49,6 +48,10 @@ Job Jobs::at(const Value& batch, const Value& head, const Value& tile) const {
   if (problem_.k_starts) job.k_start = found.other_start;
   job.seq_k = problem_.k_starts ? found.other_length : where(found.is_spare, 0, cached_keys(found.batch));
   return job;
+}
+
+Value Jobs::first_column(const Value& number) const {
+  return number % splits_ * value_columns(problem_, with_.schedule);
 }
 
 Job Jobs::idle() const { return {.batch = problem_.ragged() ? Value(0) : with_.q.size(0)}; }

@@ -32,6 +32,8 @@ class Jobs {
   /// All but `parts`, which the mask decides.
   [[nodiscard]] Job locate(const Tickets::Ticket& ticket) const;
   [[nodiscard]] Job at(const lang::Value& batch, const lang::Value& head, const lang::Value& tile) const;
+  /// Jobs that share out a tile's columns have numbers in a row.
+  [[nodiscard]] lang::Value first_column(const lang::Value& number) const;
   /// A job whose stores are dropped.
   [[nodiscard]] Job idle() const;
 
