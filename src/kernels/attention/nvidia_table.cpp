@@ -1,6 +1,7 @@
 // Tuned on an H100.
 #include <algorithm>
 
+#include "kernels/attention/sharing.h"
 #include "kernels/attention/short_table.h"
 #include "kernels/attention/tables.h"
 #include "numeric/dtype.h"
@@ -24,7 +25,7 @@ bool is_busy(const AttentionProblem& problem) {
 constexpr int warpgroup_rows = 64;
 
 ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq_q) {
-  if (seq_q <= warpgroup_rows) return hopper_short_schedule(problem, seq_q);
+  if (seq_q <= warpgroup_rows) return hopper_short_schedule(problem, is_busy(problem));
   const int columns = columns_of(problem);
   const int width = std::max(tile_width(problem.dim), columns);
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
@@ -66,14 +67,15 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
 }
 
 /// For rows that start in the middle of a sector. TMA is slow on each of their panels, and then outlasts the dots.
-void spare_the_copy_engine(const AttentionProblem& problem, Grid::MidSector mid_sector, ScheduleChoice& choice) {
+void spare_the_copy_engine(const AttentionProblem& problem, Grid::MidSector mid_sector, bool will_split,
+                           ScheduleChoice& choice) {
   AttentionSchedule& schedule = choice.schedule;
   const int width = std::max(key_columns(problem, schedule), value_columns(problem, schedule));
   if (mid_sector == Grid::MidSector::none || !problem.aligned || width <= 64) return;
   AttentionSchedule shifted = schedule;
   shifted.staged_output = false;  // TMA stores take no negative column.
   shifted.shift_odd_heads = true;
-  if (mid_sector == Grid::MidSector::odd_heads && can_shift_heads(problem, shifted)) {
+  if (mid_sector == Grid::MidSector::odd_heads && !will_split && can_shift_heads(problem, shifted)) {
     choice = {shifted, "odd heads start in the middle of a sector, where TMA is slow, so their tiles start before it"};
   } else if (width % 64 != 0 && width <= 160 && !is_busy(problem)) {
     schedule.queries = 192;
@@ -224,7 +226,8 @@ ScheduleChoice nvidia_schedule(const AttentionProblem& problem, const target::Ta
   // An odd number of 16 columns would make panels of 32 bytes, which TMA fills slowly.
   if (hopper && numeric::bits(problem.dtype) == 16) {
     choice.schedule.column_step = 32;
-    if (seq_q > warpgroup_rows) spare_the_copy_engine(problem, grid.mid_sector, choice);
+    const bool will_split = should_split(problem, choice.schedule, target, seq_q, grid);
+    if (seq_q > warpgroup_rows) spare_the_copy_engine(problem, grid.mid_sector, will_split, choice);
   }
   if (problem.may_hide_by_score()) choice.schedule.fast_loop = false;
   if (problem.fp8_cache) choice.schedule.fast_loop = false;  // It would double the buffers for widening.

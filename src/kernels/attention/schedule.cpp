@@ -104,7 +104,7 @@ bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& s
 
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
-  Grid whole = grid;
+  const Grid whole = grid;
   if (grid.batch_invariant) {
     // Whatever the other sequences or the strides have a say in gives way to a constant.
     grid.mid_sector = Grid::MidSector::none;
@@ -120,10 +120,6 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   AttentionSchedule& schedule = choice.schedule;
   if (packed > 1) schedule.packed_heads = heads_to_pack(seq_q, grid, std::min(schedule.queries, most_packed_rows));
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
-  if (schedule.split_keys && schedule.shift_odd_heads) {
-    whole.mid_sector = Grid::MidSector::odd_rows;  // Parts cannot be shifted, and this remedy needs no shift.
-    return choose_schedule(problem, target, seq_q, seq_k, whole);
-  }
   if (schedule.split_keys) {
     schedule.fast_loop = schedule.join_tiles = schedule.draw_ahead = false;
     size_merge(schedule, problem, target, seq_q, whole);

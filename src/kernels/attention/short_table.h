@@ -6,8 +6,9 @@
 
 namespace warpkiln::kernels {
 
-/// Hopper's schedules for 16-bit tiles of up to 64 rows, whose time goes to reading keys and values.
-ScheduleChoice hopper_short_schedule(const AttentionProblem& problem, std::int64_t rows);
+/// Hopper's schedules for 16-bit tiles of up to 64 rows, whose time goes to reading keys and values. `is_busy` says
+/// that the softmax has work beside it that takes registers.
+ScheduleChoice hopper_short_schedule(const AttentionProblem& problem, bool is_busy);
 
 /// One with `transposed_dots`, where that is the faster way. It fits in shared memory as it is.
 std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& problem, const target::Target& target,
