@@ -21,23 +21,14 @@ ir::Value add_argument(ir::Type type) {
 
 }  // namespace
 
-ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Overlap& overlap,
+ir::Kernel build_kernel(std::string name, const Team& team, const Body& program, const Tactics& tactics,
                         const ir::SourceLine& line) {
-  Recording recording(std::move(name),
-                      {{"warps", team.warps},
-                       {"producer_warps", team.producer_warps},
-                       {"ping_pong", team.ping_pong ? 1 : 0},
-                       {"resident_blocks", team.resident_blocks}},
-                      line);
-  for (const auto& [choice, value] : {std::pair<const char*, int>{"copy_together", overlap.copy_together},
-                                      {"share_slots", overlap.share_slots},
-                                      {"read_ahead", overlap.read_ahead},
-                                      {"read_slices", overlap.read_slices},
-                                      {"preread", overlap.preread},
-                                      {"describe_anew", overlap.describe_anew},
-                                      {"post_ahead", overlap.post_ahead}}) {
-    if (value != 0) recording.kernel().attributes.set(choice, value);
-  }
+  ir::Attributes schedule = attributes_of(tactics);
+  schedule.set("warps", team.warps);
+  schedule.set("producer_warps", team.producer_warps);
+  schedule.set("ping_pong", team.ping_pong ? 1 : 0);
+  schedule.set("resident_blocks", team.resident_blocks);
+  Recording recording(std::move(name), std::move(schedule), line);
   ir::at_line(recording.builder().line(), program);
   if (const auto flaw = ir::find_flaw(recording.kernel())) {
     if (!line) throw ArgumentError(*ir::verify(recording.kernel()));

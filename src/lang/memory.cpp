@@ -86,6 +86,12 @@ void store(const GlobalTensor& tensor, const Place& at, const Value& tile, Route
   builder().values(Opcode::store, {}, operands, attributes, finder_of(at, call));
 }
 
+void accumulate(const GlobalTensor& tensor, const Coordinates& at, const Value& tile) {
+  ir::Values operands = place(tensor, at);
+  operands.push_back(in_ir(convert(tile, tensor.dtype())));
+  builder().effect(Opcode::store, operands, {{"staged", 1}, {"adds", 1}});
+}
+
 Buffer local(int count) { return from_ir<Buffer>(builder().value(Opcode::local, ir::buffer_type(DType::i32, count))); }
 
 void sync() { builder().effect(Opcode::sync); }

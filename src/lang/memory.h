@@ -1,4 +1,4 @@
-// Scalars in memory, by index.
+// Memory beyond what the public language has: scalars by index, and stores that add.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,12 @@ struct Buffer : Handle {
 
 /// An i64, in elements.
 Value stride(const GlobalTensor& tensor, int axis);
+
+/// Adds a tile to an aligned tensor of f32. Any blocks may add to one element, in any order, and subnormal numbers may
+/// count as 0. What lies outside the tensor is dropped, and no coordinate may be negative.
+///
+/// It takes a copy engine that can add, as sm_90a's does, and 16 rows of the tile for each warp.
+void accumulate(const GlobalTensor& tensor, const Coordinates& at, const Value& tile);
 
 /// `count` zeros of type i32 that belong to the block.
 Buffer local(int count);

@@ -6,7 +6,6 @@
 #include <regex>
 
 #include "kernels/backward/sweep.h"
-#include "lang/accumulate.h"
 #include "lang/scatter.h"
 #include "passes/pipeline.h"
 #include "runtime/compile.h"

@@ -61,6 +61,15 @@ TEST(Language, NestsBranchesInLoops) {
   EXPECT_THAT(evaluate(collatz_steps), testing::Each(8));
 }
 
+TEST(Language, RecordsOnlyTheTacticsThatAreChosen) {
+  const lang::Tactics tactics{.overlap = {.read_ahead = 3}, .spread_rows = true, .producer_registers = 24};
+  const ir::Attributes expected{
+      {"warps", 8},      {"producer_warps", 4}, {"ping_pong", 0},          {"resident_blocks", 1},
+      {"read_ahead", 3}, {"spread_rows", 1},    {"producer_registers", 24}};
+  const lang::Body nothing = [] {};
+  EXPECT_TRUE(lang::build_kernel("test", {8, 4}, nothing, tactics).attributes == expected);
+}
+
 TEST(Language, SaysWhatIsWrong) {
   expect_refused([] { return lang::full(2, 3, 0) + lang::full(2, 2, 0); }, "does not broadcast");
   expect_refused([] { return dot(lang::full(2, 3, 0), lang::full(2, 2, 0)); }, "dot needs tiles [M,K] and [K,N]");

@@ -452,7 +452,7 @@ inline Program random_program(unsigned seed) {
                               timing.one_in(2)};
   Program program;
   const auto write = [&] { Generator(dice, team, program.launch).write_program(); };
-  program.kernel = lang::build_kernel("random", team, write, overlap);
+  program.kernel = lang::build_kernel("random", team, write, {overlap});
   return program;
 }
 

@@ -199,18 +199,14 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
   require(!schedule.shift_odd_heads || can_shift_heads(problem, schedule),
           "a schedule with shift_odd_heads must have staged_output=0, split_keys=0 and value_columns=0, and is only "
           "for 16-bit heads whose dims are odd multiples of 8, with a row-major v and no pages");
-  const lang::Overlap overlap{.copy_together = schedule.copy_together,
-                              .share_slots = schedule.share_slots,
-                              .read_ahead = schedule.read_ahead,
-                              .read_slices = schedule.read_slices,
-                              .preread = schedule.preread,
-                              .post_ahead = schedule.draw_ahead};
+  const lang::Tactics tactics{
+      .overlap = {schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
+                  schedule.preread},
+      .spread_rows = schedule.transposed_dots,  // Otherwise each warp would work out the softmax of all the few rows.
+      .post_ahead = schedule.draw_ahead};
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };
-  ir::Kernel kernel = lang::build_kernel("attention", team, program, overlap);
-  // Otherwise each warp would work out the softmax of all the few rows.
-  if (schedule.transposed_dots) kernel.attributes.set("spread_rows", 1);
-  return kernel;
+  return lang::build_kernel("attention", team, program, tactics);
 }
 
 // Each row of the map has as many blocks as any other. They take turns at those of its words that will be read.

@@ -8,7 +8,6 @@
 #include "kernels/backward/score_gradient.h"
 #include "kernels/backward/strip_mask.h"
 #include "kernels/tickets.h"
-#include "lang/accumulate.h"
 #include "support/error.h"
 
 namespace warpkiln::kernels {
@@ -142,12 +141,12 @@ ir::Kernel sweep_kernel(const Sweep& sweep) {
   require(schedule.step % 8 == 0 && schedule.slice % 8 == 0,
           "schedule's step and slice must be multiples of 8, but are {} and {}", schedule.step, schedule.slice);
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
-  const lang::Overlap overlap{.read_ahead = schedule.read_ahead, .describe_anew = true};
+  const lang::Tactics tactics{.overlap = {.read_ahead = schedule.read_ahead}, .describe_anew = true};
   if (sweep.gives == Gradient::bias)
     return lang::build_kernel(
-        "bias_sweep", team, [&] { sweep_bias(sweep); }, overlap);
+        "bias_sweep", team, [&] { sweep_bias(sweep); }, tactics);
   const lang::Body program = [&] { StripSweep(sweep).run(); };
-  return lang::build_kernel(sweep.transposed() ? "key_sweep" : "query_sweep", team, program, overlap);
+  return lang::build_kernel(sweep.transposed() ? "key_sweep" : "query_sweep", team, program, tactics);
 }
 
 // A block for each row of the map.

@@ -88,7 +88,7 @@ ir::Kernel matmul_kernel(const MatmulProgram& program) {
   constexpr std::array names{"survey_scales", "widen_x", "scaled_matmul", "merge_partials"};
   const MatmulSchedule& schedule = program.schedule;
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
-  ir::Kernel kernel = lang::build_kernel(names.at(static_cast<int>(program.part)), team, [&] {
+  const auto run_part = [&] {
     const MatmulArguments arguments(program);
     lang::start_early();
     switch (program.part) {
@@ -97,12 +97,11 @@ ir::Kernel matmul_kernel(const MatmulProgram& program) {
       case Part::multiply: return multiply_tiles(arguments);
       case Part::merge: return merge_partials(arguments);
     }
-  });
-  if (schedule.release_in_pauses) kernel.attributes.set("release_in_pauses", 1);
+  };
+  lang::Tactics tactics{.release_in_pauses = schedule.release_in_pauses};
   // Short sums need every register that the producer can spare, and without groups it has little to work out.
-  if (schedule.survey && schedule.pieces > 1 && !program.problem.group_offsets)
-    kernel.attributes.set("producer_registers", 24);
-  return kernel;
+  if (schedule.survey && schedule.pieces > 1 && !program.problem.group_offsets) tactics.producer_registers = 24;
+  return lang::build_kernel(names.at(static_cast<int>(program.part)), team, run_part, tactics);
 }
 
 }  // namespace warpkiln::kernels
