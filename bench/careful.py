@@ -8,11 +8,10 @@ rescales in every block. Each result is checked.
 
 import argparse
 import statistics
-from pathlib import Path
 
 import torch
 from candidates import Inputs, Variant, candidate, make_inputs
-from cases import Case, read_cases
+from cases import Case, parse_for_gpu_suite
 from checking import check_sample
 from timing import race
 
@@ -38,15 +37,8 @@ def cost(case: Case, rounds: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--match", default="", help="only names that contain this")
     parser.add_argument("--rounds", type=int, default=7)
-    arguments = parser.parse_args()
-    known = read_cases(Path(__file__).with_name("attention.csv"))
-    cases = [case for case in known if case.suite == "prefill" and arguments.match in case.name]
-    if not cases:
-        parser.error("no case matches")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU")
+    arguments, cases = parse_for_gpu_suite(parser, "prefill")
     costs = []
     for case in cases:
         costs.append(cost(case, arguments.rounds))

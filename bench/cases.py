@@ -4,9 +4,12 @@ In `options`, window=W is W keys with the query's own, prefix=P shows the first 
 sequence into documents of L tokens, and lengths=900x2+50x3 makes a ragged batch of five sequences.
 """
 
+import argparse
 import csv
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import torch
 
 
 @dataclass(frozen=True)
@@ -87,3 +90,16 @@ def read_cases(path: Path) -> list[Case]:
         batch, seq_q, seq_k, heads, kv_heads, dim, dim_v = map(int, sizes)
         cases.append(Case(suite, name, batch, seq_q, seq_k, heads, kv_heads, dim, dim_v, dtype, mask, options))
     return cases
+
+
+def parse_for_gpu_suite(parser: argparse.ArgumentParser, suite: str) -> tuple[argparse.Namespace, list[Case]]:
+    """Adds --match, and gives the arguments with the cases that it picks. Exits unless there are some, and a GPU."""
+    parser.add_argument("--match", default="", help="only names that contain this")
+    arguments = parser.parse_args()
+    known = read_cases(Path(__file__).with_name("attention.csv"))
+    cases = [case for case in known if case.suite == suite and arguments.match in case.name]
+    if not cases:
+        parser.error("no case matches")
+    if not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU")
+    return arguments, cases

@@ -18,7 +18,6 @@ import statistics
 import sys
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -39,7 +38,7 @@ from candidates import (
 )
 from cases import Case, read_cases
 from checking import check_agreement, check_gradients, check_sample, dropout_pattern
-from through_vulkan import copying_candidate, resident_call
+from through_vulkan import blank_call, copying_candidate, resident_call
 from timing import Call, as_graph, race, seconds_each
 from torch import Tensor
 
@@ -65,24 +64,21 @@ def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def our_candidate(variant: Variant, vulkan: str | None) -> Candidate:
-    return copying_candidate(variant, vulkan) if vulkan else candidate("warpkiln", variant)
-
-
 def compile_ahead(cases: list[Case], vulkan: str | None) -> None:
-    """But in decoding, one head needs the same kernel as the whole. A failure is reported when its case is run."""
-
-    def call_once(case: Case) -> None:
-        with contextlib.suppress(Exception):
-            our_candidate(Variant(case), vulkan)(make_inputs(case))
-
+    """In parallel. A failure is reported when its case is run."""
     cases = cases + [dense for case in cases if case.groups for dense in (dense_twin(case), *case.groups)]
-    least = {
-        case if case.suite == "decode" else dataclasses.replace(case, batch=1, heads=1, kv_heads=1) for case in cases
-    }
+
+    def call_each() -> None:
+        for case in cases:
+            with contextlib.suppress(Exception):
+                if vulkan:
+                    blank_call(Variant(case), vulkan)
+                else:
+                    candidate("warpkiln", Variant(case))(make_inputs(case))
+
     began = time.perf_counter()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(call_once, least))
+    with contextlib.suppress(Exception):
+        warpkiln.warm_up(call_each)
     print(f"compiled {warpkiln.stats()['compiles']} kernels in {time.perf_counter() - began:.1f} s", flush=True)
 
 
@@ -90,7 +86,7 @@ def checked_candidates(
     variant: Variant, inputs: Inputs, peers: list[str], vulkan: str | None = None
 ) -> dict[str, Candidate]:
     """warpkiln, and the peers that can run the case. A peer's dropout has a pattern of its own, and goes unchecked."""
-    candidates = {"warpkiln": our_candidate(variant, vulkan)}
+    candidates = {"warpkiln": copying_candidate(variant, vulkan) if vulkan else candidate("warpkiln", variant)}
     ours = candidates["warpkiln"](inputs)
     pattern = dropout_pattern(variant, candidates["warpkiln"], inputs) if variant.case.number("dropout") else None
     check_sample(variant, inputs, ours, pattern)

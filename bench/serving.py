@@ -11,11 +11,10 @@ import argparse
 import functools
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from candidates import Inputs, Variant, cold_copies
-from cases import Case, read_cases
+from cases import Case, parse_for_gpu_suite
 from checking import WrongResultError, check_agreement, check_sample
 from timing import as_graph, race
 from torch import Tensor
@@ -99,16 +98,9 @@ def time_forms(case: Case, forms: list[str], rounds: int) -> dict[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     others = list(FORMS)[1:]
-    parser.add_argument("--match", default="", help="only names that contain this")
     parser.add_argument("--forms", nargs="+", choices=others, default=others)
     parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    known = read_cases(Path(__file__).with_name("attention.csv"))
-    cases = [case for case in known if case.suite == "decode" and arguments.match in case.name]
-    if not cases:
-        parser.error("no case matches")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU")
+    arguments, cases = parse_for_gpu_suite(parser, "decode")
 
     torch.manual_seed(0)
     print(f"{torch.cuda.get_device_name():26} {'us':>7} {'TB/s':>5}", *(f"{form:>11}" for form in arguments.forms))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from candidates import Candidate, Inputs, Variant, warpkiln_options
+from candidates import Candidate, Inputs, Variant, make_inputs, warpkiln_options
 from timing import Queued
 from torch import Tensor
 
@@ -27,6 +27,12 @@ def _placed(value: Any, device: str) -> Any:
 
 def _options(variant: Variant, device: str) -> dict[str, Any]:
     return {name: _placed(value, device) for name, value in warpkiln_options(variant).items()}
+
+
+def blank_call(variant: Variant, device: str) -> None:
+    """For a warm-up, which reads no inputs. They are not copied."""
+    q, k, v = (warpkiln.DeviceArray(x.shape, _numpy_dtype(x.dtype), device) for x in make_inputs(variant.case))
+    warpkiln.attention(q, k, v, **_options(variant, device))
 
 
 def copying_candidate(variant: Variant, device: str) -> Candidate:
