@@ -14,6 +14,7 @@
 #include "passes/cpu/vectorise/transfer.h"
 #include "passes/cpu/vectorise/unpack.h"
 #include "passes/gather.h"
+#include "passes/native_ops.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"
 #include "support/error.h"
@@ -82,8 +83,6 @@ class Vectoriser {
       case Opcode::sync:
       case Opcode::prefetch:
       case Opcode::ring: return;
-      case Opcode::shelve:
-      case Opcode::unshelve: throw ArgumentError("only NVIDIA's and AMD's targets can shelve a tile");
       case Opcode::local: return local(op);
       case Opcode::load: return load(op, scope);
       case Opcode::gather: return type(op.result()).is_tile() ? elementwise(op) : gather_scalar(op);
@@ -144,7 +143,6 @@ class Vectoriser {
   }
 
   void store(const Op& op) {
-    require(!op.attributes.has("adds"), "a store that adds needs TMA");
     const StoredTile tile = tiles_.row_major(op.operands.back());
     Window(loops_, op, Window::inputs(loops_, op), type(op.operands.back())).store(tile);
   }
@@ -231,6 +229,7 @@ class Vectoriser {
 }  // namespace
 
 bool vectorise_tiles(ir::Kernel& kernel, const target::Target& target) {
+  refuse_native_gpu_ops(kernel);
   inline_once(kernel);
   ir::Block body{kernel.body.arguments};
   Vectoriser(kernel, body, target).lower(kernel.body, nullptr);

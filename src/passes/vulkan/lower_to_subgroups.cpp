@@ -6,11 +6,11 @@
 
 #include "passes/gpu/lanes/global_memory.h"
 #include "passes/gpu/lanes/registers.h"
+#include "passes/native_ops.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"
 #include "passes/vulkan/products.h"
 #include "passes/vulkan/tiles.h"
-#include "support/error.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -95,12 +95,7 @@ class SubgroupLowering {
       case Opcode::unpack: return {unpack_tile(fragments_, op)};
       case Opcode::dot: return {products_.multiply(op)};
       case Opcode::load: return {load_tile(fragments_, op)};
-      case Opcode::store:
-        require(!op.attributes.has("adds"), "a store that adds needs TMA");
-        store_tile(fragments_, op);
-        return {};
-      case Opcode::shelve:
-      case Opcode::unshelve: throw ArgumentError("only NVIDIA's and AMD's targets can shelve a tile");
+      case Opcode::store: store_tile(fragments_, op); return {};
       case Opcode::prefetch: return {};
       case Opcode::sync: fragments_.meet(); return {};
       case Opcode::once: return lower_once(op);
@@ -173,6 +168,7 @@ constexpr std::array rooms_alone{Room{.keeps = true, .buffers = 2}, Room{.keeps 
 }  // namespace
 
 bool lower_to_subgroups(Kernel& kernel, const target::Target& target) {
+  refuse_native_gpu_ops(kernel);
   const auto lower_within = [&](const Room& room, int bytes) {
     Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
     SubgroupLowering attempt(kernel, target, room, lowered);
