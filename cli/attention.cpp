@@ -35,10 +35,6 @@ Inputs read_safetensors(std::string_view bytes, std::optional<DType> stated, Arr
   return inputs;
 }
 
-Array zeros_like(const Tensor& tensor) {
-  return Array::zeros(tensor.dtype, {tensor.shape.begin(), tensor.shape.begin() + tensor.rank});
-}
-
 /// The time of one warm call, on tensors that are already on the device.
 void report_speed(runtime::Device& device, const Inputs& inputs, const Array& out, AttentionOptions options) {
   const double pairs = reference::visible_pairs(inputs.q.tensor(), inputs.k.tensor(), options);
@@ -86,10 +82,10 @@ class AttentionCommand final : public Command {
 
     const DType out_dtype = out_dtype_ ? dtype_from_flag("--out-dtype", *out_dtype_) : api::usual_out_dtype(q.dtype);
     api::check_attention_variant(q.dtype, out_dtype, inputs.q.shape.back(), inputs.v.shape.back());
-    const Array out = zeros_like(api::out_for(q, v, out_dtype));
+    const Array out = Array::zeros_like(api::out_for(q, v, out_dtype));
     Array lse;
     if (return_lse_) {
-      lse = zeros_like(api::lse_for(q, options_));
+      lse = Array::zeros_like(api::lse_for(q, options_));
       options_.lse = lse.tensor();
     }
 

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <array>
-#include <charconv>
 #include <cstdio>
 #include <exception>
 #include <new>
@@ -10,6 +9,7 @@
 
 #include "cli/command.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::cli {
 namespace {
@@ -79,10 +79,9 @@ Status run(int argc, char** argv) {
 
 /// Left to itself, the parser reads "010" as octal and clamps what is too large.
 std::string read_decimal(std::string& text) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return "must be an integer of 64 bits, but is " + text;
-  text = std::to_string(value);
+  const auto value = parse_number<std::int64_t>(text);
+  if (!value) return "must be an integer of 64 bits, but is " + text;
+  text = std::to_string(*value);
   return {};
 }
 

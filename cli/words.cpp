@@ -1,20 +1,18 @@
 #include "cli/words.h"
 
-#include <charconv>
 #include <iterator>
 #include <sstream>
 
 #include "cli/files/array.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::cli {
 namespace {
 
 template <typename Number>
 Number number_from(std::string_view name, std::string_view text, std::string_view kind) {
-  Number value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size()) return value;
+  if (const auto number = parse_number<Number>(text)) return *number;
   fail<ArgumentError>("{} is not {}, as {} must be", files::printable(text), kind, name);
 }
 

@@ -63,10 +63,7 @@ class BackwardWorkload {
     std::vector<files::Array> fetched;
     const auto fetch = [&](const std::optional<Tensor>& gradient) -> std::optional<Tensor> {
       if (!gradient) return std::nullopt;
-      const Tensor host = fetched
-                              .emplace_back(files::Array::zeros(
-                                  gradient->dtype, {gradient->shape.begin(), gradient->shape.begin() + gradient->rank}))
-                              .tensor();
+      const Tensor host = fetched.emplace_back(files::Array::zeros_like(*gradient)).tensor();
       api::download(device_, gradient->data, host, nullptr);
       return host;
     };
@@ -178,8 +175,7 @@ bool report_backward(runtime::Device& device, const std::vector<Case>& cases, Te
   for (const std::string& amendment : amendments)
     kernels::amend(kernels::SweepSchedule{}, entry_of(amendment).amendment);
   fmt::print("{} ({}); the backward pass\n", device.name(), device.description());
-  for (int column = 0; column < length(amendments); ++column)
-    fmt::print("[{}] {}\n", column, amendments[column].empty() ? "default" : amendments[column]);
+  print_legend(amendments);
   bool all_right = true;
   for (const Case& shape : cases) all_right &= report_backward_case(device, shape, layout, amendments, rounds);
   return all_right;

@@ -30,7 +30,7 @@ namespace {
 template <typename Draw>
 files::Array drawn_like(const Tensor& tensor, const Draw& draw) {
   constexpr std::int64_t period = 65521;
-  files::Array array = files::Array::zeros(tensor.dtype, {tensor.shape.begin(), tensor.shape.begin() + tensor.rank});
+  files::Array array = files::Array::zeros_like(tensor);
   const std::int64_t element_bytes = numeric::bytes(tensor.dtype);
   const std::int64_t bytes = std::ssize(array.data);
   for (std::int64_t index = 0; index < std::min(period, bytes / element_bytes); ++index) {
@@ -157,9 +157,7 @@ bool report_matmuls(runtime::Device& device, const std::vector<MatmulCase>& case
                     const std::vector<std::string>& amendments, int rounds) {
   const double seconds = seconds_of([&] { compile_matmuls(device, cases, amendments); });
   fmt::print("{} ({}); kernels ready in {}\n", device.name(), device.description(), time_text(seconds));
-  for (int column = 0; column < length(amendments); ++column) {
-    fmt::print("[{}] {}\n", column, amendments[column].empty() ? "default" : amendments[column]);
-  }
+  print_legend(amendments);
   bool all_right = true;
   for (const MatmulCase& shape : cases) all_right &= report_matmul(device, shape, amendments, rounds);
   return all_right;

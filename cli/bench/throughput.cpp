@@ -3,21 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <future>
 #include <optional>
-#include <thread>
 
 #include "api/attention/attention.h"
 #include "api/host_functions.h"
 #include "cli/bench/timing.h"
 #include "numeric/dtype.h"
 #include "reference/accuracy.h"
+#include "runtime/thread_pool.h"
 #include "support/error.h"
+#include "support/integers.h"
 #include "target/vulkan.h"
 
 namespace warpkiln::bench {
@@ -54,16 +54,6 @@ void attempt(Variant& variant, const Step& step) {
   }
 }
 
-void run_in_parallel(const std::vector<std::function<void()>>& jobs) {
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t index = next++; index < jobs.size(); index = next++) jobs[index]();
-  };
-  std::vector<std::future<void>> workers(std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, jobs.size()));
-  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
-  for (std::future<void>& worker : workers) worker.get();
-}
-
 /// Compiles each distinct kernel and works out each case's right answers, on every core.
 void prepare(const Workload& workload, std::vector<Contest>& contests) {
   std::vector<std::function<void()>> jobs;
@@ -95,7 +85,7 @@ void prepare(const Workload& workload, std::vector<Contest>& contests) {
                                api::host_functions(options));
     });
   }
-  run_in_parallel(jobs);
+  runtime::parallel_for(length(jobs), runtime::default_thread_count(), [&](int index) { jobs[index](); });
   for (Contest& contest : contests) {
     for (Variant& variant : contest.variants) {
       if (variant.twin == nullptr) continue;
@@ -157,9 +147,9 @@ class Table {
  public:
   Table(const runtime::Device& device, const std::vector<std::string>& amendments)
       : unit_(device.uses_host_memory() ? 1e9 : 1e12), log_rates_(amendments.size()) {
+    print_legend(amendments);
     std::string heading = fmt::format("{:<{}}", unit_ == 1e9 ? "GFLOP/s" : "TFLOP/s", label_width);
     for (std::size_t column = 0; column < amendments.size(); ++column) {
-      fmt::print("[{}] {}\n", column, amendments[column].empty() ? "default" : amendments[column]);
       heading += fmt::format("{:>8} ", fmt::format("[{}]", column));
     }
     fmt::print("{} fastest\n", heading);

@@ -64,4 +64,9 @@ std::string rate_text(double operations_per_second) {
   return giga < 1e4 ? number_text(giga) + " GFLOP/s" : number_text(giga / 1e3) + " TFLOP/s";
 }
 
+void print_legend(const std::vector<std::string>& amendments) {
+  for (std::size_t number = 0; number < amendments.size(); ++number)
+    fmt::print("[{}] {}\n", number, amendments[number].empty() ? "default" : amendments[number]);
+}
+
 }  // namespace warpkiln::bench

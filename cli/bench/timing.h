@@ -23,4 +23,7 @@ double median(std::vector<double> values);
 std::string time_text(double seconds);
 std::string rate_text(double operations_per_second);
 
+/// Says which amendment of the schedule each number in a report stands for.
+void print_legend(const std::vector<std::string>& amendments);
+
 }  // namespace warpkiln::bench

@@ -18,6 +18,10 @@ Array Array::zeros(DType dtype, Shape shape) {
   return {.dtype = dtype, .shape = std::move(shape), .data = std::vector<char>(bytes)};
 }
 
+Array Array::zeros_like(const Tensor& tensor) {
+  return zeros(tensor.dtype, {tensor.shape.begin(), tensor.shape.begin() + tensor.rank});
+}
+
 std::int64_t size_in_bytes(const Shape& shape, int element_bits) {
   if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return 0;
   std::int64_t bits = element_bits;

@@ -20,6 +20,8 @@ struct Array {
   std::vector<char> data;
 
   static Array zeros(DType dtype, Shape shape);
+  /// Of the tensor's type and shape.
+  static Array zeros_like(const Tensor& tensor);
   [[nodiscard]] Tensor tensor() const { return Tensor::dense(data.data(), dtype, shape); }
   [[nodiscard]] std::string_view bytes() const { return {data.data(), data.size()}; }
 };

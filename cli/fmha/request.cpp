@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -16,6 +15,7 @@
 #include "cli/files/array.h"
 #include "cli/words.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::fmha {
 namespace {
@@ -93,10 +93,8 @@ class Values {
 
   /// Any 64 bits, with or without a sign.
   [[nodiscard]] std::uint64_t bits(std::string_view key) const {
-    std::uint64_t value = 0;
-    const std::string_view word = text(key);
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-    return error == std::errc() && end == word.data() + word.size() ? value : integer(key);
+    const auto value = parse_number<std::uint64_t>(text(key));
+    return value ? *value : integer(key);
   }
 
   [[nodiscard]] std::int64_t length(std::string_view key, std::int64_t if_minus_one = -1) const {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <string>
 #include <string_view>
 #include <variant>
 
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::kernels {
 
@@ -36,13 +36,11 @@ void assign_field(const auto& fields, auto& schedule, std::string_view word) {
     fail<ArgumentError>("schedule must be words like those of \"{}\", but has \"{}\"",
                         describe_fields(fields, schedule), word);
   }
-  int number = 0;
-  const char* end = word.data() + word.size();
-  const auto parsed = std::from_chars(word.data() + equals + 1, end, number);
-  require(parsed.ec == std::errc() && parsed.ptr == end && number >= field->least && number <= field->most,
+  const auto number = parse_number<int>(word.substr(equals + 1));
+  require(number && *number >= field->least && *number <= field->most,
           "schedule's {} must be a whole number from {} to {}, but is \"{}\"", field->name, field->least, field->most,
           word.substr(equals + 1));
-  std::visit([&](auto member) { schedule.*member = number; }, field->member);
+  std::visit([&](auto member) { schedule.*member = *number; }, field->member);
 }
 
 template <typename Schedule>

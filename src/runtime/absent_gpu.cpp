@@ -1,13 +1,13 @@
 #include "runtime/absent_gpu.h"
 
 #include <atomic>
-#include <charconv>
 #include <optional>
 #include <utility>
 
 #include "runtime/cache_slot.h"
 #include "runtime/device_kinds.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::runtime {
 namespace {
@@ -43,11 +43,7 @@ class AbsentGpu final : public Device {
 
 /// The number after `start`, if that is all there is.
 std::optional<int> number_after(std::string_view start, std::string_view text) {
-  if (!text.starts_with(start)) return std::nullopt;
-  int number = 0;
-  const char* const end = text.data() + text.size();
-  const std::from_chars_result parsed = std::from_chars(text.data() + start.size(), end, number);
-  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+  return text.starts_with(start) ? parse_number<int>(text.substr(start.size())) : std::nullopt;
 }
 
 ProgramSource programs_for(std::string_view architecture) {

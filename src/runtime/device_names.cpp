@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
 #include "runtime/cuda_driver.h"
@@ -10,6 +9,7 @@
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/instance.h"
 #include "support/error.h"
+#include "support/parse_number.h"
 
 namespace warpkiln::runtime {
 namespace {
@@ -38,10 +38,8 @@ OnceTable<Device>& devices() {
 std::optional<int> index_in(std::string_view name, std::string_view kind) {
   if (name == kind) return 0;
   if (!name.starts_with(kind) || name[kind.size()] != ':') return std::nullopt;
-  int index = 0;
-  const char* end = name.data() + name.size();
-  const std::from_chars_result parsed = std::from_chars(name.data() + kind.size() + 1, end, index);
-  return parsed.ec == std::errc() && parsed.ptr == end && index >= 0 ? std::optional(index) : std::nullopt;
+  const std::optional<int> index = parse_number<int>(name.substr(kind.size() + 1));
+  return index && *index >= 0 ? index : std::nullopt;
 }
 
 std::vector<std::string> simulator_names() {

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <climits>
 #include <csignal>
 #include <cstdint>
@@ -19,6 +18,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/parse_number.h"
 
 namespace warpkiln {
 namespace {
@@ -51,11 +51,9 @@ std::optional<std::string> environment(const char* name) {
 std::optional<int> environment_integer(const char* name, int least, int most) {
   const std::optional<std::string> text = environment(name);
   if (!text) return std::nullopt;
-  int value = 0;
-  const char* end = text->data() + text->size();
-  const std::from_chars_result parsed = std::from_chars(text->data(), end, value);
-  require(parsed.ec == std::errc() && parsed.ptr == end && least <= value && value <= most,
-          "{} must be a whole number from {} to {}, but is \"{}\"", name, least, most, *text);
+  const std::optional<int> value = parse_number<int>(*text);
+  require(value && least <= *value && *value <= most, "{} must be a whole number from {} to {}, but is \"{}\"", name,
+          least, most, *text);
   return value;
 }
 
