@@ -222,6 +222,15 @@ TEST(StageOperands, TransposesInSharedMemoryForNothing) {
             "transpose");
 }
 
+TEST(StageOperands, LeavesATransposedFirstOperandInSharedMemory) {
+  const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [](const Parts& parts) {
+    const Value wide = round_to(exp2(load(parts.y, {0, 0}, 128, 128)), DType::bf16);
+    store(parts.y, {0, 0}, dot(transpose(wide), load(parts.x, {0, 0}, 128, 64, parts.first)));
+  });
+  EXPECT_EQ(outline(kernel.body, {Opcode::to_shared, Opcode::convert_layout, Opcode::start_dot}),
+            "to_shared start_dot");
+}
+
 TEST(SettleVotes, KeepsOnlyVotesThatOneWarpCanActOn) {
   const auto votes = [](bool with_dot) {
     const ir::Kernel kernel = lowered("sm_90a", specialised, 2, [&](const Parts& parts) {

@@ -151,7 +151,10 @@ class Stager {
     // A dot that is done when its op ends leaves its buffers to the next.
     const bool in_background = matrix_unit && target_.matrix_unit == target::MatrixUnit::warpgroup;
     const auto buffer = [&](int side) { return in_background ? Attributes{} : Attributes{{"buffer", side}}; };
-    if (!matrix_unit || kernel_.type(origin_of(dot.operands[0]).tile).kind == Kind::shared) {
+    const Origin left = origin_of(dot.operands[0]);
+    // A transpose goes through shared memory in any case, and a warpgroup can read 16-bit elements across from there.
+    const bool stays_there = in_background && left.transposed && !numeric::is_fp8(a.element);
+    if (!matrix_unit || stays_there || kernel_.type(left.tile).kind == Kind::shared) {
       dot.operands[0] = in_shared(builder, dot.operands[0], buffer(0), false);
     }
     if (replicas_.contains(dot.operands[0])) dot.operands[0] = replicas_.at(dot.operands[0]);
