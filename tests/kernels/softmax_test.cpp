@@ -1,8 +1,10 @@
-// The fast softmax: what it must put aside for the second round, and what it need not.
+// What the fast softmax must put aside for the second round and what it need not, and the careful one at the extremes.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "kernels/attention/attention.h"
 #include "support/launch.h"
@@ -80,6 +82,41 @@ TEST(FastSoftmax, NeedsNoSecondRoundWhereverTheDiagonalLies) {
       for (int key = 0; key < diagonal + extent; ++key) call.set_key(key, 0, 1);
       EXPECT_THAT(call.interpret(kernel, {.diagonal = diagonal, .left = 2 * extent - 1}), Each(DoubleNear(1, 1e-6)))
           << diagonal;
+    }
+  }
+}
+
+TEST(CarefulSoftmax, FusesAnyScaleAtAnySizeOfScore) {
+  const AttentionProblem problem{DType::bf16, DType::f32, extent, extent};
+  AttentionSchedule fused = schedule;
+  fused.fast_loop = false;
+  fused.fuse_scale = true;
+  const ir::Kernel kernel = attention_kernel(problem, fused);
+  for (const double scale : {0.3, -0.3, 0.0, 1e-35, 1e35}) {
+    for (const double size : {0.0, 0x1p10, -0x1p20, 0x1p23, -0x1p23, 0x1.fp23, 0x1p100}) {
+      if (std::abs(scale * size) > 1e38) continue;
+      // Three keys in each block stand `size` above the rest. The second column, of zeros and ones, tells them apart.
+      Call call(problem, 3 * extent);
+      for (int query = 0; query < extent; ++query) call.q.set(query * extent + 1, 1);
+      std::vector<double> scores;
+      for (int key = 0; key < 3 * extent; ++key) {
+        const double base = size < 0 || key % extent < 3 ? size : 0;
+        const double step = key % 5 < 2 ? 1 : 0;
+        call.set_key(key, base, key);
+        call.k.set(key * extent + 1, step);
+        scores.push_back((base + step) * scale);
+      }
+      const double top = std::ranges::max(scores);
+      double sum = 0;
+      double weighted = 0;
+      for (int key = 0; key < 3 * extent; ++key) {
+        sum += std::exp(scores[key] - top);
+        weighted += std::exp(scores[key] - top) * key;
+      }
+      // A negative scale is applied in f32, whose steps at 2^23 are a good part of the difference.
+      const double slack = scale < 0 && std::abs(size) >= 0x1p20 ? 0.02 : 0x1p-8;
+      EXPECT_THAT(call.interpret(kernel, {.scale = scale}), Each(DoubleNear(weighted / sum, slack * weighted / sum)))
+          << scale << " " << size;
     }
   }
 }

@@ -35,11 +35,25 @@ Softmax::Softmax(const Options& options, const Value& scale, int rows) : options
 
 void Softmax::set_scale(const Value& scale) { scale_ = options_.pace == Pace::fast ? scale * log2e : scale; }
 
+bool Softmax::fuses_scale() const {
+  return options_.fuses_scale && options_.pace == Pace::careful && numeric::bits(options_.weight_dtype) == 16 &&
+         !scale_.is_tile();
+}
+
+/// A scale that would not keep the scores' order, or that log2(e) could take out of range, is applied first.
+Value Softmax::unit() const { return where((scale_ > 0x1p-100) & (scale_ < 0x1p100), scale_, 1.0); }
+
+Value Softmax::in_units(Value scores) const {
+  if (!fuses_scale()) return scores * scale_;
+  if_then(unit() != scale_, [&] { scores *= scale_; });
+  return scores;
+}
+
 Value Softmax::start(const Value& scores, const Hide& hide, const Prepare& prepare) {
   const bool fast = options_.pace == Pace::fast;
-  const Value seen = hide(fast ? scores : scores * scale_);
+  const Value seen = hide(fast ? scores : in_units(scores));
   reference_ = fast ? fast_reference(seen) : row_maxima(seen);
-  const Value weights = weigh(seen, finite(reference_));
+  const Value weights = fast ? weigh(seen, finite(reference_)) : weigh_carefully(seen, reference_).weights;
   sums_ = partial_sums(weights, options_.sum_columns);
   if (!fast || !is_narrow()) return prepare(weights);
   const Value largest = row_maxima(sums_);
@@ -62,38 +76,35 @@ Value Softmax::fast_reference(const Value& scores) const {
   return is_narrow() ? multiply_add(row_maxima(scores), scale_, -lift) : row_maxima(scores) * scale_;
 }
 
-Value Softmax::follow_maximum(const Value& scores, const Hide& hide) {
-  const Value seen = hide ? hide(scores * scale_) : scores * scale_;
-  reference_ = maximum(reference_, row_maxima(seen));
-  return weigh(seen, finite(reference_));
-}
-
-/// One multiply-add for each score does the work of three ops. Its error grows with the reference, so a row in which
-/// that could pass a weight's own rounding subtracts first after all.
-Value Softmax::follow_maximum_fused(Value scores) {
-  const double limit = options_.weight_dtype == DType::f16 ? 0x1p12 : 0x1p15;
-  Value scale = scale_;
-  if_then(scale <= 0.0, [&] { scores *= std::exchange(scale, 1.0); });
-  reference_ = maximum(reference_, row_maxima(scores) * scale);
-  Value gain = broadcast(scale * log2e, scores.rows(), 1);
-  Value offset = finite(reference_) * log2e;
-  const Value too_large = (absolute(offset) > limit) | (gain == infinity);
-  if_any(too_large, [&] {
-    scores = scores * where(too_large, scale, 1.0) - where(too_large, finite(reference_), 0.0);
-    gain = where(too_large, log2e, gain);
-    offset = where(too_large, 0.0, offset);
+/// One multiply-add for each score scales it and subtracts. The offset's rounding is the same for a whole row, and so
+/// cancels, but a row in which it could push the weights out of range subtracts first after all.
+Softmax::Weighed Softmax::weigh_carefully(Value seen, const Value& old) const {
+  if (!fuses_scale()) return {weigh(seen, finite(reference_)), exp2((old - finite(reference_)) * log2e)};
+  const Value gain = unit() * log2e;
+  Value offset = reference_ * gain;
+  Value moved = old * gain - offset;
+  const Value far = absolute(offset) > 0x1p22;
+  if_any(far, [&] {
+    const Value base = where(far, finite(reference_), 0.0);
+    seen -= base;
+    moved = where(far, (old - base) * gain, moved);
+    offset = where(far, 0.0, offset);
   });
-  return exp2(multiply_add(scores, gain, -offset));
+  return {exp2(multiply_add(seen, gain, -offset)), exp2(moved)};
 }
 
 Value Softmax::add_carefully(const Value& scores, const Hide& hide, WeightedSum& weighted) {
-  const Value old = reference_;
-  const bool fused = options_.fuses_scale && numeric::bits(options_.weight_dtype) == 16 && !scale_.is_tile() && !hide;
-  const Value weights = fused ? follow_maximum_fused(scores) : follow_maximum(scores, hide);
-  const Value shrink = exp2((old - finite(reference_)) * log2e);
-  sums_ = multiply_add(sums_, shrink, partial_sums(weights, options_.sum_columns));
-  if_any(shrink != 1.0, [&] { weighted.scale(shrink); });
-  return weights;
+  const Value seen = hide ? hide(in_units(scores)) : in_units(scores);
+  const Value old = std::exchange(reference_, maximum(reference_, row_maxima(seen)));
+  const Weighed block = weigh_carefully(seen, old);
+  sums_ = multiply_add(sums_, block.shrink, partial_sums(block.weights, options_.sum_columns));
+  // With no branch before them, a few multiplications hide among the exponentials.
+  if (fuses_scale() && weighted.columns() <= 64) {
+    weighted.scale(block.shrink);
+  } else {
+    if_any(block.shrink != 1.0, [&] { weighted.scale(block.shrink); });
+  }
+  return block.weights;
 }
 
 Value Softmax::add_fast(const Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted) {
@@ -159,7 +170,8 @@ Softmax::Result Softmax::finish(const WeightedSum& weighted, const Value& extra_
   const bool fast = options_.pace == Pace::fast;
   const Value sum = row_sums(sums_);
   const Value power = !fast && is_narrow() ? log2(sum) - lift : log2(sum);
-  Value log_sum_exp = fast ? (reference_ + power) * ln2 : multiply_add(power, ln2, reference_);
+  const Value reference = fuses_scale() ? reference_ * unit() : reference_;
+  Value log_sum_exp = fast ? (reference + power) * ln2 : multiply_add(power, ln2, reference);
   Value factor = where(sum == 0.0, 0.0, 1.0 / sum);
   if (extra_score.defined()) {
     const Value top = finite(maximum(log_sum_exp, extra_score));
@@ -169,7 +181,7 @@ Softmax::Result Softmax::finish(const WeightedSum& weighted, const Value& extra_
     log_sum_exp = multiply_add(log2(total), ln2, top);
   }
   const Value out = weighted.times(gain.defined() ? factor * gain : factor);
-  if (!fast) return {out, log_sum_exp, Value(), reference_, is_narrow() ? sum * std::exp2(-lift) : sum};
+  if (!fast) return {out, log_sum_exp, Value(), reference, is_narrow() ? sum * std::exp2(-lift) : sum};
 
   // The reference is one of the row's scores, so a sound sum is about 1 or more, and 2^6 times that in e4m3. Each test
   // is false of a NaN.

@@ -28,7 +28,7 @@ class Softmax {
     Pace pace;
     DType weight_dtype;
     int sum_columns;
-    bool fuses_scale = false;  ///< At the careful pace, for 16-bit weights, one scale and blocks without a mask.
+    bool fuses_scale = false;  ///< At the careful pace, for 16-bit weights and one scale.
   };
 
   /// Of rows that weigh nothing in particular, and raise no doubt.
@@ -59,11 +59,20 @@ class Softmax {
                               const lang::Value& gain) const;
 
  private:
+  struct Weighed {
+    lang::Value weights;
+    lang::Value shrink;  ///< The factor for what has been weighed so far.
+  };
+
+  [[nodiscard]] bool fuses_scale() const;
+  /// Where the scale is fused, the part of it that the scores and their reference still lack.
+  [[nodiscard]] lang::Value unit() const;
+  /// Unscaled scores, as the careful pace compares them with its reference.
+  [[nodiscard]] lang::Value in_units(lang::Value scores) const;
   [[nodiscard]] lang::Value weigh(const lang::Value& scores, const lang::Value& reference) const;
   [[nodiscard]] lang::Value fast_reference(const lang::Value& scores) const;
-  /// These two move the reference up to the block's maximum, and weigh the block.
-  lang::Value follow_maximum(const lang::Value& scores, const Hide& hide);
-  lang::Value follow_maximum_fused(lang::Value scores);
+  /// `old` is the reference before this block raised it.
+  [[nodiscard]] Weighed weigh_carefully(lang::Value seen, const lang::Value& old) const;
   lang::Value add_carefully(const lang::Value& scores, const Hide& hide, WeightedSum& weighted);
   lang::Value add_fast(const lang::Value& scores, const Hide& hide, const Prepare& prepare, WeightedSum& weighted);
   lang::Value add_in_f16_range(lang::Value weights, lang::Value sums, WeightedSum& weighted);
@@ -74,7 +83,7 @@ class Softmax {
 
   Options options_;
   lang::Value scale_;
-  lang::Value reference_;  ///< A scaled score. At the fast pace, also times log2(e), and less any lift.
+  lang::Value reference_;  ///< A score `in_units`. At the fast pace a scaled one, times log2(e), less any lift.
   lang::Value sums_;
 };
 

@@ -19,6 +19,7 @@ class WeightedSum {
   void scale(const lang::Value& factor);
   /// Call once for each block, where waiting for the last `add` costs nothing.
   void settle_if_due();
+  [[nodiscard]] int columns() const { return transposed_ ? recent_.rows() : recent_.columns(); }
   [[nodiscard]] lang::Value total() const { return turned(held()); }
   /// The total, times a factor for each row.
   [[nodiscard]] lang::Value times(const lang::Value& factor) const { return turned(held() * turned(factor)); }
