@@ -20,7 +20,15 @@ Jobs::Jobs(const AttentionArguments& arguments)
 /// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {
   const auto [head, turn] = head_turn(ticket.number / splits_ / parts_, all_heads_, tiles_, with_.last_heads);
-  Job job = at(head / heads_, head % heads_ * packed_, tiles_ - 1 - turn);
+  Value batch = head / heads_;
+  Value own_head = head % heads_;
+  if (problem_.bias && problem_.bias->per_query && !problem_.ragged()) {
+    // A head's bias is far larger than its keys, so the sequences that share one go together.
+    const Value shared = (with_.bias.size(0) == 1) & (with_.bias.size(1) > 1);
+    batch = where(shared, head % with_.q.size(0), batch);
+    own_head = where(shared, head / with_.q.size(0), own_head);
+  }
+  Job job = at(batch, own_head * packed_, tiles_ - 1 - turn);
   job.ticket = ticket;
   job.column = first_column(ticket.number);
   if (with_.schedule.split_keys) job.part = ticket.number / splits_ % parts_;
