@@ -141,7 +141,7 @@ TEST_P(MoreVariants, AMaskHidesNanInKAndMayHideAll) {
 TEST_P(MoreVariants, BiasesAndMasksBroadcastOnAnyAxis) {
   const Shape shape{.batch = 2, .heads = 3, .seq_q = 17, .seq_k = 24};
   for (const std::vector<std::int64_t>& axes : std::vector<std::vector<std::int64_t>>{
-           {}, {24}, {17, 1}, {17, 24}, {3, 1, 24}, {2, 1, 17, 24}, {2, 3, 1, 1}, {2, 3, 17, 24}}) {
+           {}, {24}, {17, 1}, {17, 24}, {3, 1, 24}, {2, 1, 17, 24}, {2, 3, 1, 1}, {3, 17, 24}, {2, 3, 17, 24}}) {
     const Array bias(DType::f16, axes, wave);
     const Array mask(DType::boolean, axes, [](std::int64_t index) { return index % 3 != 1; });
     EXPECT_TRUE(runs_right(shape, {.bias = bias.view(), .mask = mask.view()})) << testing::PrintToString(axes);
@@ -303,6 +303,11 @@ TEST_P(Variants, MasksOfManyBlocksNeedNoNewKernelAtOtherLengths) {
     EXPECT_EQ(stats().compiles, compiles.value_or(stats().compiles));
     compiles = stats().compiles;
   }
+}
+
+TEST_P(MoreVariants, AMapMayStartWithEmptyWords) {
+  const MaskMod late = [](Traced, Traced head, Traced, Traced key) { return key > 2100 + 60 * head; };
+  EXPECT_TRUE(runs_right({.heads = 2, .seq_q = 70, .seq_k = 2500, .dim = 16}, {.mask_mod = late}));
 }
 
 TEST_P(MoreVariants, OneLongSequenceAmongShortOnesIsMappedWhole) {

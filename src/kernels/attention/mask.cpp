@@ -51,6 +51,7 @@ AttentionMask::AttentionMask(const AttentionArguments& arguments, const Jobs& jo
 KeyBlock AttentionMask::open() {
   if (!with_.problem.needs_block_map()) return block(opening_);
   last_clear_ = -1;
+  first_word_ = opening_ / blocks_in_word;
   for_range(begin_ / blocks_in_word, opening_ / blocks_in_word + 1, [&](const Value& word) {
     const auto last_of = [&](const Value& bits, const Value& otherwise) {
       return where(bits != 0, word * blocks_in_word + highest_bit(bits), otherwise);
@@ -59,6 +60,7 @@ KeyBlock AttentionMask::open() {
     const Value clear = both >> wholly_seen & word_mask;
     opening_ = last_of(clear | (both & word_mask), opening_);
     last_clear_ = last_of(clear, last_clear_);
+    first_word_ = where(both != 0, minimum(first_word_, word), first_word_);
   });
   return block(opening_);
 }
@@ -99,7 +101,7 @@ Value AttentionMask::read_map(const Value& word) const {
 
 void AttentionMask::for_each_mapped(int shift, const Visit& visit) const {
   const Value last = opening_ / blocks_in_word;
-  for_range(begin_ / blocks_in_word, last + 1, [&](const Value& word) {
+  for_range(first_word_, last + 1, [&](const Value& word) {
     // The last clear block counts as masked, so that every row has seen a key before the others come.
     const Value moved = where((word == last_clear_ / blocks_in_word) & (last_clear_ >= 0),
                               Value(1) << (last_clear_ & (blocks_in_word - 1)), 0);

@@ -58,7 +58,8 @@ class AttentionMask {
   ScoreFrame frame_;
   Band band_;
   lang::Value sinks_;  ///< The sink tokens in reach.
-  lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_, last_clear_;
+  lang::Value window_start_, sink_blocks_, blocks_, clear_begin_, clear_end_, opening_;
+  lang::Value first_word_, last_clear_;  ///< With a block map: its first word that is not empty, and last clear block.
   lang::Value part_blocks_, begin_, end_;  ///< The length of a run, and the job's own.
 };
 
