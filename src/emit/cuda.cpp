@@ -62,6 +62,10 @@ std::string CudaPrinter::shared_pointer(int offset) const {
   return fmt::format("__cvta_shared_to_generic(shared_base + {})", offset);
 }
 
+std::string CudaPrinter::loop_test(const Op& loop, const std::string& test) const {
+  return loop.attributes.has("voted") ? fmt::format("__any_sync(~0u, {})", test) : test;
+}
+
 void CudaPrinter::print_instruction(const Op& op) {
   switch (op.code) {
     case Opcode::tensor_map: return;

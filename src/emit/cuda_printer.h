@@ -16,6 +16,7 @@ class CudaPrinter : public GpuPrinter {
   void open_kernel() override;
   void print_instruction(const ir::Op& op) override;
   [[nodiscard]] std::string shared_pointer(int offset) const override;
+  [[nodiscard]] std::string loop_test(const ir::Op& loop, const std::string& test) const override;
 
   // ptx.cpp: the instructions.
   void print_ptx(const ir::Op& op);

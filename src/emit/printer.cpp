@@ -97,8 +97,9 @@ void Printer::print_for(const ir::Op& loop) {
     set_name(body.arguments[index + 1], name(loop.results[index]));
   }
   before_loop();
-  open(fmt::format("for (int {0} = {1}; {0} < {2}; ++{0})", name(body.arguments[0]), name(loop.operands[0]),
-                   name(loop.operands[1])));
+  const std::string counter = name(body.arguments[0]);
+  const std::string test = loop_test(loop, fmt::format("{} < {}", counter, name(loop.operands[1])));
+  open(fmt::format("for (int {0} = {1}; {2}; ++{0})", counter, name(loop.operands[0]), test));
   print_block(body);
   assign_together(loop.results, body.ops.back().operands);
   close();

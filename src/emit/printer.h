@@ -31,6 +31,7 @@ class Printer {
   [[nodiscard]] virtual std::string float_literal(double number, DType element) const = 0;
   virtual void assign(std::string_view variable, ir::Value value);
   virtual void before_loop() {}
+  [[nodiscard]] virtual std::string loop_test(const ir::Op& /*loop*/, const std::string& test) const { return test; }
 
   [[nodiscard]] const ir::Kernel& kernel() const { return kernel_; }
   [[nodiscard]] const ir::Type& type(ir::Value value) const { return kernel_.type(value); }

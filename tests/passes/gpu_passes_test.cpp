@@ -178,6 +178,21 @@ TEST(SplitRoles, GivesPostsAWarpOfTheirOwnIfAsked) {
             "role collect fill role post collect role collect store");
 }
 
+TEST(LowerToLanes, VotesOnlyOnAnOuterLoopThatEndsWhereMemorySays) {
+  const auto votes = [](bool from_memory) {
+    const auto program = [&](const Parts& parts) {
+      const Value end = from_memory ? read(lang::tensor_argument(DType::i32, {1}), 0) : parts.y.size(0);
+      for_range(0, end, [&](const Value&) { skewed_chain(parts); });
+    };
+    int voted = 0;
+    ir::walk(lowered("sm_90a", specialised, 2, program, ir::Level::lane).body,
+             [&](const ir::Op& op) { voted += op.attributes.has("voted") ? 1 : 0; });
+    return voted;
+  };
+  EXPECT_EQ(votes(true), 1);
+  EXPECT_EQ(votes(false), 0);
+}
+
 TEST(LowerToLanes, KeepsTheShelfInSharedMemoryForTilesOfOneShape) {
   const auto swap = [](int rows) {
     return [rows](const Parts& parts) {

@@ -46,9 +46,9 @@ Rings::Warps count_warps(const Kernel& kernel) {
   return {producers, helpers, warps, producers + helpers + warps};
 }
 
-/// Whether the op is a loop around a loop of dots.
-bool is_outer_loop(const Op& op) {
-  const auto is_dot = [](const Op& at) { return at.code == Opcode::dot; };
+/// Whether the op is a loop around a loop of such dots.
+bool is_outer_loop(const Op& op, Opcode dot) {
+  const auto is_dot = [dot](const Op& at) { return at.code == dot; };
   return is_loop(op) &&
          any_within(op, [&](const Op& at) { return &at != &op && is_loop(at) && any_within(at, is_dot); });
 }
@@ -207,6 +207,7 @@ class KernelLowering {
       case Opcode::local: return lower_local(op);
       case Opcode::if_any: return lower_alike(op, Opcode::if_else, {any_in_warp(lowering, lowering[op.operands[0]])});
       case Opcode::read: return lower_read(op);
+      case Opcode::for_range: return lower_for_range(op);
       default: break;
     }
     if (const auto compared = compare_with_iota(lowering, op, definitions_))
@@ -231,7 +232,7 @@ class KernelLowering {
       regions.push_back(lowering_.region(lane_types(region.arguments), [&](const Values& arguments) {
         lowering_.define(region.arguments, arguments);
         const PlaceInTeam outside = lowering_.team;
-        if (lowering_.target.hoists_addresses && is_outer_loop(op)) forget_place();
+        if (lowering_.target.hoists_addresses && is_outer_loop(op, Opcode::dot)) forget_place();
         Values yielded = lower_block(region);
         lowering_.team = outside;
         return yielded;
@@ -287,6 +288,15 @@ class KernelLowering {
       });
     }
     lowering_.define(op.result(), buffer);
+  }
+
+  /// If an outer loop's end comes from memory, the assembler keeps the rings' positions in each lane's own registers,
+  /// and moves every descriptor from there. A vote on the loop's test persuades it that the lanes agree.
+  void lower_for_range(const Op& op) {
+    lower_alike(op, op.code, lowering_[op.operands]);
+    const Op* end = definitions_[op.operands[1].id];
+    if (end != nullptr && end->code == Opcode::read && is_outer_loop(op, Opcode::start_dot))
+      lowering_.block().ops.back().attributes.set("voted", 1);
   }
 
   void lower_read(const Op& op) {
