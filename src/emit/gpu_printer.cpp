@@ -275,6 +275,7 @@ std::string GpuPrinter::elementwise(const Op& op, const Words& operands) {
     case Opcode::absolute: return call(real ? "fabsf" : "abs");
     case Opcode::exp2: return call("fast_exp2");
     case Opcode::log2: return call("__log2f");
+    case Opcode::tanh: return call("rough_tanh");
     case Opcode::multiply_add:
       return real ? call("fmaf") : fmt::format("{} * {} + {}", wrapping, operands[1], operands[2]);
     case Opcode::select: return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);

@@ -31,6 +31,7 @@ constexpr std::array table{
     Entry{Opcode::absolute, {"absolute", every, Effect::elementwise}},
     Entry{Opcode::exp2, {"exp2", every, Effect::elementwise}},
     Entry{Opcode::log2, {"log2", every, Effect::elementwise}},
+    Entry{Opcode::tanh, {"tanh", every, Effect::elementwise}},
     Entry{Opcode::multiply_add, {"multiply_add", every, Effect::elementwise}},
     Entry{Opcode::less, {"less", every, Effect::elementwise}},
     Entry{Opcode::less_equal, {"less_equal", every, Effect::elementwise}},

@@ -43,6 +43,8 @@ enum class Opcode : std::uint8_t {
   exp2,
   /// To about 2^-22.
   log2,
+  /// To about 2^-22, or with {rough} to whatever the target's instruction gives.
+  tanh,
   /// (a, b, c): a x b + c, rounded once. Nothing else is ever fused.
   multiply_add,
   /// Gives booleans, like the next three.

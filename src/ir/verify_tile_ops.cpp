@@ -400,6 +400,7 @@ void check_tile_op(const CheckedOp& checked) {
     case Opcode::bit_or:
     case Opcode::bit_xor: return expect(!numeric::is_float(check_arithmetic(checked, 2)), "the op is not for floats");
     case Opcode::exp2:
+    case Opcode::tanh:
     case Opcode::log2: return expect(numeric::is_float(check_arithmetic(checked, 1)), "the op is for floats");
     case Opcode::less:
     case Opcode::less_equal:

@@ -48,15 +48,6 @@ Value exp(const Value& operand, Site site) {
   return exp2(operand * log2e);
 }
 
-Value tanh(const Value& operand, Site site) {
-  const Call call(site);
-  // The closed form cancels near 0, where a few terms of the series are enough.
-  const Value square = as_float(operand) * operand;
-  const Value series = multiply_add(multiply_add(square, 2.0 / 15, -1.0 / 3), square, 1.0);
-  const Value closed = multiply_add(1.0 / (exp2(operand * (2 * log2e)) + 1.0), -2.0, 1.0);
-  return where(square < 0.025, operand * series, closed);
-}
-
 Value log(const Value& operand, Site site) {
   const Call call(site);
   return log2(operand) * std::numbers::ln2;

@@ -150,6 +150,15 @@ Value log2(const Value& operand, Site site) {
   return apply(Opcode::log2, {as_float(operand)});
 }
 
+Value tanh(const Value& operand, Site site) {
+  const Call call(site);
+  return apply(Opcode::tanh, {as_float(operand)});
+}
+
+Value rough_tanh(const Value& operand) {
+  return from_ir(builder().value(Opcode::tanh, type_of(operand), {in_ir(operand)}, {{"rough", 1}}));
+}
+
 Value multiply_add(const Value& left, const Value& right, const Value& addend, Site site) {
   const Call call(site);
   const DType dtype = common_dtype(type_of(left).with(common_dtype(type_of(left), type_of(right))), type_of(addend));

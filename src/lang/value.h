@@ -13,6 +13,9 @@ Value literal(std::int64_t number, DType dtype);
 /// Leaves `columns` sums for each row: see `reduce`.
 inline Value partial_sums(const Value& tile, int columns) { return reduce(tile, Combine::add, 1, columns); }
 
+/// Of an f32, to 2^-16 of the result, which some targets do in one instruction.
+Value rough_tanh(const Value& operand);
+
 /// An integer or a boolean as an f32, and a float as it is.
 Value as_float(const Value& operand);
 

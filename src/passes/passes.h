@@ -28,6 +28,8 @@ bool widen_arithmetic(ir::Kernel& kernel, const target::Target& target);
 /// Where a `convert` narrows an f32 and another widens it again, keeps the f32, also through transposes, broadcasts,
 /// loops and branches. A `round_to` stays.
 bool remove_round_trips(ir::Kernel& kernel, const target::Target& target);
+/// Works out each `tanh` from an exponential, but for a rough one that the target has an instruction for.
+bool expand_tanh(ir::Kernel& kernel, const target::Target& target);
 
 // From Tile IR to a CPU's Lane IR.
 

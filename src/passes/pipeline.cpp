@@ -19,6 +19,7 @@ std::vector<Pass> after_tile_passes(std::initializer_list<Pass> rest) {
       {"widen_dots", tile, tile, widen_dots},
       {"widen_arithmetic", tile, tile, widen_arithmetic},
       {"remove_round_trips", tile, tile, remove_round_trips},  // Those two leave a narrowing after each op.
+      {"expand_tanh", tile, tile, expand_tanh},
       {"simplify", tile, tile, simplify},
   };
   passes.insert(passes.end(), rest);

@@ -102,6 +102,7 @@ void evaluate_floats(Opcode code, const Mapper<Format>& map) {
     // Devices give 0 for what would be a subnormal f32, and a kernel that needs more must fail here too.
     case Opcode::exp2: return map([](auto a) { return a < -126 ? 0 : std::exp2(a); });
     case Opcode::log2: return map([](auto a) { return std::log2(a); });
+    case Opcode::tanh: return map([](auto a) { return std::tanh(a); });
     case Opcode::multiply_add: return map([](auto a, auto b, auto c) { return std::fma(a, b, c); });
     default: return compare(code, map);
   }

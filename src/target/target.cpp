@@ -31,6 +31,7 @@ Target nvidia(const char* name, MatrixUnit matrix_unit, CopyEngine copy_engine, 
           .shared_bytes = shared_kibibytes * 1024,
           .registers = 65536,
           .vector_bytes = 16,
+          .rough_tanh = matrix_unit == MatrixUnit::warpgroup,  // The others have it too, but PTX promises only 2^-11.
           .works_on_packed_words = true};
 }
 

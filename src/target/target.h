@@ -49,6 +49,8 @@ struct Target {
   int vector_bytes = 0;  ///< The widest access of one thread.
   /// Whether `multiply_add` is one instruction.
   bool fused_multiply_add = true;
+  /// Whether it has an instruction for a rough `tanh`, which is known to be good to 2^-16 of the result.
+  bool rough_tanh = false;
   /// Whether it has `exchange`, by which lanes a fixed distance apart trade values with no `shuffle`.
   bool exchanges_lanes = false;
   /// Whether it has `permute_bytes`, and multiplies bf16 in pairs.

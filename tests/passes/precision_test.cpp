@@ -129,6 +129,17 @@ TEST(WidenArithmetic, LeavesWhatOnlyMovesNarrowValues) {
     %w = convert %n : f32[8x8])");
 }
 
+TEST(ExpandTanh, KeepsOnlyARoughOneThatTheTargetHasAnInstructionFor) {
+  const auto stays = [](std::string_view target, std::string_view op) {
+    ir::Kernel kernel = with_operands(op);
+    return !run_pass("expand_tanh", kernel, target::named(target));
+  };
+  EXPECT_TRUE(stays("sm_90a", "\n%t = tanh %f rough=1 : f32[8x8]"));
+  EXPECT_FALSE(stays("sm_90a", "\n%t = tanh %f : f32[8x8]"));
+  for (const char* target : {"cpu", "sm_80", "gfx942"})
+    EXPECT_FALSE(stays(target, "\n%t = tanh %f rough=1 : f32[8x8]")) << target;
+}
+
 TEST(RemoveRoundTrips, KeepsTheNarrowValueForItsOtherUses) {
   expect_rewrites({"remove_round_trips"}, R"(
     %n = convert %f : f16[8x8]

@@ -164,7 +164,7 @@ class Attention : AttentionArguments {
 
   /// What the first job joins.
   [[nodiscard]] Progress idle(Pace pace) const {
-    Value factor = problem.changes_scores() ? 1.0 : scale;
+    Value factor = problem.biases_scores() ? 1.0 : last_factor(*this, scale);
     if (scales_by_job() && schedule.packed_heads > 1) factor = broadcast(factor, schedule.queries, 1);
     return {.job = jobs_.idle(),
             .softmax = Softmax({pace, weight_dtype(problem, schedule), schedule.sum_columns, schedule.fuse_scale},

@@ -62,7 +62,9 @@ struct AttentionProblem {
   }
   /// Whether whole blocks may be hidden with -inf, unknown to the mask. The fast loop would then run most tiles twice.
   [[nodiscard]] bool may_hide_by_score() const { return bias || score_mod != nullptr; }
-  [[nodiscard]] bool changes_scores() const { return softcap || bias || alibi_slopes || score_mod != nullptr; }
+  /// Whether anything comes between the last factor of the scores and the softmax.
+  [[nodiscard]] bool biases_scores() const { return bias || alibi_slopes || score_mod != nullptr; }
+  [[nodiscard]] bool changes_scores() const { return softcap || biases_scores(); }
 
   bool operator==(const AttentionProblem&) const = default;
 };

@@ -21,12 +21,6 @@ Value scale_in(const lang::GlobalTensor& scales, const AttentionArguments& with,
   return convert(element_of(scales, {frame.batch, frame.heads() / (with.q.size(1) / scales.size(1))}), DType::f32);
 }
 
-BlockFunction add_bias(const ScoreArguments& with, const ScoreFrame& frame, lang::Ring ring) {
-  return [&with, frame, ring](const Value& scores, const Value& key) {
-    return scores + convert(load_scores(with.bias, *with.problem.bias, frame, key, ring), DType::f32);
-  };
-}
-
 BlockFunction add_alibi(const ScoreArguments& with, const ScoreFrame& frame) {
   const Value slope = convert(element_of(with.alibi_slopes, {frame.batch, frame.heads()}), DType::f32);
   return [frame, slope, position = frame.position + frame.query](const Value& scores, const Value& key) {
@@ -85,10 +79,13 @@ DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& sch
 
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring) {
   const AttentionProblem& problem = arguments.problem;
-  std::vector<BlockFunction> steps;
-  if (problem.changes_scores()) steps.push_back(scale_and_cap(arguments, score_scale(arguments, jobs.frame(job))));
-  steps.push_back(add_biases(arguments, jobs.frame(job), bias_ring));
-  if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, jobs.frame(job)));
+  if (!problem.changes_scores()) return in_turn({});
+  const ScoreFrame frame = jobs.frame(job);
+  const Value factor = score_scale(arguments, frame);
+  std::vector<BlockFunction> steps{
+      [&arguments, factor](const Value& products, const Value&) { return squash(arguments, products, factor); }};
+  if (problem.biases_scores()) steps.push_back(scale_and_bias(arguments, frame, factor, bias_ring));
+  if (problem.score_mod != nullptr) steps.push_back(apply_formula(arguments, frame));
   return in_turn(std::move(steps));
 }
 
@@ -101,16 +98,25 @@ BlockFunction weight_steps(const AttentionArguments& arguments, const Jobs& jobs
   return in_turn(std::move(steps));
 }
 
-BlockFunction scale_and_cap(const ScoreArguments& arguments, const Value& factor) {
-  if (!arguments.problem.softcap) return [factor](const Value& scores, const Value&) { return scores * factor; };
-  return [&arguments, slope = factor / arguments.softcap](const Value& scores, const Value&) {
-    return arguments.softcap * tanh(scores * slope);
-  };
+Value squash(const ScoreArguments& arguments, const Value& products, const Value& factor) {
+  if (!arguments.problem.softcap) return products;
+  const Value ratio = products * (factor / arguments.softcap);
+  return arguments.problem.dtype == DType::f32 ? tanh(ratio) : rough_tanh(ratio);
 }
 
-BlockFunction add_biases(const ScoreArguments& arguments, const ScoreFrame& frame, lang::Ring bias_ring) {
+Value last_factor(const ScoreArguments& arguments, const Value& factor) {
+  return arguments.problem.softcap ? arguments.softcap : factor;
+}
+
+BlockFunction scale_and_bias(const ScoreArguments& arguments, const ScoreFrame& frame, const Value& factor,
+                             lang::Ring bias_ring) {
   std::vector<BlockFunction> steps;
-  if (arguments.problem.bias) steps.push_back(add_bias(arguments, frame, bias_ring));
+  steps.emplace_back(
+      [&arguments, frame, bias_ring, gain = last_factor(arguments, factor)](const Value& squashed, const Value& key) {
+        if (!arguments.problem.bias) return squashed * gain;
+        const Value bias = load_scores(arguments.bias, *arguments.problem.bias, frame, key, bias_ring);
+        return multiply_add(squashed, gain, convert(bias, DType::f32));
+      });
   if (arguments.problem.alibi_slopes) steps.push_back(add_alibi(arguments, frame));
   return in_turn(std::move(steps));
 }

@@ -20,8 +20,8 @@ lang::Value sink_logit(const ScoreArguments& arguments, const ScoreFrame& frame)
 /// What the second dot takes the weights as. Never e5m2, whose 2 bits of fraction are too few.
 DType weight_dtype(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
-/// The scale, the soft cap, the bias, ALiBi and the user's function, as far as the problem has them. If it has only the
-/// scale, this does nothing, and the softmax applies that at no cost.
+/// The scale, the soft cap, the bias, ALiBi and the user's function, as far as the problem has them. Unless it
+/// `biases_scores`, the `last_factor` is left to the softmax, which applies it at no cost.
 BlockFunction score_steps(const AttentionArguments& arguments, const Jobs& jobs, const Job& job, lang::Ring bias_ring);
 
 /// Zeroes the weights that are dropped, if any are, and rounds them all for the second dot.
@@ -29,10 +29,13 @@ BlockFunction weight_steps(const AttentionArguments& arguments, const Jobs& jobs
 
 // Parts of those two, which the backward pass runs too.
 
-/// The scale and the soft cap.
-BlockFunction scale_and_cap(const ScoreArguments& arguments, const lang::Value& factor);
-/// The bias and ALiBi, as far as the problem has them.
-BlockFunction add_biases(const ScoreArguments& arguments, const ScoreFrame& frame, lang::Ring bias_ring = {});
+/// With a soft cap, tanh(factor x products / softcap). Without one, the products.
+lang::Value squash(const ScoreArguments& arguments, const lang::Value& products, const lang::Value& factor);
+/// What makes scores of those.
+lang::Value last_factor(const ScoreArguments& arguments, const lang::Value& factor);
+/// That factor, and the bias and ALiBi as far as the problem has them.
+BlockFunction scale_and_bias(const ScoreArguments& arguments, const ScoreFrame& frame, const lang::Value& factor,
+                             lang::Ring bias_ring = {});
 /// Zeroes the elements that dropout drops.
 BlockFunction drop(const ScoreArguments& arguments, const ScoreFrame& frame);
 

@@ -11,7 +11,11 @@ using lang::Value;
 
 ScoreGradient::ScoreGradient(const SweepArguments& arguments, const ScoreFrame& frame, const RowPlace& queries,
                              TermRings rings)
-    : with_(arguments), frame_(frame), add_biases_(add_biases(arguments, frame)), queries_(queries), rings_(rings) {
+    : with_(arguments),
+      frame_(frame),
+      scale_and_bias_(scale_and_bias(arguments, frame, arguments.scale)),
+      queries_(queries),
+      rings_(rings) {
   if (arguments.problem.dropout) drop_ = drop(arguments, frame);
   if (rings.references.defined()) return;
   references_ = load_term(arguments.references, {});
@@ -39,8 +43,8 @@ ScoreGradient::Tape ScoreGradient::weigh(const Value& product, const Value& key,
   Tape tape{.key = key, .hides = seen.defined() || with_.problem.score_mod != nullptr};
   Value power;
   if (with_.problem.changes_scores()) {
-    tape.capped = scale_and_cap(with_, with_.scale)(products, key);
-    Value scores = add_biases_(tape.capped, key);
+    tape.squashed = squash(with_, products, with_.scale);
+    Value scores = scale_and_bias_(tape.squashed, key);
     if (with_.score_mod) {
       Formula::Inputs inputs = formula_inputs(frame_, key);
       inputs.score = scores;
@@ -68,10 +72,7 @@ ScoreGradient::Gradients ScoreGradient::differentiate(const Tape& tape, const Va
   const Value scores = tape.weights * excess;
   const Value biased = with_.score_mod ? scores * tape.slopes.of_score : scores;
   Value products = biased;
-  if (with_.problem.softcap) {
-    const Value ratio = tape.capped * (1.0 / with_.softcap);
-    products *= multiply_add(-ratio, ratio, 1.0);
-  }
+  if (with_.problem.softcap) products *= multiply_add(-tape.squashed, tape.squashed, 1.0);
   // Where a score is hidden, its key, its value or the formula's slope may be NaN.
   const auto shown = [&](const Value& gradient) {
     return tape.hides ? where(tape.weights == 0.0, 0.0, gradient) : gradient;

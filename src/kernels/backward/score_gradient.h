@@ -19,7 +19,7 @@ class ScoreGradient {
   struct Tape {
     lang::Value key;
     lang::Value weights;  ///< Before dropout.
-    lang::Value capped;
+    lang::Value squashed;
     Formula::Slopes slopes;
     bool hides = false;
   };
@@ -51,7 +51,7 @@ class ScoreGradient {
 
   const SweepArguments& with_;
   ScoreFrame frame_;
-  BlockFunction add_biases_, drop_;
+  BlockFunction scale_and_bias_, drop_;
   RowPlace queries_;
   TermRings rings_;
   lang::Value references_, deltas_;
