@@ -148,12 +148,15 @@ def test_a_model_compiles_whole(device, inputs):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_generation_replays_a_static_cache_from_cuda_graphs():
+def test_generation_replays_a_static_cache_from_cuda_graphs(monkeypatch):
     torch.compiler.reset()
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     options = {"max_new_tokens": 8, "cache_implementation": "static", "do_sample": False}
     options |= moved({"inputs": TOKENS, "attention_mask": SEEN["left"]}, "cuda")
     ours, eager = small("llama", device="cuda")
     assert torch.equal(ours.generate(**options), eager.generate(**options, disable_compile=True))
+    assert replays
 
 
 def test_a_model_that_computes_with_its_mask_is_told_what_to_do():
