@@ -265,6 +265,11 @@ TEST_P(MoreBackwardKernels, StepsOfTheWidestTunedHeads) {
   EXPECT_TRUE(trains_right({.seq_q = 150, .seq_k = 203, .dim = 256}, {.causal = true}));
 }
 
+TEST_P(MoreBackwardKernels, StepsThatDoNotDivideAStrip) {
+  for (const int dim : {96, 192})
+    EXPECT_TRUE(trains_right({.seq_q = 170, .seq_k = 203, .dim = dim}, {.causal = true})) << dim;
+}
+
 TEST_P(MoreBackwardKernels, SlicedHeadsAndSplitColumns) {
   Training training({.seq_q = 40, .seq_k = 70, .dim = 80, .dim_v = 48}, {.causal = true});
   EXPECT_TRUE(training.trains_right(device(), "slice=32 columns=32"));

@@ -63,6 +63,17 @@ TEST(SweepKernels, FitEveryTargetAtEveryHeadDim) {
   }
 }
 
+TEST(SweepKernels, OfKeysTakeStepsOf80WhereHopperHasRoom) {
+  const auto step = [](Gradient gives, int dim) {
+    return choose_schedule(sweep_for(gives, {.dim = dim, .dim_v = dim}, DType::bf16), target::named("sm_90a"))
+        .schedule.step;
+  };
+  EXPECT_EQ(step(Gradient::k_and_v, 96), 80);
+  EXPECT_EQ(step(Gradient::k_and_v, 128), 64);
+  EXPECT_EQ(step(Gradient::k, 192), 80);
+  EXPECT_EQ(step(Gradient::q, 192), 64);
+}
+
 TEST(SweepKernels, KeepTheirDotsInFlightOnHopper) {
   const target::Target& hopper = target::named("sm_90a");
   SKIP_IF_MISSING(runtime::missing_compiler(hopper));

@@ -118,6 +118,8 @@ SweepSchedule gpu_sweep_schedule(Sweep sweep, const target::Target& target) {
   if (schedule.producer_warps > 0) {
     // A warpgroup reads its 64 rows of the first factor anew in each step, and a short step is bound by that.
     if (schedule.step == 32) try_with(&SweepSchedule::step, 48);
+    // This gains more than the three choices below, which it may crowd out. The sweep for dQ is no faster for it.
+    if (schedule.step == 64 && sweep.transposed()) try_with(&SweepSchedule::step, 80);
     if (schedule.slice == 0) try_with(&SweepSchedule::in_registers, true);
     try_with(&SweepSchedule::depth, 3);
     try_with(&SweepSchedule::staged_output, true);
