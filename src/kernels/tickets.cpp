@@ -29,23 +29,26 @@ Tickets::Tickets(const lang::GlobalTensor& counters, const Value& count)
 void Tickets::first_round(const std::function<void(const Ticket&)>& locate, const lang::Body& work) {
   Ticket ticket{lang::block_index(), 0};
   locate(ticket);
+  // With a block for each ticket the counters are left alone, whose round trips would show in a short call.
+  const Value draws = count_ > lang::block_count();
   const auto work_and_draw = [&] {
     work();
     lang::once([&] {
       ticket = {count_, ticket.turn + 1};
-      if_then(ticket.turn < most_turns,
+      if_then(draws & (ticket.turn < most_turns),
               [&] { ticket.number = lang::block_count() + atomic_add(counters_, drawn, 1, lang::Order::relaxed); });
       locate({minimum(ticket.number, count_ - 1), ticket.turn});
     });
   };
   lang::while_loop([&] { return ticket.number < count_; }, work_and_draw);
 
-  lang::once([&] {
+  const auto retire = [&] {
     if_then(atomic_add(counters_, retired, 1) == lang::block_count() - 1, [&] {
       write(counters_, drawn, 0);
       write(counters_, retired, 0);
     });
-  });
+  };
+  lang::once([&] { if_then(draws, retire); });
 }
 
 void Tickets::put_aside(const Ticket& ticket) const {
