@@ -85,9 +85,13 @@ void CudaPrinter::print_instruction(const Op& op) {
       if (op.operands.size() == 1) {
         return line(R"(asm volatile("prefetch.tensormap [%0];" :: "l"(&{}));)", name(op.operands[0]));
       }
+      if (op.attributes.has("bytes")) {
+        return line(R"(asm volatile("cp.async.bulk.prefetch.L2.global [%0], {};" :: "l"({}));)",
+                    op.attributes.count("bytes"), pointer(op.operands[0], op.operands[1]));
+      }
       return line(R"(asm volatile("prefetch.L2 [%0];" :: "l"({}));)", pointer(op.operands[0], op.operands[1]));
     case Opcode::await_launches:
-      write(R"(asm volatile("griddepcontrol.wait;" ::: "memory");)");
+      if (!op.attributes.has("no_wait")) write(R"(asm volatile("griddepcontrol.wait;" ::: "memory");)");
       return write(R"(asm volatile("griddepcontrol.launch_dependents;");)");
     case Opcode::sync_warp: return write("__syncwarp();");
     default: return print_ptx(op);

@@ -352,6 +352,11 @@ void GpuPrinter::print_allocate(const Op& op) {
 void GpuPrinter::print_read(const Op& op) {
   const Value result = op.result();
   const std::string place = pointer(op.operands[0], op.operands[1]);
+  if (op.attributes.has("early")) {
+    // This leaves no copy in L1, which could go stale and then serve a later read.
+    return define(result,
+                  fmt::format("*static_cast<const volatile {}*>({})", memory_type(type(result).element), place));
+  }
   if (type(result).count() == 1) return define(result, fmt::format("*({})", place));
   if (is_half_word(type(result))) return define(result, fmt::format("*reinterpret_cast<const u16*>({})", place));
   if (type(result).element == DType::u8 && type(result).count() == 2) {

@@ -146,8 +146,8 @@ enum class Opcode : std::uint8_t {
   /// (tensor, an i32 for each axis, tile) {optional staged} [optional finder]. What lies outside the tensor is dropped.
   /// With staged = 1 it may go by way of shared memory, and no coordinate may be negative.
   store,
-  /// (tensor, an i32 for each axis) {rows, columns}: a hint that the tile will soon be loaded. In Lane IR it is of one
-  /// element, (tensor, index), which may be out of bounds; or of a (tensor map).
+  /// (tensor, an i32 for each axis) {rows, columns}: a hint that the tile will soon be loaded. It may have a finder. In
+  /// Lane IR it is of a (tensor map), or (tensor, index): of one element, which may be out of bounds, or of {bytes}.
   prefetch,
 
   // Async IR.
@@ -222,7 +222,7 @@ enum class Opcode : std::uint8_t {
   /// the eight of the other two; if bit 4j + 3 is set, that byte's top bit fills it.
   permute_bytes,
   /// griddepcontrol. The kernel may have started while the one before it on the stream still runs. This waits for the
-  /// end of that one, and lets the next start likewise.
+  /// end of that one, unless {no_wait}, and lets the next start likewise. A `read` that is {early} need not follow it.
   await_launches,
   /// {count, grow}: setmaxnreg.
   set_registers,

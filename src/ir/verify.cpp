@@ -88,6 +88,7 @@ class Verifier {
     expect_optional_count(kernel_.attributes, "resident_blocks", 1, 32);
     expect_optional_count(kernel_.attributes, "producer_registers", 24, 64);
     expect_optional_count(kernel_.attributes, "early_start", 0, 1);
+    expect_optional_count(kernel_.attributes, "next_at_once", 0, 1);
     expect_optional_count(kernel_.attributes, "spread_rows", 0, 1);
     expect_optional_count(kernel_.attributes, "threads", 1, 1024);
     expect_optional_count(kernel_.attributes, "shared_bytes", 0, 1 << 20);

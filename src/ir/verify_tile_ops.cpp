@@ -291,7 +291,7 @@ void check_load(const CheckedOp& checked) {
 
 void check_prefetch(const CheckedOp& checked) {
   if (checked.kernel.level != Level::lane) {
-    checked.expect_counts(check_position(checked), 0);
+    checked.expect_counts(check_position(checked), 0, finders(checked));
     for (const char* extent : {"rows", "columns"}) expect_count(checked.op.attributes, extent, 1, 1 << 15);
     return expect(!checked.in_one_thread, "`once` and `post` may hold only scalar ops");
   }
@@ -302,6 +302,8 @@ void check_prefetch(const CheckedOp& checked) {
   checked.expect_counts(2, 0);
   checked.expect_kind(0, Kind::tensor);
   checked.expect_index(1);
+  expect_optional_count(checked.op.attributes, "bytes", 16, 1 << 20);
+  expect(checked.op.attributes.count_or("bytes", 0) % 16 == 0, "`bytes` must be a multiple of 16");
 }
 
 void check_gather(const CheckedOp& checked) {

@@ -1,15 +1,28 @@
 #include "lang/early_start.h"
 
+#include <utility>
+
 #include "lang/recording.h"
 
 namespace warpkiln::lang {
 
-void start_early() { Recording::current().kernel().attributes.set("early_start", 1); }
+void start_early(Next next) {
+  ir::Attributes& attributes = Recording::current().kernel().attributes;
+  attributes.set("early_start", 1);
+  if (next == Next::at_once) attributes.set("next_at_once", 1);
+}
 
-void prefetch(const GlobalTensor& tensor, const Coordinates& at, int rows, int columns) {
-  ir::Values operands{in_ir(tensor)};
-  for (const Value& coordinate : at) operands.push_back(in_ir(coordinate));
-  builder().effect(ir::Opcode::prefetch, operands, {{"rows", rows}, {"columns", columns}});
+void before_the_wait(const Body& body) {
+  if (!Recording::current().kernel().attributes.has("early_start")) return body();
+  ir::Block recorded = builder().region({}, [&](const ir::Values&) {
+    body();
+    return ir::Values{};
+  });
+  recorded.ops.pop_back();  // The yield.
+  ir::walk_and_edit(recorded, [](ir::Op& op) {
+    if (op.code == ir::Opcode::read) op.attributes.set("early", 1);
+  });
+  for (ir::Op& op : recorded.ops) builder().block().ops.push_back(std::move(op));
 }
 
 }  // namespace warpkiln::lang

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lang/early_start.h"
 #include "lang/recording.h"
 #include "support/error.h"
 #include "support/integers.h"
@@ -90,6 +91,12 @@ void accumulate(const GlobalTensor& tensor, const Coordinates& at, const Value& 
   ir::Values operands = place(tensor, at);
   operands.push_back(in_ir(convert(tile, tensor.dtype())));
   builder().effect(Opcode::store, operands, {{"staged", 1}, {"adds", 1}});
+}
+
+void prefetch(const GlobalTensor& tensor, const Place& at, int rows, int columns) {
+  const Call call({});
+  builder().values(Opcode::prefetch, {}, place(tensor, at.start), {{"rows", rows}, {"columns", columns}},
+                   finder_of(at, call));
 }
 
 Buffer local(int count) { return from_ir<Buffer>(builder().value(Opcode::local, ir::buffer_type(DType::i32, count))); }

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "lang/kernel.h"
 #include "passes/pipeline.h"
@@ -21,6 +22,34 @@ ir::Kernel early_copy(const lang::Team& team) {
     lang::prefetch(from, {0, 0}, 100, 100);
     store(to, {0, 0}, load(from, {0, 0}, 64, 32, lang::ring(1)));
   });
+}
+
+/// Copies the rows of `from` that `order` names, from the place that its first element names.
+ir::Kernel guessing_copy(lang::Next next) {
+  return lang::build_kernel("guessing_copy", {}, [&] {
+    const lang::GlobalTensor order = lang::tensor_argument(DType::i32, {1, ir::any_size}, 4);
+    const lang::GlobalTensor from = lang::tensor_argument(DType::f32, {ir::any_size, 32}, 4);
+    const lang::GlobalTensor to = lang::tensor_argument(DType::f32, {ir::any_size, 32}, 4);
+    const auto find_row = [&](const lang::Coordinates& row) -> lang::Coordinates {
+      return {gather(order, {0, row[0]})};
+    };
+    lang::start_early(next);
+    lang::before_the_wait([&] { lang::prefetch(from, {{read(order, 0), 0}, find_row}, 64, 32); });
+    store(to, {0, 0}, load(from, {{read(order, 0), 0}, find_row}, 64, 32));
+  });
+}
+
+/// The ops of an early start on sm_90a, up to the first read that waits.
+std::string up_to_the_first_read(ir::Kernel kernel) {
+  passes::lower(kernel, target::named("sm_90a"));
+  std::string found;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (found.ends_with("read")) return;
+    if (op.code == ir::Opcode::read) found += op.attributes.has("early") ? "guess " : "read";
+    if (op.code == ir::Opcode::prefetch) found += std::to_string(op.attributes.count_or("bytes", 0)) + "-bytes ";
+    if (op.code == ir::Opcode::await_launches) found += op.attributes.has("no_wait") ? "next " : "wait ";
+  });
+  return found;
 }
 
 std::string early_outline(std::string_view target, const lang::Team& team) {
@@ -48,6 +77,28 @@ TEST(EarlyStart, WaitsInsideABranchAndAgainAtTheEnd) {
   using enum ir::Opcode;
   EXPECT_EQ(outline(kernel.body, {await_launches, tensor_load}), "await_launches tensor_load await_launches");
   EXPECT_EQ(std::ranges::count(kernel.body.ops, await_launches, &ir::Op::code), 1);
+}
+
+TEST(EarlyStart, GuessesWhichRowsToPrefetchAndReadsAgainAfterTheWait) {
+  EXPECT_EQ(up_to_the_first_read(guessing_copy(lang::Next::after_the_wait)), "guess guess 128-bytes wait read");
+}
+
+TEST(EarlyStart, MayLetTheNextKernelStartAtOnceAndStillWaits) {
+  EXPECT_EQ(up_to_the_first_read(guessing_copy(lang::Next::at_once)), "next guess guess 128-bytes wait read");
+}
+
+TEST(EarlyStart, AGuessChangesNoResult) {
+  Array order = dense_matrix(DType::i32, 1, 4);
+  const std::vector<double> rows{1, 2, 1 << 20, 0};
+  for (int index = 0; index < order.count(); ++index) order.set(index, rows[index]);
+  Array from = dense_matrix(DType::f32, 3, 32);
+  for (int index = 0; index < from.count(); ++index) from.set(index, 1 + index);
+  std::vector<double> expected(96);
+  std::iota(expected.begin(), expected.begin() + 32, 65);
+  std::iota(expected.begin() + 64, expected.end(), 1);
+  const Launch launch{.arrays = {order, from, dense_matrix(DType::f32, 3, 32)}};
+  for (const char* device : {"cpu", "sim:sm_90a", "sim:sm_80", "sim:gfx942"})
+    EXPECT_EQ(run_on(device, guessing_copy(lang::Next::at_once), launch)[2].values(), expected) << device;
 }
 
 TEST(EarlyStart, IsDroppedOnOtherTargets) {

@@ -56,6 +56,15 @@ TEST(AwaitLaunches, ComesBeforeAnyAccessToGlobalMemory) {
   expect_output(pipeline().with("sync_threads", "prefetch %map\nawait_launches\nsync_threads"),
                 tabulate(32, [](int lane) { return 4 * lane + 192; }));
   expect_fault(pipeline().with("%consumes =", "await_launches\n%consumes ="), "missing wait: the kernel before");
+  expect_fault(pipeline().with("sync_threads", "await_launches no_wait=1\nsync_threads"),
+               "missing wait: the kernel before");
+}
+
+TEST(AwaitLaunches, MayFollowAReadThatIsMarkedEarly) {
+  const LaneProgram program{.body = "%x = read %in, %0 early=1 : i32\nawait_launches\nwrite %out, %lane, %lane",
+                            .out = {DType::i32, 1, 32}};
+  expect_output(program, tabulate(32, [](int lane) { return lane; }));
+  expect_fault(program.with(" early=1", ""), "missing wait: the kernel before");
 }
 
 TEST(Mbarrier, IsInitialisedOnceAndBeforeAnyUse) {

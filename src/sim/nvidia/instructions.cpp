@@ -51,6 +51,7 @@ bool starts_early(const ir::Kernel& kernel) {
 
 bool touches_global_memory(const ir::Kernel& kernel, const ir::Op& op) {
   if (ir::is_pure(op.code) || op.code == Opcode::prefetch) return false;
+  if (op.code == Opcode::read && op.attributes.has("early")) return false;
   return std::ranges::any_of(op.operands, [&](ir::Value operand) {
     return kernel.type(operand).kind == ir::Kind::tensor || kernel.type(operand).kind == ir::Kind::tensor_map;
   });
@@ -71,7 +72,9 @@ class Instructions final : public InstructionSet {
       case Opcode::arrive_threads: return run_named_barrier(warp, op, warp.uniform(op.operands[0], "the barrier's id"));
       case Opcode::permute_bytes: run_permute_bytes(warp, op); break;
       case Opcode::prefetch: break;
-      case Opcode::await_launches: awaiting_launches_[warp.index] = false; break;
+      case Opcode::await_launches:
+        if (!op.attributes.has("no_wait")) awaiting_launches_[warp.index] = false;
+        break;
       case Opcode::set_registers: return warpgroups_.set_registers(warp, op);
       case Opcode::barrier_init: barriers_.init(warp, op); break;
       case Opcode::barrier_arrive:

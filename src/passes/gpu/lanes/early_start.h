@@ -20,7 +20,8 @@ struct LaunchWaits {
 /// None if the kernel does not start early.
 LaunchWaits place_waits(const Lowering& lowering, const ir::Block& program);
 
-void prefetch_tensor_maps(ir::Builder& prologue);
+/// Prefetches the tensor maps, and lets the next kernel start if it may do so at once.
+void prepare_early_start(const Lowering& lowering, ir::Builder& prologue);
 /// A kernel that does not start early is about to load the tile anyway, and drops the hint.
 void lower_prefetch(Lowering& lowering, const ir::Op& op);
 

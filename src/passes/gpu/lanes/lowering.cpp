@@ -157,7 +157,7 @@ void Lowering::finish(int warps) {
   kernel().attributes.set("shared_bytes", end);
   kernel().attributes.set("threads", warps * target.lanes);
 
-  if (starts_early(*this)) prefetch_tensor_maps(prologue_);
+  prepare_early_start(*this, prologue_);
   const bool writes = std::any_of(prologue_block_.ops.begin(), prologue_block_.ops.end(),
                                   [](const Op& op) { return !op.regions.empty(); });
   if (writes)
