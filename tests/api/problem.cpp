@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "api/attention/attention.h"
 #include "api/host_functions.h"
 #include "api/placement.h"
 #include "numeric/dtype.h"
@@ -163,7 +164,7 @@ Tensor Problem::lse_view() const {
   return view;
 }
 
-void Problem::run(const std::string& device, bool with_lse) {
+void Problem::run(const std::string& device, bool with_lse, std::string_view amendment) {
   runtime::Device& place = runtime::device_named(device);
   const Placed queries(place, q, view_of(q));
   const Placed keys(place, k, view_of(k));
@@ -173,7 +174,11 @@ void Problem::run(const std::string& device, bool with_lse) {
   AttentionOptions placed = options;
   placed.device = device;
   if (with_lse) placed.lse = logs.view();
-  attention(queries.view(), keys.view(), values.view(), output.view(), placed);
+  if (amendment.empty()) {
+    attention(queries.view(), keys.view(), values.view(), output.view(), placed);
+  } else {
+    api::attention(queries.view(), keys.view(), values.view(), output.view(), placed, amendment);
+  }
   output.copy_out();
   logs.copy_out();
   EXPECT_TRUE(out.poison_is_intact());

@@ -92,7 +92,7 @@ struct Problem {
   explicit Problem(const Shape& shape, AttentionOptions chosen = {});
 
   /// Puts whole buffers on the device, so that it meets their strides and their poison, and checks that poison.
-  void run(const std::string& device, bool with_lse = true);
+  void run(const std::string& device, bool with_lse = true, std::string_view amendment = {});
   /// A ragged problem has a batch of 1, which these leave out.
   [[nodiscard]] Tensor view_of(const Buffer& buffer) const;
   [[nodiscard]] Tensor lse_view() const;

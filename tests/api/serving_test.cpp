@@ -304,6 +304,21 @@ TEST_P(ServingKernels, LongSequencesAmongManyShortOnesHaveAllTheirParts) {
   EXPECT_TRUE(runs_right(problem));
 }
 
+/// Hopper guesses the keys of such a call, and its last sequence is shorter than what is fetched ahead.
+TEST_P(ServingKernels, AListOfPartsChangesNoBit) {
+  for (const int page_size : {16, 0}) {
+    std::vector<Numbers> outputs;
+    for (const char* amendment : {"list_parts=0", "list_parts=1"}) {
+      Cached problem({.batch = 3, .heads = 4, .kv_heads = 1, .seq_k = 320, .dim = 64}, {300, 0, 20}, page_size,
+                     {.splits = 3});
+      problem.run(device(), true, amendment);
+      EXPECT_TRUE(problem.is_right()) << amendment << " " << page_size;
+      outputs.push_back(problem.out.values());
+    }
+    EXPECT_EQ(outputs[0], outputs[1]) << page_size;
+  }
+}
+
 /// Their blocks do not line up, so there are more of them than their keys would fill.
 TEST_P(ServingKernels, AWindowAndItsSinksMayEachHaveAPart) {
   Cached problem(decode(3, 600), {600, 12, 150}, 16,

@@ -65,6 +65,20 @@ TEST(ShortSchedule, ASmallCallHasOneBlockOnEachMultiprocessor) {
   EXPECT_EQ(blocks(64), 2);
 }
 
+TEST(ShortSchedule, PartsAreListedOnlyIfSomeCouldNotStartAtOnce) {
+  const auto lists = [](std::int64_t batch, std::int64_t keys) {
+    const Grid grid{.heads = 32 * batch, .cores = 132, .sequences = batch, .group = 4, .most_keys = keys};
+    const AttentionSchedule schedule = choose_schedule(paged(128, 128), hopper(), 1, keys, grid).schedule;
+    EXPECT_TRUE(schedule.split_keys);
+    return schedule.list_parts;
+  };
+  EXPECT_FALSE(lists(1, 2048));
+  EXPECT_FALSE(lists(1, 1 << 20));
+  EXPECT_FALSE(lists(15, 8192));
+  EXPECT_TRUE(lists(15, 65536));
+  EXPECT_TRUE(lists(64, 8192));
+}
+
 TEST(ShortSchedule, ARaggedBatchThatMayHoldAPromptHasTallTiles) {
   AttentionProblem problem = paged(128, 128);
   problem.q_starts = DType::i32;

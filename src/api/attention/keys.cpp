@@ -38,15 +38,15 @@ runtime::Key key_of(std::string_view kernel, const kernels::AttentionProblem& pr
   const auto& [queries, keys, warps, producer_warps, resident_blocks, q_depth, k_depth, v_depth, sum_columns,
                q_in_registers, skew, join_tiles, ping_pong, staged_output, fast_loop, fuse_scale, draw_ahead,
                value_columns, column_step, bias_depth, shift_odd_heads, copy_together, share_slots, read_ahead,
-               read_slices, preread, fp8_dots, settle_keys, shelve_sums, packed_heads, split_keys, transposed_dots,
-               early_start, prefetch_keys, merge_rows, merge_columns] = schedule;
+               read_slices, preread, fp8_dots, settle_keys, shelve_sums, packed_heads, split_keys, list_parts,
+               transposed_dots, early_start, prefetch_keys, merge_rows, merge_columns] = schedule;
   return runtime::Key(kernel, shape, features, integers, scores, reinterpret_cast<std::uintptr_t>(problem.score_mod),
                       reinterpret_cast<std::uintptr_t>(problem.mask_mod), queries, keys, warps, producer_warps,
                       resident_blocks, q_depth, k_depth, v_depth, sum_columns, q_in_registers, skew, join_tiles,
                       ping_pong, staged_output, fast_loop, fuse_scale, draw_ahead, value_columns, column_step,
                       bias_depth, shift_odd_heads, copy_together, share_slots, read_ahead, read_slices, preread,
-                      fp8_dots, settle_keys, shelve_sums, packed_heads, split_keys, transposed_dots, early_start,
-                      prefetch_keys, merge_rows, merge_columns);
+                      fp8_dots, settle_keys, shelve_sums, packed_heads, split_keys, list_parts, transposed_dots,
+                      early_start, prefetch_keys, merge_rows, merge_columns);
 }
 
 }  // namespace warpkiln::api

@@ -7,7 +7,7 @@ namespace warpkiln::kernels {
 using lang::Value;
 
 Agenda::Agenda(const AttentionArguments& arguments, const Jobs& jobs) : with_(arguments), jobs_(jobs) {
-  if (!with_.schedule.split_keys || !with_.problem.kv_lengths) return;
+  if (!has_part_list(with_.problem, with_.schedule)) return;
   slots_ = with_.part_outs.size(0) / maximum(with_.kv_lengths.size(0), 1);
   listed_ = list_.emplace(with_).count() * slots_ * splits_;
 }

@@ -7,8 +7,8 @@
 
 namespace warpkiln::kernels {
 
-/// Which job each ticket stands for. With split keys and `kv_lengths`, the parts of split tiles come first, being the
-/// longest jobs, and then each tile has one ticket, in case it is whole.
+/// Which job each ticket stands for. With a `PartList`, the parts of split tiles come first, being the longest jobs,
+/// and then each tile has one ticket, in case it is whole.
 class Agenda {
  public:
   Agenda(const AttentionArguments& arguments, const Jobs& jobs);
@@ -16,6 +16,8 @@ class Agenda {
   [[nodiscard]] lang::Value count() const;
   /// A ticket that has no work gives a job whose `part` is not below its `parts`.
   [[nodiscard]] Job locate(const Tickets::Ticket& ticket) const;
+  /// Whether a few `read`s say where a job's keys lie.
+  [[nodiscard]] bool can_guess() const { return !list_ && !with_.problem.ragged() && !with_.problem.needs_block_map(); }
 
  private:
   [[nodiscard]] Job with_parts(Job job) const;

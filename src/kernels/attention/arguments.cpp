@@ -104,7 +104,7 @@ AttentionLaunch attention_launch(const AttentionProblem& problem, const Attentio
                                  const AttentionOperands& operands, int cores) {
   const std::int64_t tiles = row_tiles(problem, schedule, operands) * value_splits(problem, schedule);
   const int parts = schedule.split_keys ? operands.split.parts : 1;
-  const int most_tickets = parts > 1 && problem.kv_lengths ? parts + 1 : parts;  // For a tile, in the `Agenda`.
+  const int most_tickets = parts > 1 && has_part_list(problem, schedule) ? parts + 1 : parts;  // For a tile.
   const std::int64_t jobs = operands.q.sizes[0] * operands.q.sizes[1] / schedule.packed_heads * tiles * most_tickets;
   AttentionLaunch launch{.blocks = Tickets::blocks_for(jobs, cores * schedule.resident_blocks)};
   ArgumentList& list = launch.arguments;

@@ -31,7 +31,7 @@ class Attention : AttentionArguments {
 
   void run() {
     if (schedule.early_start) lang::start_early();
-    if (schedule.prefetch_keys > 0 && problem.knows_its_keys()) prefetch_first_job();
+    if (schedule.prefetch_keys > 0 && agenda_.can_guess()) lang::before_the_wait([&] { prefetch_first_job(); });
     const Pace pace = schedule.fast_loop ? Pace::fast : Pace::careful;
     const bool joined = schedule.skew && schedule.join_tiles;
     Job job;
@@ -55,14 +55,14 @@ class Attention : AttentionArguments {
   }
 
  private:
-  /// A job takes its keys from the last to the first.
+  /// A job takes its keys from the last to the first. Lengths and pages that turn out stale only spoil the hint.
   void prefetch_first_job() const {
     const Job job = agenda_.locate({lang::block_index(), 0});
     const KeyBlock opening = AttentionMask(*this, jobs_, job).open();
-    const KeyBlock block{opening.key + (schedule.keys - schedule.prefetch_keys), opening.begin, opening.end};
-    lang::prefetch(k, jobs_.in_k(job, block).start, schedule.prefetch_keys, problem.dim);
+    const KeyBlock block{opening.key + (schedule.keys - schedule.prefetch_keys), 0, opening.end};
+    lang::prefetch(k, jobs_.in_k(job, block), schedule.prefetch_keys, problem.dim);
     if (schedule.v_depth == 0 || problem.v_column_major) return;
-    lang::prefetch(v, jobs_.in_v(job, block).start, schedule.prefetch_keys, columns_);
+    lang::prefetch(v, jobs_.in_v(job, block), schedule.prefetch_keys, columns_);
   }
 
   /// If `joined`, this finishes the job that `progress` held before, and leaves its own last step to the next.

@@ -15,7 +15,7 @@ Jobs::Jobs(const AttentionArguments& arguments)
       heads_(with_.q.size(1) / packed_),
       all_heads_(with_.q.size(0) * heads_),
       tiles_(tiles_in_head(with_, with_.q, queries_)),
-      parts_(with_.schedule.split_keys && !problem_.kv_lengths ? with_.part_outs.size(1) : 1) {}
+      parts_(with_.schedule.split_keys && !has_part_list(problem_, with_.schedule) ? with_.part_outs.size(1) : 1) {}
 
 /// The last rows go first: under a causal mask they take longest.
 Job Jobs::locate(const Tickets::Ticket& ticket) const {

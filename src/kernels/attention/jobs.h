@@ -73,7 +73,7 @@ class Jobs {
   int queries_ = with_.schedule.tile_queries();
   lang::Value heads_, all_heads_;  ///< Those that are packed together count as one.
   lang::Value tiles_;
-  lang::Value parts_;  ///< That each tile has numbers for. Those that depend on `kv_lengths` are in a `PartList`.
+  lang::Value parts_;  ///< That each tile has numbers for. The others are in a `PartList`.
 };
 
 }  // namespace warpkiln::kernels

@@ -77,7 +77,7 @@ void merge_piece(const AttentionArguments& with, const Jobs& jobs, const Job& jo
 
 ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   return lang::build_kernel("merge_parts", {.warps = 1}, [&] {
-    if (schedule.early_start) lang::start_early();
+    if (schedule.early_start) lang::start_early(lang::Next::at_once);
     const AttentionArguments arguments(problem, schedule);
     const std::array<int, 2> extents = merged_extents(problem, schedule);
     const int across = divide_up(problem.dim_v, extents[1]);
@@ -85,8 +85,12 @@ ir::Kernel merge_parts_kernel(const AttentionProblem& problem, const AttentionSc
     const Value strip = lang::block_index() / across;
 
     const Jobs jobs(arguments);
-    Job job = jobs.in_slot(strip / down);
-    job.parts = AttentionMask(arguments, jobs, job).parts();
+    Job job;
+    // Attention writes no lengths or offsets, and has itself waited for whatever does.
+    lang::before_the_wait([&] {
+      job = jobs.in_slot(strip / down);
+      job.parts = AttentionMask(arguments, jobs, job).parts();
+    });
     if_then((job.parts > 1) & (job.row < jobs.seq_q(job)), [&] {
       merge_piece(arguments, jobs, job, strip % down * extents[0], lang::block_index() % across * extents[1]);
     });

@@ -56,10 +56,6 @@ struct AttentionProblem {
   [[nodiscard]] bool blocks_are_aligned() const { return !left_window && !ends_on_a_block(); }
   /// Whether a kernel must first work out which blocks can be skipped.
   [[nodiscard]] bool needs_block_map() const { return mask || mask_mod != nullptr; }
-  /// Whether a job can tell where its keys lie without reading any array.
-  [[nodiscard]] bool knows_its_keys() const {
-    return !ragged() && !kv_lengths && !page_table && !q_offsets && !needs_block_map();
-  }
   /// Whether whole blocks may be hidden with -inf, unknown to the mask. The fast loop would then run most tiles twice.
   [[nodiscard]] bool may_hide_by_score() const { return bias || score_mod != nullptr; }
   /// Whether anything comes between the last factor of the scores and the softmax.

@@ -48,6 +48,7 @@ constexpr std::array fields{
     Field{"shelve_sums", &AttentionSchedule::shelve_sums},
     Field{"packed_heads", &AttentionSchedule::packed_heads, 1, 1024},
     Field{"split_keys", &AttentionSchedule::split_keys},
+    Field{"list_parts", &AttentionSchedule::list_parts},
     Field{"transposed_dots", &AttentionSchedule::transposed_dots},
     Field{"early_start", &AttentionSchedule::early_start},
     Field{"prefetch_keys", &AttentionSchedule::prefetch_keys, 0, 1024},
@@ -102,6 +103,10 @@ bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& s
          !schedule.split_keys && !schedule.staged_output && schedule.v_depth > 0;
 }
 
+bool has_part_list(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  return schedule.split_keys && schedule.list_parts && problem.kv_lengths;
+}
+
 ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Target& target, std::int64_t seq_q,
                                std::int64_t seq_k, Grid grid) {
   const Grid whole = grid;
@@ -122,6 +127,7 @@ ScheduleChoice choose_schedule(const AttentionProblem& problem, const target::Ta
   schedule.split_keys = should_split(problem, schedule, target, seq_q, grid);
   if (schedule.split_keys) {
     schedule.fast_loop = schedule.join_tiles = schedule.draw_ahead = false;
+    schedule.list_parts = should_list_parts(problem, schedule, target, seq_q, whole);
     size_merge(schedule, problem, target, seq_q, whole);
   }
   // A ragged tile's spare rows hold the next sequence's queries, and in the fast loop one row can rescale the others.

@@ -59,10 +59,11 @@ struct AttentionSchedule {
 
   int packed_heads = 1;     ///< That share a tile: each query has a row for each. It divides a KV head's query heads.
   bool split_keys = false;  ///< Several jobs may share a tile's keys, and a second kernel then merges their parts.
+  bool list_parts = false;  ///< Only the parts that `kv_lengths` call for get tickets, and not all that have room.
   /// The dots give K Q^T and V^T P^T, so that keys and values fill the matrix unit's rows where queries could not.
   bool transposed_dots = false;
   bool early_start = false;  ///< The kernels are launched while the one before them is still running.
-  int prefetch_keys = 0;     ///< Of each block's first job, fetched into L2 meanwhile, if it `knows_its_keys`.
+  int prefetch_keys = 0;     ///< Of each block's first job, fetched into L2 meanwhile, if the `Agenda` can guess it.
   /// The piece of a tile that one block of the second kernel merges. With one row, it takes many parts at once.
   int merge_rows = 8;
   int merge_columns = 64;
@@ -80,6 +81,7 @@ int value_columns(const AttentionProblem& problem, const AttentionSchedule& sche
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);
 /// Whether the problem and the rest of the schedule allow `shift_odd_heads`.
 bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& schedule);
+bool has_part_list(const AttentionProblem& problem, const AttentionSchedule& schedule);
 
 struct ScheduleChoice {
   AttentionSchedule schedule;

@@ -36,6 +36,13 @@ int parts_to_fill(std::int64_t jobs, std::int64_t slots, std::int64_t most) {
   return static_cast<int>(std::min(round_up(jobs * best, slots) / jobs, most));
 }
 
+/// Before any split.
+std::int64_t whole_jobs(const AttentionProblem& problem, const AttentionSchedule& schedule, std::int64_t seq_q,
+                        const Grid& grid) {
+  const std::int64_t tiles = grid.heads / schedule.packed_heads * divide_up(seq_q, schedule.tile_queries());
+  return std::max<std::int64_t>(tiles * value_splits(problem, schedule), 1);
+}
+
 bool splits_invariantly(const AttentionProblem& problem, std::int64_t seq_q) {
   return problem.ragged() || seq_q <= few_queries;
 }
@@ -84,9 +91,7 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
   }
 
   const std::int64_t slots = std::int64_t{grid.cores} * schedule.resident_blocks;
-  const std::int64_t jobs = std::max<std::int64_t>(
-      grid.heads / schedule.packed_heads * divide_up(seq_q, schedule.tile_queries()) * value_splits(problem, schedule),
-      1);
+  const std::int64_t jobs = whole_jobs(problem, schedule, seq_q, grid);
   const bool idle = 2 * jobs <= slots;
   const int least_keys = coarse ? keys_for_a_thread_or_tall_tile : (idle ? keys_on_an_idle_chip : keys_on_a_busy_chip);
   if (seq_q > few_queries && (!idle || problem.ragged())) return {};
@@ -106,6 +111,14 @@ bool should_split(const AttentionProblem& problem, const AttentionSchedule& sche
   if (grid.splits > 0) return grid.splits > 1;
   if (grid.batch_invariant) return splits_invariantly(problem, seq_q);
   return split_for(problem, schedule, target, seq_q, grid).parts > 1;
+}
+
+bool should_list_parts(const AttentionProblem& problem, const AttentionSchedule& schedule, const target::Target& target,
+                       std::int64_t seq_q, const Grid& grid) {
+  if (!problem.kv_lengths) return false;
+  if (problem.ragged()) return true;  // Its spare tiles would have a ticket for each part too.
+  const int parts = split_for(problem, schedule, target, seq_q, grid).parts;
+  return whole_jobs(problem, schedule, seq_q, grid) * parts > std::int64_t{grid.cores} * schedule.resident_blocks;
 }
 
 // With few rows the merge is one wait for memory, which small pieces shorten. With many, its instructions count.

@@ -31,6 +31,10 @@ KeySplit split_for(const AttentionProblem& problem, const AttentionSchedule& sch
 bool should_split(const AttentionProblem& problem, const AttentionSchedule& schedule, const target::Target& target,
                   std::int64_t seq_q, const Grid& grid);
 
+/// Whether a `PartList` pays. It takes two microseconds to build, and saves nothing if every part can start at once.
+bool should_list_parts(const AttentionProblem& problem, const AttentionSchedule& schedule, const target::Target& target,
+                       std::int64_t seq_q, const Grid& grid);
+
 /// Sets the pieces in which the parts of split keys are merged.
 void size_merge(AttentionSchedule& schedule, const AttentionProblem& problem, const target::Target& target,
                 std::int64_t seq_q, const Grid& grid);

@@ -63,6 +63,7 @@ std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& proble
   if (problem.fp8_cache) {
     if (suits_two_blocks) schedule.resident_blocks = 2;
     if (!is_tall) schedule.keys = keys_in_a_slot(width, 1);
+    if (!is_tall && width <= 128 && is_small(grid)) schedule.prefetch_keys = schedule.keys;
     return {{schedule, "keys and values are widened in registers, from where the dots take them"}};
   }
   if (is_tall) return std::nullopt;
@@ -73,9 +74,13 @@ std::optional<ScheduleChoice> transposed_schedule(const AttentionProblem& proble
     return {{schedule, "the keys fill the matrix unit's rows, and a second block reads while the first finds pages"}};
   }
   if (width <= 128 && (is_small(grid) || grid.batch_invariant)) {
+    schedule.prefetch_keys = 2 * schedule.keys;  // More would hold up the merge that is still running.
+    if (problem.page_table && schedule.keys < 128) {
+      schedule.keys = 128;
+      return {
+          {schedule, "the keys fill the matrix unit's rows, in few steps, since each waits for its pages' numbers"}};
+    }
     schedule.k_depth = schedule.v_depth = 4;
-    // More would hold up the merge that is still running. A small invariant call has half as many blocks.
-    schedule.prefetch_keys = grid.batch_invariant ? 2 * schedule.keys : schedule.keys;
     return {{schedule, "the keys fill the matrix unit's rows, in short steps of which many load at once"}};
   }
   if (width <= 128) schedule.keys = 128;
