@@ -4,7 +4,6 @@
 
 #include "kernels/tensors.h"
 #include "kernels/tickets.h"
-#include "numeric/dtype.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -48,9 +47,9 @@ ir::TensorArgument as_words(ir::TensorArgument scales) {
 lang::GlobalTensor scales_argument(const MatmulProgram& program) {
   if (reads_scales_as_words(program)) return array_argument(DType::i32, 3, true);
   // Outside a ring a thread fetches single bytes, which it need not touch before it uses them.
-  const bool wide_loads = program.schedule.scale_depth > 0 && program.schedule.trip() % 512 == 0;
+  const bool in_a_ring = program.schedule.scale_depth > 0 && program.schedule.trip_suits_a_ring();
   return lang::tensor_argument(DType::u8, ir::Shape(3, ir::any_size),
-                               std::min(program.problem.scale_alignment, wide_loads ? 16 : 1));
+                               std::min(program.problem.scale_alignment, in_a_ring ? 16 : 1));
 }
 
 bool reads_wide_x(const MatmulProgram& program) {
@@ -59,7 +58,7 @@ bool reads_wide_x(const MatmulProgram& program) {
 
 /// Whether x is widened by a kernel of its own, always or if the survey says so.
 bool may_widen_first(const MatmulProblem& problem, const MatmulSchedule& schedule) {
-  return numeric::bits(problem.x_dtype) == 8 && ((schedule.survey && schedule.fold) || schedule.widen_first);
+  return problem.is_fp8() && ((schedule.survey && schedule.fold) || schedule.widen_first);
 }
 
 void check_schedule(const MatmulProblem& problem, const MatmulSchedule& schedule) {
@@ -75,7 +74,7 @@ void check_schedule(const MatmulProblem& problem, const MatmulSchedule& schedule
           "schedule's head_start and staged_output must be 0 with group_offsets");
   require(!schedule.halve_last_wave || (schedule.survey && schedule.pieces == 2 && !problem.group_offsets),
           "schedule's halve_last_wave=1 needs survey=1, pieces=2 and no group_offsets");
-  require(!schedule.widen_first || (!schedule.fold && numeric::bits(problem.x_dtype) == 8),
+  require(!schedule.widen_first || (!schedule.fold && problem.is_fp8()),
           "schedule's widen_first=1 needs fold=0 and an x in fp8");
   require(schedule.splits == 1 || !(problem.group_offsets || schedule.survey || schedule.widen_first),
           "schedule's splits must be 1 with group_offsets, survey=1 or widen_first=1, but is {}", schedule.splits);
@@ -117,9 +116,9 @@ ArgumentList MatmulLaunch::arguments(const MatmulOperands& operands, void* count
   const MatmulProblem& problem = program.problem;
   const ScratchPlan plan(program.schedule, operands.lengths());
   const auto scratch = [&](std::int64_t offset, std::int64_t planes, std::int64_t rows, std::int64_t columns) {
-    return TensorArgument{address_in(operands.scratch, offset), {planes, rows, columns}, {rows * columns, columns, 1}};
+    return dense_argument(address_in(operands.scratch, offset), {planes, rows, columns, 1});
   };
-  const TensorArgument wide_x{address_in(operands.scratch, plan.rest), {m, k}, {k, 1}};
+  const TensorArgument wide_x = scratch(plan.rest, m, k, 1);
   const TensorArgument& out = operands.out;
 
   ArgumentList list;
@@ -179,7 +178,7 @@ void for_each_launch(const MatmulProblem& problem, const MatmulSchedule& schedul
   }
   if (schedule.survey && schedule.fold) {
     visit(multiply_launch({Part::multiply, problem, schedule, Needs::narrow_scales}, lengths, cores));
-    last = {Part::multiply, problem, wide_schedule(problem, target), Needs::wide_scales};
+    last = {Part::multiply, problem, widened_schedule(problem, target), Needs::wide_scales};
   }
   if (last.schedule.widen_first) {
     // The scratch memory is laid out as the kernel that reads the copy has it.

@@ -4,6 +4,15 @@ namespace warpkiln::kernels {
 
 using lang::Value;
 
+void for_each_own_tile(const Value& down, const Value& across,
+                       const std::function<void(const Value&, const Value&)>& visit) {
+  const Value from_mine = maximum(down * across - lang::block_index(), 0);
+  for_range(0, pieces_of(from_mine, lang::block_count()), [&](const Value& turn) {
+    const Value tile = turn * lang::block_count() + lang::block_index();
+    visit(tile / across, tile % across);
+  });
+}
+
 MatmulJobs::MatmulJobs(const MatmulArguments& arguments)
     : arguments_(arguments), across_(pieces_of(arguments.weights.size(1), arguments.schedule.outputs)) {
   const Value tokens = arguments.x.size(0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kernels/matmul/arguments.h"
 #include "kernels/tickets.h"
 
@@ -39,5 +41,10 @@ class MatmulJobs {
   lang::Value expert_ = -1, begin_ = 0, end_ = 0;
   lang::Value bands_so_far_ = 0;  ///< Up to the end of this group.
 };
+
+/// For kernels whose tiles are all alike: the blocks take those of a grid by turns. `visit` gets each one's row and
+/// column in the grid.
+void for_each_own_tile(const lang::Value& down, const lang::Value& across,
+                       const std::function<void(const lang::Value&, const lang::Value&)>& visit);
 
 }  // namespace warpkiln::kernels

@@ -3,9 +3,9 @@
 #include "kernels/matmul/matmul.h"
 
 #include <array>
-#include <numeric>
 
-#include "kernels/matmul/parts.h"
+#include "kernels/matmul/elementwise.h"
+#include "kernels/matmul/survey.h"
 #include "kernels/matmul/surveyed.h"
 #include "kernels/matmul/trips.h"
 #include "lang/early_start.h"
@@ -73,11 +73,9 @@ void multiply_tiles(const MatmulArguments& with) {
   if (!schedule.fold || schedule.survey) return;
 
   MatmulJobs again(with);
-  // Short steps, so that this round needs no more registers than the first.
-  const int contraction = std::gcd(schedule.contraction, schedule.tokens <= 32 ? 128 : 32);
   tickets.second_round([&](const Tickets::Ticket& ticket) {
     const MatmulJob careful = again.locate(ticket);
-    store_sums(tiles, careful, sum_widened(tiles, careful, contraction, 1));
+    store_sums(tiles, careful, sum_widened(tiles, careful, schedule.second_contraction(), 1));
   });
 }
 

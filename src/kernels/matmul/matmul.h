@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "ir/argument.h"
 #include "ir/ir.h"
 #include "kernels/argument_list.h"
+#include "numeric/fp8.h"
 #include "target/target.h"
 
 namespace warpkiln::kernels {
@@ -25,6 +27,8 @@ struct MatmulProblem {
   bool out_aligned = true;
   /// 16 if the same holds of the scales, else 1 if their rows are contiguous, else 0.
   int scale_alignment = 16;
+
+  [[nodiscard]] bool is_fp8() const { return numeric::is_fp8(x_dtype); }
 };
 
 /// How the work is cut up. docs/matmul.md explains each field.
@@ -52,6 +56,10 @@ struct MatmulSchedule {
 
   /// How much of the contraction one trip of the loop covers.
   [[nodiscard]] int trip() const { return contraction * steps; }
+  /// Whether a trip's scales are whole multiples of 16 bytes in each row, as a ring needs them.
+  [[nodiscard]] bool trip_suits_a_ring() const { return trip() % (16 * ir::scale_block) == 0; }
+  /// The second round's steps are short, so that it needs no more registers than the first.
+  [[nodiscard]] int second_contraction() const { return std::gcd(contraction, tokens <= 32 ? 128 : 32); }
   /// After a survey the weights leave their slot a step before x does.
   [[nodiscard]] int weight_depth() const { return survey && depth > 1 ? depth - 1 : depth; }
 };
@@ -69,8 +77,8 @@ struct MatmulChoice {
 /// `cores` is the number of multiprocessors, or of CPU threads.
 MatmulChoice choose_schedule(const MatmulProblem& problem, const target::Target& target, const MatmulLengths& lengths,
                              int cores);
-/// For many tokens, and scales that may lie too far apart to fold.
-MatmulSchedule wide_schedule(const MatmulProblem& problem, const target::Target& target);
+/// Of the widened loop for many tokens, which takes any scales.
+MatmulSchedule widened_schedule(const MatmulProblem& problem, const target::Target& target);
 std::string describe(const MatmulSchedule& schedule);
 /// Replaces the fields that `text` names, as in "tokens=32 fold=0".
 MatmulSchedule amend(MatmulSchedule schedule, std::string_view text);

@@ -37,8 +37,6 @@ constexpr std::array matmul_fields{
     MatmulField{"halve_last_wave", &MatmulSchedule::halve_last_wave},
 };
 
-bool is_fp8(const MatmulProblem& problem) { return numeric::bits(problem.x_dtype) == 8; }
-
 /// What a schedule is chosen by.
 struct MatmulCase {
   const MatmulProblem& problem;
@@ -80,8 +78,8 @@ int deepest_rings(const MatmulProblem& problem, const target::Target& target, co
   const int x_bytes = schedule.widen_first ? 2 : numeric::bytes(problem.x_dtype);
   // A loop that converts x writes it to shared memory again: once from fp8, and as two terms from f16.
   const int converts = problem.x_dtype == DType::bf16 || schedule.widen_first ? 0 : 2 * x_bytes;
-  const int converted_steps = schedule.fold ? (schedule.tokens <= 32 ? 128 : 32) : schedule.trip();
-  const int fixed = barriers_and_lists + converts * schedule.tokens * converted_steps +
+  const int converted_columns = schedule.fold ? schedule.second_contraction() : schedule.trip();
+  const int fixed = barriers_and_lists + converts * schedule.tokens * converted_columns +
                     schedule.scale_depth * round_up(schedule.outputs * schedule.trip() / ir::scale_block, slot_bytes);
   const int step = round_up(schedule.outputs * schedule.contraction / 2, slot_bytes) +
                    round_up(schedule.tokens * schedule.contraction * x_bytes, slot_bytes);
@@ -104,11 +102,11 @@ MatmulSchedule surveyed_schedule(const MatmulProblem& problem) {
 
 MatmulChoice hopper_many_tokens(const MatmulCase& at) {
   if (at.problem.x_dtype == DType::bf16) {
-    return {wide_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
+    return {widened_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
   }
   MatmulSchedule schedule = surveyed_schedule(at.problem);
   schedule.fold = true;
-  if (!is_fp8(at.problem)) {
+  if (!at.problem.is_fp8()) {
     schedule.ping_pong = true;
     return {schedule, "many tokens share each unpacked weight"};
   }
@@ -126,7 +124,7 @@ void shape_fewest_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
   // A short row is fetched whole while the kernel before ends. More of a long one would only slow that kernel.
   constexpr int short_row = 3072;
   if (!at.problem.group_offsets) schedule.head_start = at.lengths.k <= short_row ? short_row : 512;
-  if (!is_fp8(at.problem)) return;
+  if (!at.problem.is_fp8()) return;
   if (at.tiles(schedule.tokens, schedule.outputs) >= std::int64_t{8} * at.cores) {
     // A third block fills the others' waits, and saves 5%. With few tiles it would leave a ragged last wave.
     schedule.resident_blocks = 3;
@@ -145,7 +143,7 @@ void shape_some_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
     schedule.outputs = 128;
     schedule.warps = 8;
   }
-  if (is_fp8(at.problem)) {
+  if (at.problem.is_fp8()) {
     // One short sum at a time leaves registers for longer trips, which saves 7 to 13%.
     schedule.overlap = false;
     schedule.contraction = schedule.tokens == 64 ? 256 : 128;
@@ -173,7 +171,7 @@ MatmulChoice hopper_matmul(const MatmulCase& at) {
   } else {
     shape_some_tokens(at, schedule);
   }
-  if (problem.scale_alignment == 16 && schedule.trip() % 512 == 0)
+  if (problem.scale_alignment == 16 && schedule.trip_suits_a_ring())
     schedule.scale_depth = schedule.resident_blocks == 2 ? 4 : 2;
   schedule.depth = deepest_rings(problem, at.target, schedule, 8);
   at.split_for(schedule, at.cores);
@@ -182,7 +180,7 @@ MatmulChoice hopper_matmul(const MatmulCase& at) {
 
 MatmulChoice gpu_matmul(const MatmulCase& at) {
   if (at.tokens(16, 128) == 128 && at.fills_the_chip(128, 128)) {
-    return {wide_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
+    return {widened_schedule(at.problem, at.target), "many tokens share each unpacked weight"};
   }
   MatmulSchedule schedule{.tokens = at.tokens(16, 64), .resident_blocks = 2};
   schedule.contraction = schedule.tokens <= 32 ? 128 : 64;
@@ -232,15 +230,16 @@ MatmulChoice choose_schedule(const MatmulProblem& problem, const target::Target&
   return target.matrix_unit == target::MatrixUnit::warpgroup ? hopper_matmul(at) : gpu_matmul(at);
 }
 
-MatmulSchedule wide_schedule(const MatmulProblem& problem, const target::Target& target) {
+MatmulSchedule widened_schedule(const MatmulProblem& problem, const target::Target& target) {
   const bool on_hopper = target.matrix_unit == target::MatrixUnit::warpgroup;
   if (on_hopper && problem.x_dtype != DType::f16) {
     MatmulSchedule schedule = surveyed_schedule(problem);
     schedule.ping_pong = true;
-    schedule.widen_first = is_fp8(problem);
+    schedule.widen_first = problem.is_fp8();
     return schedule;
   }
-  MatmulSchedule schedule{.tokens = 128, .outputs = 128, .contraction = 64, .warps = 8, .widen_first = is_fp8(problem)};
+  MatmulSchedule schedule{
+      .tokens = 128, .outputs = 128, .contraction = 64, .warps = 8, .widen_first = problem.is_fp8()};
   if (on_hopper) schedule.producer_warps = 4;
   schedule.depth = deepest_rings(problem, target, schedule, schedule.producer_warps > 0 ? 6 : 3);
   return schedule;

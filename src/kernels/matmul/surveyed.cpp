@@ -1,8 +1,7 @@
 #include "kernels/matmul/surveyed.h"
 
-#include "kernels/matmul/parts.h"
+#include "kernels/matmul/folding.h"
 #include "lang/unpack.h"
-#include "numeric/fp8.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -31,7 +30,9 @@ class SurveyedLoop {
   }
 
  private:
-  void add_up(int pieces) { numeric::is_fp8(tiles_.with.x.dtype()) ? add_short_sums(pieces) : add_in_place(pieces); }
+  void add_up(int pieces) {
+    tiles_.with.problem.is_fp8() && schedule_.fold ? add_short_sums(pieces) : add_in_place(pieces);
+  }
 
   /// fp8 products are summed a step at a time, and a warpgroup has registers for just one such sum. The next weights
   /// are read while it waits for that. To unpack them then too was slower on Hopper than among the last additions.

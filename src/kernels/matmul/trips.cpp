@@ -3,7 +3,7 @@
 #include <functional>
 #include <numeric>
 
-#include "kernels/matmul/parts.h"
+#include "kernels/matmul/folding.h"
 #include "lang/early_start.h"
 #include "support/integers.h"
 
