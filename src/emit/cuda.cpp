@@ -92,6 +92,7 @@ void CudaPrinter::print_instruction(const Op& op) {
       return line(R"(asm volatile("prefetch.L2 [%0];" :: "l"({}));)", pointer(op.operands[0], op.operands[1]));
     case Opcode::await_launches:
       if (!op.attributes.has("no_wait")) write(R"(asm volatile("griddepcontrol.wait;" ::: "memory");)");
+      if (op.attributes.has("holds_next")) return;
       return write(R"(asm volatile("griddepcontrol.launch_dependents;");)");
     case Opcode::sync_warp: return write("__syncwarp();");
     default: return print_ptx(op);

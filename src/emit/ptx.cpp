@@ -143,11 +143,16 @@ void CudaPrinter::print_tensor_copy(const Op& op) {
     innermost_first.push_back(assembly.input(name(op.operands[at])));
   const std::string box = fmt::format("[%0, {{{}}}]", fmt::join(innermost_first, ", "));
   const bool adds = op.attributes.has("adds");
+  const bool hinted = op.attributes.has("evict_first");
   const std::string rest = loads
-                               ? fmt::format("shared::cluster.global.mbarrier::complete_tx::bytes [%1], {}, [%2]", box)
+                               ? fmt::format("shared::cluster.global.mbarrier::complete_tx::bytes{} [%1], {}, [%2]",
+                                             hinted ? ".L2::cache_hint" : "", box)
                                : fmt::format("global.shared::cta{}.tile.bulk_group {}, [%1]", adds ? ".add" : "", box);
+  const std::string copy =
+      fmt::format("cp{}.async.bulk.tensor.{}d.{}", adds ? ".reduce" : "", innermost_first.size(), rest);
+  if (!hinted) return write(assembly.statement(copy + ";"));
   write(assembly.statement(
-      fmt::format("cp{}.async.bulk.tensor.{}d.{};", adds ? ".reduce" : "", innermost_first.size(), rest)));
+      fmt::format("{{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0; {}, policy;}}", copy)));
 }
 
 void CudaPrinter::print_matrix_move(const Op& op) {

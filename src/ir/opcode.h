@@ -222,7 +222,8 @@ enum class Opcode : std::uint8_t {
   /// the eight of the other two; if bit 4j + 3 is set, that byte's top bit fills it.
   permute_bytes,
   /// griddepcontrol. The kernel may have started while the one before it on the stream still runs. This waits for the
-  /// end of that one, unless {no_wait}, and lets the next start likewise. A `read` that is {early} need not follow it.
+  /// end of that one, unless {no_wait}, and lets the next start likewise, unless {holds_next}. A `read` that is {early}
+  /// need not follow it.
   await_launches,
   /// {count, grow}: setmaxnreg.
   set_registers,

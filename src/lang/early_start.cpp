@@ -10,6 +10,7 @@ void start_early(Next next) {
   ir::Attributes& attributes = Recording::current().kernel().attributes;
   attributes.set("early_start", 1);
   if (next == Next::at_once) attributes.set("next_at_once", 1);
+  if (next == Next::at_the_last_once) attributes.set("next_late", 1);
 }
 
 void before_the_wait(const Body& body) {

@@ -11,6 +11,9 @@ namespace warpkiln::lang {
 enum class Next : std::uint8_t {
   after_the_wait,  ///< It then knows that all kernels but this one have ended.
   at_once,         ///< For a kernel so short that the next would have no time to set itself up.
+  /// At the last `once` outside every loop and branch, when the loads before it are under way. The next kernel's
+  /// prefetches then fill the pause between the two, where sooner they would compete with those loads.
+  at_the_last_once,
 };
 
 /// Lets the kernel start early. It sets itself up and runs its prefetches, and then waits for the one before.

@@ -56,6 +56,10 @@ Ring ring(int depth, Site site) {
   return from_ir<Ring>(builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}}));
 }
 
+Ring streaming_ring(int depth) {
+  return from_ir<Ring>(builder().value(Opcode::ring, {ir::Kind::ring}, {}, {{"depth", depth}, {"streams", 1}}));
+}
+
 Value load(const GlobalTensor& tensor, const Place& at, int rows, int columns, Ring through, Site site) {
   const Call call(site);
   ir::Values operands = place(tensor, at.start);

@@ -13,6 +13,9 @@ struct Buffer : Handle {
   Buffer(const GlobalTensor& tensor) : Handle(tensor) {}  // NOLINT(google-explicit-constructor)
 };
 
+/// A ring for tiles that nothing loads a second time. Where TMA fills it, they are the first to leave the L2 cache.
+Ring streaming_ring(int depth);
+
 /// An i64, in elements.
 Value stride(const GlobalTensor& tensor, int axis);
 

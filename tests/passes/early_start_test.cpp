@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <regex>
 
+#include "emit/emit.h"
 #include "lang/kernel.h"
 #include "passes/pipeline.h"
 #include "support/launch.h"
@@ -99,6 +101,46 @@ TEST(EarlyStart, AGuessChangesNoResult) {
   const Launch launch{.arrays = {order, from, dense_matrix(DType::f32, 3, 32)}};
   for (const char* device : {"cpu", "sim:sm_90a", "sim:sm_80", "sim:gfx942"})
     EXPECT_EQ(run_on(device, guessing_copy(lang::Next::at_once), launch)[2].values(), expected) << device;
+}
+
+/// Copies one tile through a streaming ring and one through a plain one, and has a `once` after each.
+ir::Kernel streaming_copy(lang::Next next) {
+  const auto program = [&] {
+    const lang::GlobalTensor both = lang::tensor_argument(DType::f32, {ir::any_size, ir::any_size}, 4);
+    const lang::GlobalTensor count = lang::tensor_argument(DType::i32, {1});
+    lang::start_early(next);
+    int row = 0;
+    for (const lang::Ring& ring : {lang::streaming_ring(1), lang::ring(1)}) {
+      store(both, {128 + row, 0}, load(both, {row, 0}, 64, 32, ring));
+      lang::once([&] { atomic_add(count, 0, 1); });
+      row += 64;
+    }
+  };
+  return lang::build_kernel("streaming_copy", {.producer_warps = 4}, program);
+}
+
+/// The matches of `pattern` in the CUDA source, in order.
+std::string mentions(ir::Kernel kernel, const char* pattern) {
+  const target::Target& target = target::named("sm_90a");
+  passes::lower(kernel, target);
+  const std::string source = emit::source(kernel, target);
+  const std::regex wanted(pattern);
+  std::string found;
+  for (std::sregex_iterator at(source.begin(), source.end(), wanted), end; at != end; ++at) found += at->str() + " ";
+  return found;
+}
+
+TEST(EarlyStart, CanAdmitTheNextKernelOnlyAtTheLastOnce) {
+  constexpr const char* pattern = R"(launch_dependents|bulk\.tensor|atom\b)";
+  EXPECT_EQ(mentions(streaming_copy(lang::Next::after_the_wait), pattern),
+            "launch_dependents bulk.tensor atom bulk.tensor atom launch_dependents ");
+  EXPECT_EQ(mentions(streaming_copy(lang::Next::at_the_last_once), pattern),
+            "bulk.tensor atom bulk.tensor launch_dependents atom ");
+}
+
+TEST(StreamingRing, HintsItsOwnLoadsAlone) {
+  EXPECT_EQ(mentions(streaming_copy(lang::Next::after_the_wait), R"(evict_first|bulk\.tensor)"),
+            "evict_first bulk.tensor bulk.tensor ");
 }
 
 TEST(EarlyStart, IsDroppedOnOtherTargets) {

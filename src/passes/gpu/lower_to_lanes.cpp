@@ -145,8 +145,20 @@ class KernelLowering {
   void lower_program(const Block& program) {
     const LaunchWaits waits = place_waits(lowering_, program);
     waiting_ops_.insert(waits.before.begin(), waits.before.end());
+    for (const Op& op : program.ops) {
+      if (op.code == Opcode::once && admits_late()) admitting_op_ = &op;
+    }
     lower_block(program);
-    if (waits.at_the_end) lowering_.effect(Opcode::await_launches);
+    if (waits.at_the_end) await_launches(false);
+  }
+
+  [[nodiscard]] bool admits_late() const {
+    return starts_early(lowering_) && lowering_.source.attributes.has("next_late");
+  }
+
+  void await_launches(bool admits) {
+    lowering_.effect(Opcode::await_launches, {},
+                     admits_late() && !admits ? Attributes{{"holds_next", 1}} : Attributes{});
   }
 
   /// Returns what the block yields.
@@ -154,7 +166,7 @@ class KernelLowering {
     for (const Op& op : block.ops) {
       if (op.code == Opcode::yield) return lowering_[op.operands];
       lowering_.set_line(op.line);
-      if (waiting_ops_.contains(&op)) lowering_.effect(Opcode::await_launches);
+      if (waiting_ops_.contains(&op) || &op == admitting_op_) await_launches(&op == admitting_op_);
       at_line(op.line, [&] { lower(op); });
     }
     return {};
@@ -324,6 +336,7 @@ class KernelLowering {
   Shelf shelf_{lowering_};
   std::map<std::tuple<int, DType, int>, Value> common_buffers_;
   std::set<const Op*> waiting_ops_;  ///< For the kernel before.
+  const Op* admitting_op_ = nullptr;
   bool in_one_thread_ = false;
 };
 

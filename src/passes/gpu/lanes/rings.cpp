@@ -38,7 +38,7 @@ int words_of(DType element) { return numeric::bits(mailed_as(element)) / 32; }
 }  // namespace
 
 Rings::Ring Rings::measure(const Op& declaration) const {
-  Ring ring{.depth = declaration.attributes.count("depth")};
+  Ring ring{.depth = declaration.attributes.count("depth"), .streams = declaration.attributes.has("streams")};
   const Kernel& source = lowering_.source;
   Value filled = declaration.result();
   walk(source.body, [&](const Op& user) {
@@ -173,7 +173,7 @@ void Rings::fill(const Op& op) {
   if (has_barriers() && ring.by_engine) {
     return lowering_.in_one_thread([&] {
       wait_until_free(ring, turn);
-      copy_by_boxes(lowering_, op, type, slot, ring.barriers);
+      copy_by_boxes(lowering_, op, type, slot, ring.barriers, ring.streams);
     });
   }
   wait_until_free(ring, turn);

@@ -38,6 +38,7 @@ class Rings {
     bool by_engine = true;
     bool by_copies = false;  ///< Each thread starts some of a tile, and the slot's barrier waits for them.
     bool through_registers = false;
+    bool streams = false;
     bool holds_tiles = false;
     bool feeds_relay = false;
     bool fed_by_relay = false;

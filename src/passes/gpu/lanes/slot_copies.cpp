@@ -46,7 +46,8 @@ std::vector<Window::Element> find_rows_together(Lowering& lowering, const Window
 
 }  // namespace
 
-void copy_by_boxes(Lowering& lowering, const Op& fill, const Type& tile, const SharedTile& slot, Value barriers) {
+void copy_by_boxes(Lowering& lowering, const Op& fill, const Type& tile, const SharedTile& slot, Value barriers,
+                   bool evict_first) {
   const int bytes = numeric::bytes(tile.element);
   int box_rows = std::min(tile.shape[0], 256);
   while (tile.shape[0] % box_rows != 0) box_rows -= 8;
@@ -60,7 +61,7 @@ void copy_by_boxes(Lowering& lowering, const Op& fill, const Type& tile, const S
       Values operands{map, slot.buffer, slot.start + layout::offset_of(*slot.layout, {row, column}), barriers,
                       slot.stage};
       for (const Value coordinate : window.coordinates(lowering.index(row), column)) operands.push_back(coordinate);
-      lowering.effect(Opcode::tensor_load, operands);
+      lowering.effect(Opcode::tensor_load, operands, evict_first ? Attributes{{"evict_first", 1}} : Attributes{});
     }
   }
 }

@@ -9,7 +9,7 @@ namespace warpkiln::passes::lanes {
 
 /// By TMA, from one thread. The copies arrive at the slot's own one of the `barriers`.
 void copy_by_boxes(Lowering& lowering, const ir::Op& fill, const ir::Type& tile, const SharedTile& slot,
-                   ir::Value barriers);
+                   ir::Value barriers, bool evict_first);
 
 /// Each thread of the team moves 16 bytes at a time: if `asynchronous`, by cp.async.
 void copy_by_threads(Lowering& lowering, const ir::Op& fill, const ir::Type& tile, const SharedTile& slot,
