@@ -2,6 +2,8 @@
 
 #include "kernels/matmul/folding.h"
 #include "kernels/matmul/jobs.h"
+#include "lang/early_start.h"
+#include "numeric/dtype.h"
 
 namespace warpkiln::kernels {
 namespace {
@@ -47,7 +49,9 @@ void survey_outputs(const MatmulArguments& with, const Value& expert, const Valu
 void survey_scales(const MatmulArguments& with) {
   constexpr int found = 0;
   constexpr int retired = 1;
+  constexpr int prefetched_bytes = 256;  // Of each row.
   const int rows = with.schedule.outputs;
+  lang::prefetch(with.scales, {0, lang::block_index() * rows, 0}, rows, prefetched_bytes / numeric::bytes(with.scales.dtype()));
   for_each_own_tile(with.scales.size(0), pieces_of(with.scales.size(1), rows),
                     [&](const Value& expert, const Value& band) {
                       survey_outputs(with, expert, band * rows, [&] { atomic_maximum(with.counters, found, 1); });

@@ -35,13 +35,14 @@ class SurveyedLoop {
   }
 
   /// fp8 products are summed a step at a time, and a warpgroup has registers for just one such sum. The next weights
-  /// are read while it waits for that. To unpack them then too was slower on Hopper than among the last additions.
+  /// are read while it waits for the step's last. To unpack them then too is slower than among the last additions.
+  /// Hence `unpack` and `dot`: a `scaled_dot` would unpack the weights anew for each piece, just before its dot.
   void add_short_sums(int pieces) {
     Value weights = unpack(packed(0), DType::e5m2);
     const auto multiply = [&](const Value& step, const lang::Body& meanwhile) {
       for (int piece = 0; piece < pieces; ++piece) {
         const Value product = dot(weights, x_at(piece, step));
-        if (piece == 0) meanwhile();
+        if (piece + 1 == pieces) meanwhile();
         sums_.pieces[piece] += product;
       }
     };
