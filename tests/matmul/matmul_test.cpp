@@ -9,6 +9,7 @@
 #include <numeric>
 #include <random>
 #include <regex>
+#include <tuple>
 
 #include "numeric/element.h"
 #include "passes/pipeline.h"
@@ -201,10 +202,13 @@ std::vector<std::string> hopper_devices() {
   return names;
 }
 
-/// The schedule that a small product gets only on a small chip.
-std::string for_many_tokens() {
-  return kernels::describe(kernels::choose_schedule({}, target::named("sm_90a"), {4096, 4096, 4096}, 132).schedule);
+kernels::MatmulSchedule hopper_schedule(const kernels::MatmulLengths& lengths, kernels::MatmulProblem problem = {}) {
+  if (lengths.experts > 1) problem.group_offsets = DType::i32;
+  return kernels::choose_schedule(problem, target::named("sm_90a"), lengths, 132).schedule;
 }
+
+/// The schedule that a small product gets only on a small chip.
+std::string for_many_tokens() { return kernels::describe(hopper_schedule({4096, 4096, 4096})); }
 
 TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
   for (const std::string& device : hopper_devices()) {
@@ -217,6 +221,33 @@ TEST(HopperMatmulKernels, AreRightUnderEachOfTheirSchedules) {
     }
     Product({.m = 300, .n = 40, .least_scale = 90, .offsets = {0, 20, 290}}).expect_right(device);
   }
+}
+
+TEST(HopperMatmulKernels, CarryTheirScalesFromTripToTrip) {
+  for (const std::string& device : hopper_devices()) {
+    // Trips of one step and of two, with scales that come through a ring and that threads load ahead.
+    for (const std::int64_t k : {1536, 1440, 3072, 2880}) {
+      for (const std::int64_t m : {5, 30}) Product({.m = m, .n = 24, .k = k}).expect_right(device, "splits=1");
+    }
+    Product({.m = 100, .n = 24, .k = 1440}).expect_right(device, "splits=1");
+    // The second round comes after the next kernel has been admitted.
+    Product({.n = 24, .k = 2880, .least_scale = 90}).expect_right(device, "splits=1");
+  }
+}
+
+TEST(HopperMatmulSchedules, StreamOnlyWeightsThatOneTileReads) {
+  EXPECT_TRUE(hopper_schedule({128, 4096, 4096}).stream_weights);
+  EXPECT_TRUE(hopper_schedule({200, 4096, 4096, 32}).stream_weights);
+  EXPECT_FALSE(hopper_schedule({129, 4096, 4096}).stream_weights);
+  EXPECT_FALSE(hopper_schedule({4096, 4096, 4096}).stream_weights);
+}
+
+TEST(HopperMatmulSchedules, KeepAsManyWeightsUnderWayForOneBlockAsForTwo) {
+  EXPECT_EQ(hopper_schedule({4, 64 * 132, 4096}).depth, 2 * hopper_schedule({4, 2 * 64 * 132, 4096}).depth);
+}
+
+TEST(HopperMatmulSchedules, DoNotPadAShortRowToALongTrip) {
+  for (const std::int64_t k : {512, 1024, 1536}) EXPECT_EQ(k % hopper_schedule({4, 8192, k}).trip(), 0) << k;
 }
 
 TEST(HopperMatmulKernels, TakeTheirScalesFromTheSurvey) {
@@ -278,9 +309,7 @@ TEST(HopperMatmulKernels, StayInBoundsWhateverTheOffsetsOnTheDevice) {
 
 ir::Kernel hopper_matmul_kernel(DType dtype, const kernels::MatmulLengths& lengths) {
   const kernels::MatmulProblem problem{.x_dtype = dtype, .scale_alignment = lengths.k % 512 == 0 ? 16 : 1};
-  const target::Target& target = target::named("sm_90a");
-  return kernels::matmul_kernel(
-      {.problem = problem, .schedule = kernels::choose_schedule(problem, target, lengths, 132).schedule});
+  return kernels::matmul_kernel({.problem = problem, .schedule = hopper_schedule(lengths, problem)});
 }
 
 TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
@@ -292,9 +321,10 @@ TEST(HopperMatmulKernels, MultiplyFoldedWeightsFromRegistersInFp8) {
 }
 
 TEST(HopperMatmulKernels, AssembleWithoutSpillsOrSerialisedDots) {
-  for (const auto& [dtype, m] :
-       {std::pair{DType::e4m3, 16}, std::pair{DType::e4m3, 4096}, std::pair{DType::bf16, 4096}}) {
-    const std::string log = runtime::compile(hopper_matmul_kernel(dtype, {m, 8192, 8192}), target::named("sm_90a")).log;
+  for (const auto& [dtype, m, k] :
+       {std::tuple{DType::e4m3, 16, 8192}, std::tuple{DType::e4m3, 16, 2880}, std::tuple{DType::e4m3, 128, 8192},
+        std::tuple{DType::e4m3, 4096, 8192}, std::tuple{DType::bf16, 4096, 8192}}) {
+    const std::string log = runtime::compile(hopper_matmul_kernel(dtype, {m, 8192, k}), target::named("sm_90a")).log;
     EXPECT_THAT(log, HasSubstr(" 0 bytes spill stores"));
     EXPECT_THAT(log, testing::Not(testing::ContainsRegex("serialized|injected|ignored|warning")));
   }

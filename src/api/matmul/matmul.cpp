@@ -42,12 +42,12 @@ runtime::Key matmul_key(const kernels::MatmulProgram& program) {
   const auto& [part, problem, schedule, needs] = program;
   const auto& [x_dtype, out_dtype, x_scales, bias, group_offsets, aligned, out_aligned, scale_alignment] = problem;
   const auto& [tokens, outputs, contraction, steps, pieces, splits, warps, producer_warps, resident_blocks, depth,
-               scale_depth, head_start, fold, overlap, ping_pong, survey, widen_first, staged_output, release_in_pauses,
-               halve_last_wave] = schedule;
+               scale_depth, head_start, stream_weights, fold, overlap, ping_pong, survey, widen_first, staged_output,
+               release_in_pauses, halve_last_wave] = schedule;
   return runtime::Key("matmul", part, needs, x_dtype, out_dtype, x_scales, bias, group_offsets, aligned, out_aligned,
                       scale_alignment, tokens, outputs, contraction, steps, pieces, splits, warps, producer_warps,
-                      resident_blocks, depth, scale_depth, head_start, fold, overlap, ping_pong, survey, widen_first,
-                      staged_output, release_in_pauses, halve_last_wave);
+                      resident_blocks, depth, scale_depth, head_start, stream_weights, fold, overlap, ping_pong, survey,
+                      widen_first, staged_output, release_in_pauses, halve_last_wave);
 }
 
 void multiply_through_copies(runtime::Device& device, const Tensor& x, const Tensor& weights, const Tensor& scales,

@@ -88,7 +88,7 @@ ir::Kernel matmul_kernel(const MatmulProgram& program) {
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto run_part = [&] {
     const MatmulArguments arguments(program);
-    lang::start_early();
+    lang::start_early(schedule.head_start > 0 ? lang::Next::at_the_last_once : lang::Next::after_the_wait);
     switch (program.part) {
       case Part::survey: return survey_scales(arguments);
       case Part::widen: return widen_x(arguments);

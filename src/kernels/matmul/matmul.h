@@ -45,6 +45,7 @@ struct MatmulSchedule {
   int depth = 2;
   int scale_depth = 0;
   int head_start = 0;
+  bool stream_weights = false;
   bool fold = false;
   bool overlap = false;
   bool ping_pong = false;

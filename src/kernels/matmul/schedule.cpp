@@ -27,6 +27,7 @@ constexpr std::array matmul_fields{
     MatmulField{"depth", &MatmulSchedule::depth, 1, 16},
     MatmulField{"scale_depth", &MatmulSchedule::scale_depth, 0, 16},
     MatmulField{"head_start", &MatmulSchedule::head_start, 0, 16384},
+    MatmulField{"stream_weights", &MatmulSchedule::stream_weights},
     MatmulField{"fold", &MatmulSchedule::fold},
     MatmulField{"overlap", &MatmulSchedule::overlap},
     MatmulField{"ping_pong", &MatmulSchedule::ping_pong},
@@ -116,23 +117,23 @@ MatmulChoice hopper_many_tokens(const MatmulCase& at) {
   return {schedule, "many tokens share each unpacked weight, and half of them at a time have short sums"};
 }
 
-/// For up to 16 tokens.
+/// For 16 or 32 tokens.
 void shape_fewest_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
-  schedule.contraction = 256 / numeric::bytes(at.problem.x_dtype);
-  schedule.steps = 2;
+  const MatmulProblem& problem = at.problem;
   schedule.resident_blocks = 2;
-  // A short row is fetched whole while the kernel before ends. More of a long one would only slow that kernel.
-  constexpr int short_row = 3072;
-  if (!at.problem.group_offsets) schedule.head_start = at.lengths.k <= short_row ? short_row : 512;
-  if (!at.problem.is_fp8()) return;
-  if (at.tiles(schedule.tokens, schedule.outputs) >= std::int64_t{8} * at.cores) {
-    // A third block fills the others' waits, and saves 5%. With few tiles it would leave a ragged last wave.
-    schedule.resident_blocks = 3;
-    schedule.overlap = false;
-  } else if (at.lengths.k % 1024 == 0) {
-    // A trip ends by waiting for its last dot, so longer ones save 4%, where they leave no tail.
+  if (schedule.tokens == 32 && !problem.is_fp8()) {
     schedule.steps = 4;
+    return;
   }
+  // The longest step that the registers hold, since each has its own waits and fence. In fp8 it also reads 256 bytes
+  // of a row at a time, which memory delivers sooner than twice 128.
+  schedule.contraction = 512 / numeric::bytes(problem.x_dtype);
+  schedule.overlap = false;
+  // Two steps share the work on a trip's scales, unless they would lengthen a row by a third.
+  const bool pads = 3 * round_up(at.lengths.k, 1024) >= 4 * round_up(at.lengths.k, 512);
+  schedule.steps = problem.is_fp8() && pads ? 1 : 2;
+  // This hides the wait for scales that threads load themselves.
+  schedule.release_in_pauses = problem.is_fp8() && problem.scale_alignment < 16;
 }
 
 /// For 64 or 128.
@@ -144,8 +145,9 @@ void shape_some_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
     schedule.warps = 8;
   }
   if (at.problem.is_fp8()) {
-    // One short sum at a time leaves registers for longer trips, which saves 7 to 13%.
-    schedule.overlap = false;
+    // Two warpgroups fill each other's waits. One by itself must unpack under its own dots, where those are long
+    // and no registers go to scales that are loaded ahead.
+    schedule.overlap = schedule.warps == 4 && schedule.tokens == 128 && at.problem.scale_alignment == 16;
     schedule.contraction = schedule.tokens == 64 ? 256 : 128;
     schedule.steps = 512 / schedule.contraction;
     schedule.release_in_pauses = schedule.tokens == 128;
@@ -157,25 +159,34 @@ void shape_some_tokens(const MatmulCase& at, MatmulSchedule& schedule) {
   if (schedule.fold) schedule.pieces = schedule.tokens / piece_tokens;
 }
 
+/// 64 KiB of weights under way for each multiprocessor keep memory busy. With few tokens, twice that is slower.
+int steps_in_flight(const MatmulCase& at, const MatmulSchedule& schedule) {
+  if (schedule.tokens > 16) return 8;
+  const bool two_blocks_work = 2 * at.tiles(schedule.tokens, schedule.outputs) > std::int64_t{3} * at.cores;
+  const int bytes = (two_blocks_work && at.problem.is_fp8() ? 32 : 64) << 10;
+  return bytes / (schedule.outputs * schedule.contraction / 2);
+}
+
 MatmulChoice hopper_matmul(const MatmulCase& at) {
   const MatmulProblem& problem = at.problem;
   if (at.tokens(16, 256) == 256 && at.fills_the_chip(256, 128) && problem.aligned) return hopper_many_tokens(at);
 
   const bool fold = problem.x_dtype != DType::bf16;
   MatmulSchedule schedule{.tokens = at.tokens(16, 128), .producer_warps = 4, .fold = fold, .overlap = fold};
-  if (schedule.tokens == 16) {
+  if (schedule.tokens <= 32) {
     shape_fewest_tokens(at, schedule);
-  } else if (schedule.tokens == 32) {
-    schedule.steps = 4;
-    schedule.resident_blocks = 2;
   } else {
     shape_some_tokens(at, schedule);
   }
   if (problem.scale_alignment == 16 && schedule.trip_suits_a_ring())
-    schedule.scale_depth = schedule.resident_blocks == 2 ? 4 : 2;
-  schedule.depth = deepest_rings(problem, at.target, schedule, 8);
+    schedule.scale_depth = schedule.resident_blocks == 2 && schedule.trip() == 512 ? 4 : 2;
+  schedule.depth = deepest_rings(problem, at.target, schedule, steps_in_flight(at, schedule));
   at.split_for(schedule, at.cores);
-  return {schedule, "the time goes to reading weights, so one step is unpacked while the last is multiplied"};
+  schedule.stream_weights = at.tokens(16, 256) <= schedule.tokens;  // Then no second tile reads them.
+  // Over all blocks, about what memory delivers in the two microseconds between one kernel's last load and the next
+  // one's first. More would hold up that first load.
+  if (!problem.group_offsets) schedule.head_start = schedule.tokens <= 32 ? 1024 : 512;
+  return {schedule, "the time goes to reading weights, so each block streams its own in long steps"};
 }
 
 MatmulChoice gpu_matmul(const MatmulCase& at) {

@@ -51,7 +51,8 @@ void survey_scales(const MatmulArguments& with) {
   constexpr int retired = 1;
   constexpr int prefetched_bytes = 256;  // Of each row.
   const int rows = with.schedule.outputs;
-  lang::prefetch(with.scales, {0, lang::block_index() * rows, 0}, rows, prefetched_bytes / numeric::bytes(with.scales.dtype()));
+  lang::prefetch(with.scales, {0, lang::block_index() * rows, 0}, rows,
+                 prefetched_bytes / numeric::bytes(with.scales.dtype()));
   for_each_own_tile(with.scales.size(0), pieces_of(with.scales.size(1), rows),
                     [&](const Value& expert, const Value& band) {
                       survey_outputs(with, expert, band * rows, [&] { atomic_maximum(with.counters, found, 1); });

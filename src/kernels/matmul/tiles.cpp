@@ -1,15 +1,22 @@
 #include "kernels/matmul/tiles.h"
 
 namespace warpkiln::kernels {
+namespace {
 
 using lang::Value;
+
+lang::Ring ring_for_weights(const MatmulSchedule& schedule, int depth) {
+  return schedule.stream_weights ? lang::streaming_ring(depth) : lang::ring(depth);
+}
+
+}  // namespace
 
 MatmulTiles::MatmulTiles(const MatmulArguments& arguments)
     : with(arguments),
       piece_tokens(with.schedule.tokens / with.schedule.pieces),
-      weight_ring_(lang::ring(with.schedule.weight_depth())),
+      weight_ring_(ring_for_weights(with.schedule, with.schedule.weight_depth())),
       x_ring_(lang::ring(with.schedule.depth * with.schedule.pieces)) {
-  if (with.schedule.scale_depth > 0) scale_ring = lang::ring(with.schedule.scale_depth);
+  if (with.schedule.scale_depth > 0) scale_ring = ring_for_weights(with.schedule, with.schedule.scale_depth);
 }
 
 MatmulSums MatmulTiles::zeros() const {

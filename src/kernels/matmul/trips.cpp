@@ -17,7 +17,7 @@ struct Trip {
   Value start;
   Value scales;
   Value has_scale;  ///< False past the end of a row.
-  /// Starts to load the next trip's scales. It is best called once the trip's last weights have been read.
+  /// Starts to load the next trip's scales. The next fence, which frees a slot of weights, waits for them.
   lang::Body look_ahead;
 };
 
@@ -82,6 +82,8 @@ MatmulSums sum_folded(const MatmulTiles& tiles, const MatmulJob& job, const Tick
   const MatmulSchedule& schedule = tiles.with.schedule;
   const int contraction = schedule.contraction;
   const int blocks = schedule.trip() / ir::scale_block;
+  // Where each step's fence follows its dot at once, a load that starts then has a whole step before the next fence.
+  const int look_ahead_step = schedule.release_in_pauses && !schedule.overlap ? 0 : schedule.steps - 1;
   MatmulSums sums = tiles.zeros();
   Value greatest = lang::full(schedule.outputs, 1, 0, DType::i32);
   Value least = lang::full(schedule.outputs, std::gcd(blocks, 8), ir::greatest_folded_scale, DType::i32);
@@ -101,7 +103,7 @@ MatmulSums sum_folded(const MatmulTiles& tiles, const MatmulJob& job, const Tick
       for (int piece = 0; piece < schedule.pieces; ++piece) {
         if (!schedule.overlap) promote();
         const Value product = scaled_dot(weights, {tiles.x(job, piece, k, contraction)});
-        if (step + 1 == schedule.steps && piece == 0) trip.look_ahead();
+        if (step == look_ahead_step && piece == 0) trip.look_ahead();
         if (schedule.overlap) promote();
         promote = [&, product, piece] { sums.pieces[piece] = multiply_add(product, unit, sums.pieces[piece]); };
       }
