@@ -16,9 +16,9 @@ constexpr int most_value_columns = 256;
 
 int columns_of(const AttentionProblem& problem) { return tile_width(std::min(problem.dim_v, most_value_columns)); }
 
-/// Whether the softmax has work beside it that takes registers.
+/// Whether the softmax has work beside it that takes registers. On Hopper a soft cap takes none.
 bool is_busy(const AttentionProblem& problem) {
-  return problem.changes_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned ||
+  return problem.biases_scores() || problem.dropout || problem.needs_block_map() || !problem.aligned ||
          problem.finds_values() || problem.fp8_cache;
 }
 
@@ -31,8 +31,9 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   AttentionSchedule schedule{.producer_warps = 4, .skew = true, .ping_pong = true};
   schedule.fuse_scale = !is_busy(problem);
   // The rings may run dry while the producer draws, above all if it must search for the sequence. But an early draw
-  // balances the blocks less well, which among causal tiles of a dense batch costs as much as it saves.
-  schedule.draw_ahead = !is_busy(problem) && width <= 128 && (problem.ragged() || !problem.causal);
+  // balances the blocks less well, which among a dense batch's tiles of unequal length costs as much as it saves.
+  schedule.draw_ahead =
+      !is_busy(problem) && width <= 128 && (problem.ragged() || !problem.causal || problem.left_window);
   if (width > 256) {
     schedule.keys = 32;
     return {schedule, "the queries take most of shared memory"};
@@ -146,7 +147,7 @@ ScheduleChoice ampere_schedule(const AttentionProblem& problem, std::int64_t seq
             "one warp has all the rows, so many small blocks share a multiprocessor"};
   }
   AttentionSchedule schedule{.keys = 64, .warps = 4, .resident_blocks = 2, .k_depth = 1, .v_depth = 1};
-  if (columns_of(problem) <= 128 && !is_busy(problem) && !numeric::is_fp8(problem.dtype))
+  if (columns_of(problem) <= 128 && !is_busy(problem) && !problem.softcap && !numeric::is_fp8(problem.dtype))
     return {schedule, "32 rows a warp halve the reads of shared memory"};
   schedule.queries = 64;
   return {schedule, "there are registers for 16 rows a warp"};
