@@ -15,6 +15,7 @@ ir::Attributes attributes_of(const Tactics& tactics) {
   state("spread_rows", tactics.spread_rows);
   state("describe_anew", tactics.describe_anew);
   state("release_in_pauses", tactics.release_in_pauses);
+  state("staged_columns", tactics.staged_columns);
   state("post_ahead", tactics.post_ahead);
   state("producer_registers", tactics.producer_registers);
   return attributes;

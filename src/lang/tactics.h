@@ -23,6 +23,7 @@ struct Tactics {
   /// Each started dot works out where its first operand lies, since a loop has no registers to keep that for two.
   bool describe_anew = false;
   bool release_in_pauses = false;  ///< Slots that threads have read are freed, behind one fence, as they await a dot.
+  int staged_columns = 0;          ///< A staged store of a multiple of this goes in pieces, through one buffer.
 
   // Where one warp loads.
   /// Another runs each `once` that has results, as soon as all have those of the one before.

@@ -193,6 +193,21 @@ TEST(LowerToLanes, VotesOnlyOnAnOuterLoopThatEndsWhereMemorySays) {
   EXPECT_EQ(votes(false), 0);
 }
 
+TEST(LowerToLanes, StagesAStoreInPiecesIfAsked) {
+  const auto commits = [](int staged_columns) {
+    const auto program = [] {
+      const lang::GlobalTensor wide = lang::tensor_argument(DType::bf16, {ir::any_size, 256}, 8);
+      store(wide, {0, 0}, lang::full(128, 256, 1, DType::bf16), lang::Route::staged);
+    };
+    ir::Kernel kernel = lang::build_kernel("test", {.warps = 8}, program, {.staged_columns = staged_columns});
+    passes::lower(kernel, target::named("sm_90a"), ir::Level::lane);
+    return count_ops(kernel.body, Opcode::tensor_store_commit);
+  };
+  EXPECT_EQ(commits(0), 1);
+  EXPECT_EQ(commits(128), 2);
+  EXPECT_EQ(commits(96), 1);
+}
+
 TEST(LowerToLanes, KeepsTheShelfInSharedMemoryForTilesOfOneShape) {
   const auto swap = [](int rows) {
     return [rows](const Parts& parts) {

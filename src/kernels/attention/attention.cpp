@@ -203,6 +203,7 @@ ir::Kernel attention_kernel(const AttentionProblem& problem, const AttentionSche
       .overlap = {schedule.copy_together, schedule.share_slots, schedule.read_ahead, schedule.read_slices,
                   schedule.preread},
       .spread_rows = schedule.transposed_dots,  // Otherwise each warp would work out the softmax of all the few rows.
+      .staged_columns = staged_columns(problem, schedule),
       .post_ahead = schedule.draw_ahead};
   const lang::Team team{schedule.warps, schedule.producer_warps, schedule.ping_pong, schedule.resident_blocks};
   const auto program = [&] { Attention(problem, schedule).run(); };

@@ -40,6 +40,7 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
   }
   if (columns > 160 || (columns > 128 && is_busy(problem))) {
     schedule.keys = 64;
+    schedule.staged_output = problem.dim_v == most_value_columns && !is_busy(problem);
     return {schedule, "a wide accumulator leaves registers for 64 keys"};
   }
   schedule.staged_output = true;
@@ -59,7 +60,7 @@ ScheduleChoice hopper_schedule(const AttentionProblem& problem, std::int64_t seq
     schedule.keys = 64;
     schedule.q_depth = 2;
     schedule.k_depth = schedule.v_depth = 4;
-    schedule.join_tiles = true;
+    schedule.join_tiles = schedule.early_start = true;
     return {schedule, "narrow heads are bound by exponentials, which four warpgroups keep busy"};
   }
   schedule.q_in_registers = true;
@@ -182,7 +183,7 @@ int shared_bytes(const AttentionProblem& problem, const AttentionSchedule& sched
   if (numeric::is_fp8(problem.dtype)) return fp8_shared_bytes(problem, schedule, columns) + barriers_and_lists;
   const int dim = key_columns(problem, schedule);
   const int elements = schedule.q_depth * schedule.queries * dim +
-                       (schedule.staged_output ? schedule.queries * columns : 0) +
+                       (schedule.staged_output ? schedule.queries * staged_columns(problem, schedule) : 0) +
                        (problem.dtype == DType::f32 ? scores : 0);
   const int cache =
       (schedule.k_depth * dim + schedule.v_depth * columns) * schedule.keys * numeric::bytes(problem.kv_dtype()) +

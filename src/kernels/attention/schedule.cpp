@@ -96,6 +96,11 @@ int value_splits(const AttentionProblem& problem, const AttentionSchedule& sched
   return divide_up(problem.dim_v, value_columns(problem, schedule));
 }
 
+int staged_columns(const AttentionProblem& problem, const AttentionSchedule& schedule) {
+  const int columns = value_columns(problem, schedule);
+  return columns == 256 ? 128 : columns;  // The rings of so wide a head leave room for half.
+}
+
 bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& schedule) {
   const auto has_room = [](int dim) { return dim % (2 * half_sector) == half_sector; };
   return has_room(problem.dim) && has_room(problem.dim_v) && numeric::bits(problem.kv_dtype()) == 16 &&

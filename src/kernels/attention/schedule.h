@@ -79,6 +79,8 @@ int key_columns(const AttentionProblem& problem, const AttentionSchedule& schedu
 /// The columns of the output that one tile covers, and how many tiles it takes to cover them all.
 int value_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 int value_splits(const AttentionProblem& problem, const AttentionSchedule& schedule);
+/// Those of them that a staged output takes through shared memory at once.
+int staged_columns(const AttentionProblem& problem, const AttentionSchedule& schedule);
 /// Whether the problem and the rest of the schedule allow `shift_odd_heads`.
 bool can_shift_heads(const AttentionProblem& problem, const AttentionSchedule& schedule);
 bool has_part_list(const AttentionProblem& problem, const AttentionSchedule& schedule);

@@ -197,37 +197,58 @@ void StagedStores::store_turned(const Op& op) {
 void StagedStores::store(const Op& op) {
   if (op.attributes.has("turned")) return store_turned(op);
   has_stored_ = true;
+  const Type& whole = lowering_.source.type(op.operands.back());
+  const int wanted = lowering_.source.attributes.count_or("staged_columns", whole.shape[1]);
+  const layout::Point extents{whole.shape[0], whole.shape[1] % wanted == 0 ? wanted : whole.shape[1]};
+  const Layout held = extents == whole.extents() ? *whole.layout : layout::fold(*whole.layout, extents);
+  std::map<layout::Point, int> register_of;
+  for (int at = 0; at < whole.layout->registers.size(); ++at) register_of.emplace(whole.layout->registers.at(at), at);
+
+  for (int first = 0; first < whole.shape[1]; first += extents[1]) {
+    // Sums may land in any order, and pieces lie apart, so they wait only for the buffer.
+    if (op.attributes.has("adds") || first > 0) {
+      lowering_.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}, {"reads_only", 1}});
+    } else {
+      drain();
+    }
+    std::vector<int> registers;
+    for (int at = 0; at < held.registers.size(); ++at) {
+      const auto [row, column] = held.registers.at(at);
+      registers.push_back(register_of.at({row, first + column}));
+    }
+    const Value vector = lowering_[op.operands.back()];
+    store_piece(op, extents == whole.extents() ? vector : lowering_.pick({vector}, registers), held, first);
+  }
+}
+
+void StagedStores::store_piece(const Op& op, Value vector, const Layout& held, int first_column) {
   Lowering& lowering = lowering_;
-  const Type& type = lowering.source.type(op.operands.back());
+  const auto [rows, columns] = layout::shape(held);
+  const Type type = tile_type(lowering.type(vector).element, rows, columns);
   const Layout staging = target::shared_layout(type);
   Value& buffer = buffers_[{type.element, type.shape}];
   if (!buffer) buffer = lowering.allocate_shared(type.element, layout::footprint(staging), swizzle_alignment_bytes);
   const SharedTile tile{buffer, lowering.index(0), {}, &staging};
 
-  // Sums may land in any order, so they wait only for the buffer.
-  const bool adds = op.attributes.has("adds");
-  if (adds) {
-    lowering.effect(Opcode::tensor_store_wait, {}, {{"in_flight", 0}, {"reads_only", 1}});
-  } else {
-    drain();
-  }
   lowering.effect(Opcode::sync_warp);
   const bool crosswise = numeric::bytes(type.element) == 4 && target::panel_bytes(type) == 128;
-  (crosswise ? write_crosswise : write_shared)(lowering, tile, lowering[op.operands.back()], *type.layout);
+  (crosswise ? write_crosswise : write_shared)(lowering, tile, vector, held);
   lowering.effect(Opcode::fence_proxy);
   lowering.effect(Opcode::sync_warp);
 
   const Window window(lowering, op);
   const layout::Point box{target::fragment_extent, target::panel_bytes(type) / numeric::bytes(type.element)};
   const Value map = lowering.tensor_map(window.tensor(), box, target::panel_bytes(type));
-  const ThreadPoint strip = lowering.thread_point({.warps = type.layout->warps});
+  const ThreadPoint strip = lowering.thread_point({.warps = held.warps});
   const SharedCursor cursor(tile, strip);
+  const Attributes attributes = op.attributes.has("adds") ? Attributes{{"adds", 1}} : Attributes{};
   lowering.in_one_lane([&] {
-    for (int row = 0; row < type.shape[0]; row += box[0] * lowering.team.warps) {
-      for (int column = 0; column < type.shape[1]; column += box[1]) {
+    for (int row = 0; row < rows; row += box[0] * lowering.team.warps) {
+      for (int column = 0; column < columns; column += box[1]) {
         Values operands{map, buffer, cursor.at({row, column})};
-        for (const Value coordinate : window.coordinates(strip.at[0] + row, column)) operands.push_back(coordinate);
-        lowering.effect(Opcode::tensor_store, operands, adds ? Attributes{{"adds", 1}} : Attributes{});
+        for (const Value coordinate : window.coordinates(strip.at[0] + row, first_column + column))
+          operands.push_back(coordinate);
+        lowering.effect(Opcode::tensor_store, operands, attributes);
       }
     }
     lowering.effect(Opcode::tensor_store_commit);

@@ -67,6 +67,7 @@ class StagedStores {
 
  private:
   void store_turned(const ir::Op& op);
+  void store_piece(const ir::Op& op, ir::Value vector, const layout::Layout& held, int first_column);
 
   Lowering& lowering_;
   bool has_stored_ = false;
