@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "kernels/attention/attention.h"
 #include "support/launch.h"
@@ -82,6 +83,21 @@ TEST(FastSoftmax, NeedsNoSecondRoundWhereverTheDiagonalLies) {
       for (int key = 0; key < diagonal + extent; ++key) call.set_key(key, 0, 1);
       EXPECT_THAT(call.interpret(kernel, {.diagonal = diagonal, .left = 2 * extent - 1}), Each(DoubleNear(1, 1e-6)))
           << diagonal;
+    }
+  }
+}
+
+TEST(CarefulSoftmax, ARowThatSeesOneKeyRoundsToItsValue) {
+  AttentionSchedule fused = schedule;
+  fused.fast_loop = false;
+  fused.fuse_scale = true;
+  for (const auto& [dtype, half_step] : {std::pair{DType::bf16, 0x1p-9}, std::pair{DType::f16, 0x1p-12}}) {
+    const AttentionProblem problem{dtype, DType::f32, extent, extent};
+    const ir::Kernel kernel = attention_kernel(problem, fused);
+    for (int step = 0; step < 60; ++step) {
+      Call call(problem, 2 * extent);
+      call.set_key(0, 1001, 1);
+      EXPECT_THAT(call.interpret(kernel, {.scale = std::pow(1.17, step)}), Each(DoubleNear(1, half_step))) << step;
     }
   }
 }

@@ -76,14 +76,14 @@ Value Softmax::fast_reference(const Value& scores) const {
   return is_narrow() ? multiply_add(row_maxima(scores), scale_, -lift) : row_maxima(scores) * scale_;
 }
 
-/// One multiply-add for each score scales it and subtracts. The offset's rounding is the same for a whole row, and so
-/// cancels, but a row in which it could push the weights out of range subtracts first after all.
+/// One multiply-add for each score scales it and subtracts. A row whose offset is so coarse that its largest weight
+/// might not round to 1 subtracts first after all.
 Softmax::Weighed Softmax::weigh_carefully(Value seen, const Value& old) const {
   if (!fuses_scale()) return {weigh(seen, finite(reference_)), exp2((old - finite(reference_)) * log2e)};
   const Value gain = unit() * log2e;
   Value offset = reference_ * gain;
   Value moved = old * gain - offset;
-  const Value far = absolute(offset) > 0x1p22;
+  const Value far = absolute(offset) >= (options_.weight_dtype == DType::f16 ? 0x1p13 : 0x1p16);
   if_any(far, [&] {
     const Value base = where(far, finite(reference_), 0.0);
     seen -= base;
