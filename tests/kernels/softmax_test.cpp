@@ -87,6 +87,15 @@ TEST(FastSoftmax, NeedsNoSecondRoundWhereverTheDiagonalLies) {
   }
 }
 
+TEST(SoftCap, MayBeFarSmallerThanTheScale) {
+  const AttentionProblem problem{.out_dtype = DType::f32, .dim = extent, .dim_v = extent, .softcap = true};
+  Call call(problem, extent);
+  for (int key = 0; key < extent; ++key) call.set_key(key, key % 2, 3);
+  AttentionOperands operands{.scale = 8};
+  operands.softcap = 1.2e-38;
+  EXPECT_THAT(call.interpret(attention_kernel(problem, schedule), operands), Each(DoubleNear(3, 1e-6)));
+}
+
 TEST(CarefulSoftmax, ARowThatSeesOneKeyRoundsToItsValue) {
   AttentionSchedule fused = schedule;
   fused.fast_loop = false;

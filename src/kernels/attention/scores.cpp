@@ -1,6 +1,7 @@
 #include "kernels/attention/scores.h"
 
 #include <cstdint>
+#include <limits>
 #include <utility>
 
 #include "numeric/fp8.h"
@@ -100,7 +101,8 @@ BlockFunction weight_steps(const AttentionArguments& arguments, const Jobs& jobs
 
 Value squash(const ScoreArguments& arguments, const Value& products, const Value& factor) {
   if (!arguments.problem.softcap) return products;
-  const Value ratio = products * (factor / arguments.softcap);
+  constexpr double largest = std::numeric_limits<float>::max();  // An infinite slope would make NaN of a product of 0.
+  const Value ratio = products * clamp(factor / arguments.softcap, -largest, largest);
   return arguments.problem.dtype == DType::f32 ? tanh(ratio) : rough_tanh(ratio);
 }
 
