@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <set>
 
 #include "emit/emit.h"
 #include "kernels/attention/attention.h"
@@ -126,10 +127,39 @@ TEST(DescribedKernels, ConversionsOrOneOrderKeepScoresAndWeightsOutOfSharedMemor
   EXPECT_GT(shared_writes(described.at("only f32 sums")), 0);
 }
 
+TEST(DescribedKernels, AnAlignedOutputIsStoredSixteenBytesAtATime) {
+  const ir::Kernel kernel =
+      attention_for(described.at("one order for sums and operands"), {.dtype = DType::f16, .dim = 64, .dim_v = 64});
+  std::set<int> runs;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (op.code != ir::Opcode::write) return;
+    const ir::Type& memory = kernel.type(op.operands[0]);
+    if (memory.kind == ir::Kind::tensor && numeric::bits(memory.element) == 16)
+      runs.insert(kernel.type(op.operands[2]).count());
+  });
+  EXPECT_THAT(runs, testing::ElementsAre(8));
+}
+
+TEST(DescribedKernels, SlicesThatGoToRegistersAreFetchedWithTheFirstDotsOperand) {
+  const ir::Kernel kernel =
+      lowered_for(described.at("one order for sums and operands"), lang::build_kernel("held", {.warps = 8}, [] {
+                    const auto rows = [](DType dtype) { return lang::tensor_argument(dtype, {ir::any_size, 128}, 8); };
+                    const lang::Value a = in_registers(load(rows(DType::f16), {0, 0}, 128, 128));
+                    const lang::Value b = load(rows(DType::f16), {0, 0}, 64, 128);
+                    store(rows(DType::f32), {0, 0}, dot(a, transpose(b)));
+                  }));
+  std::string order;
+  for (const ir::Op& op : kernel.body.ops) {
+    if (op.attributes.has("fetch")) order += 'F';
+    if (op.code == ir::Opcode::write && !order.ends_with('W')) order += 'W';
+  }
+  EXPECT_EQ(order, std::string(12, 'F') + 'W');
+}
+
 TEST(DescribedKernels, NoBranchGivesTheSumsOfADot) {
   const kernels::AttentionProblem problem{.dtype = DType::f16, .dim = 128, .dim_v = 128};
   const target::Target target = target::vulkan_target(described.at("conversions"));
-  ir::Kernel kernel = attention_kernel(problem, choose_schedule(problem, target, 4096, 4096).schedule);
+  ir::Kernel kernel = attention_kernel(problem, amend(choose_schedule(problem, target, 4096, 4096).schedule, "skew=0"));
   const auto from_votes = [&] {
     const std::vector<const ir::Op*> definitions = ir::definitions(kernel);
     int count = 0;

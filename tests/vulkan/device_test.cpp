@@ -81,7 +81,7 @@ TEST_F(VulkanKernels, AGpusScheduleIsRightWithEachKindOfMatrices) {
     const AttentionOptions options{.causal = true};
     api::AttentionPlan(*device, stage.input(view(q)), stage.input(view(k)), stage.input(view(v)),
                        stage.output(view(out)), options,
-                       fmt::format("{} fast_loop=1 q_in_registers=1 skew=1",
+                       fmt::format("{} fast_loop=1 q_in_registers=1 skew=1 join_tiles=1 preread=1",
                                    is_full_run() ? "queries=32 keys=8 warps=2" : "queries=8 keys=8 warps=1"))
         .launch(nullptr);
     stage.finish();
@@ -111,6 +111,20 @@ TEST_F(VulkanKernels, AHalfPrecisionAccumulatorIsRightWhereOnlyF32Sums) {
   const ir::Kernel kernel = half_accumulator_kernel();
   EXPECT_THAT(run(*device_with(Matrices::khr, api), kernel, launch)[3].values(),
               Pointwise(DoubleNear(5e-4), interpret(kernel, launch)[3].values()));
+}
+
+TEST_F(VulkanKernels, LanesThatTradeRunsStoreEachElementInItsPlace) {
+  for (const auto& [dtype, alignment] : {std::pair{DType::f32, 4}, {DType::f32, 2}, {DType::f16, 8}}) {
+    const ir::Kernel kernel = lang::build_kernel("trade", {.warps = 2}, [dtype = dtype, alignment = alignment] {
+      const auto matrix = [&](DType of) { return lang::tensor_argument(of, {ir::any_size, ir::any_size}, alignment); };
+      const lang::Value zeros = load(matrix(DType::f16), {0, 0}, 32, 16);
+      const lang::Value sums = dot(zeros, transpose(zeros));  // It gives the tile the order of a matrix.
+      store(matrix(dtype), {-1, 8}, sums + (lang::row_numbers(32) * 32 + lang::column_numbers(32)));
+    });
+    const Launch launch{{dense_matrix(DType::f16, 32, 16), dense_matrix(dtype, 27, 32)}};
+    EXPECT_EQ(run(runtime::device_named("vulkan"), kernel, launch)[1].values(), interpret(kernel, launch)[1].values())
+        << numeric::name(dtype) << ", aligned to " << alignment;
+  }
 }
 
 TEST_F(VulkanKernels, ARoundingHappensEvenIfItIsWidenedAgain) {

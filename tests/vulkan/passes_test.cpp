@@ -43,7 +43,7 @@ std::string staging(std::string_view name, int buffer, std::string_view index) {
                      name, buffer, index);
 }
 
-std::string after_passes(std::string_view loop_body, std::initializer_list<std::string_view> names) {
+std::string after_passes(std::string_view loop_body, std::initializer_list<std::string_view> names, int preread = 0) {
   ir::Kernel kernel = ir::parse(fmt::format(R"(
     lane kernel test(%in: tensor i32[?], %out: tensor i32[?], %n: i32) shared_bytes=8 threads=32 warps=1 {{
       %buffer0 = allocate offset=0 space="shared" : buffer i32[1]
@@ -57,6 +57,7 @@ std::string after_passes(std::string_view loop_body, std::initializer_list<std::
       write %out, %zero, %last
     }})",
                                             loop_body));
+  kernel.attributes.set("preread", preread);
   const target::VulkanAbilities abilities;
   for (const std::string_view name : names) passes::run_pass(name, kernel, target::vulkan_target(abilities));
   return outline(kernel, kernel.body);
@@ -78,6 +79,11 @@ TEST(DropMeetings, KeepsThoseThatGuardABufferStillBeingRead) {
 TEST(FetchAhead, StartsEachFetchWhenTheLastHasLeftItsRegisters) {
   EXPECT_EQ(after_passes(staging("a", 0, "%trip") + staging("b", 1, "%trip"), {"drop_meetings", "fetch_ahead"}),
             "F { W0 M F R0 W1 M F R1 } ");
+}
+
+TEST(FetchAhead, PutsEachFetchBeforeTheMeetingIfAsked) {
+  EXPECT_EQ(after_passes(staging("a", 0, "%trip") + staging("b", 1, "%trip"), {"drop_meetings", "fetch_ahead"}, 1),
+            "F { W0 F M R0 W1 F M R1 } ");
 }
 
 TEST(FetchAhead, LeavesAFetchThatNeedsWhatComesBeforeIt) {

@@ -79,7 +79,8 @@ ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Ta
   schedule.keys = round_up(matrix && in_each_lane <= 64 ? 64 : 32, fewest_keys);
   schedule.q_in_registers = matrix && rows * tile_width(problem.dim) / device.lanes <= 64;
   // Two strips fill the registers. Skewed, NVIDIA's driver spills few of them, and an H200 is 11% faster at dim 64.
-  schedule.skew = matrix && strips > 1;
+  schedule.skew = schedule.preread = matrix && strips > 1;
+  schedule.join_tiles = schedule.skew && !problem.causal;  // On an H100 it gains 3%, but with a mask loses up to 11%.
   schedule.fast_loop = matrix && !problem.may_hide_by_score();
 
   while (!fits_beside_operands(schedule, device, matrix) && schedule.queries > rows) {
@@ -92,8 +93,11 @@ ScheduleChoice vulkan_schedule(const AttentionProblem& problem, const target::Ta
   }
   if (!matrix)
     return {schedule, "the device has no matrices of this type, so small tiles go through plain multiply-adds"};
-  if (const auto taller = taller_and_alone(schedule, device, *matrix, width); taller && seq_q > schedule.queries)
+  if (auto taller = taller_and_alone(schedule, device, *matrix, width); taller && seq_q > schedule.queries) {
+    // No other block fills its pauses, so its own P V must cover the softmax, and the start of the next tile.
+    taller->skew = taller->join_tiles = taller->preread = is_plain;
     return {*taller, "two blocks would not fit in shared memory, so one has the subgroups of both"};
+  }
   return {schedule, "each subgroup has as many rows of cooperative matrices as its registers hold"};
 }
 

@@ -8,6 +8,9 @@
 //
 //   fetch a(0)
 //   for i: write a, meet, fetch b(i), dot a, write b, meet, fetch a(i + 1), dot b
+//
+// NVIDIA's driver sinks such a fetch deep into the dot. Under `preread` it goes before the meeting, which holds it in
+// place. That pays where the two dots follow each other with no branch between.
 #include <algorithm>
 #include <iterator>
 #include <map>
@@ -50,26 +53,34 @@ struct Needs {
   bool are_movable = true;
 };
 
-/// The place after the meeting that ends the first fetches from `begin` on.
-Ops::iterator after_fetches(Ops::iterator begin, Ops::iterator end) {
+/// Where the next fetches may go: beside the meeting that ends the first ones from `begin` on.
+Ops::iterator end_of_fetches(const Kernel& kernel, Ops::iterator begin, Ops::iterator end) {
   const auto meeting = std::find_if(std::find_if(begin, end, is_fetch), end, ends_a_fetch);
-  return meeting == end ? end : meeting + 1;
+  return meeting == end || kernel.attributes.count_or("preread", 0) != 0 ? meeting : meeting + 1;
 }
 
-/// Moves the fetches in each stretch up to its start. A stretch ends with their meeting, or with a loop or a branch
+/// Loading matrices for later dots is too quick for a fetch to wait behind it.
+bool only_loads_matrices(Ops::const_iterator begin, Ops::const_iterator end) {
+  const auto has = [&](Opcode code) { return std::any_of(begin, end, [&](const Op& op) { return op.code == code; }); };
+  return has(Opcode::cooperative_load) && !has(Opcode::cooperative_multiply);
+}
+
+/// Moves the fetches in each stretch up to its start. A stretch ends at their meeting, or with a loop or a branch
 /// that has fetches of its own.
-bool hoist(Ops& ops, Ops::iterator start) {
+bool hoist(const Kernel& kernel, Ops& ops, Ops::iterator start) {
   bool changed = false;
-  while (start != ops.end()) {
+  for (auto top = start; start != ops.end();) {
     const auto hiding = std::find_if(start, ops.end(), hides_a_fetch);
-    const auto end = after_fetches(start, hiding);
-    const Needs needs(start, end);
+    const auto end = end_of_fetches(kernel, start, hiding);
+    if (!only_loads_matrices(start, end)) top = start;
+    const Needs needs(top, end);
     const auto moves = [&](const Op& op) { return needs.includes(op); };
-    if (needs.are_movable && !std::is_partitioned(start, end, moves)) {
-      std::stable_partition(start, end, moves);
+    if (needs.are_movable && !std::is_partitioned(top, end, moves)) {
+      std::stable_partition(top, end, moves);
       changed = true;
     }
-    start = end == hiding && end != ops.end() ? end + 1 : end;
+    start = end;
+    if (end == hiding && end != ops.end()) top = ++start;
   }
   return changed;
 }
@@ -90,7 +101,7 @@ Values fetch_for(Builder& builder, const Op& loop, const Block& fetches, Value t
 bool rotate(Builder& before, Op& loop) {
   Block& body = loop.regions[0];
   if (loop.code != Opcode::for_range || std::any_of(body.ops.begin(), body.ops.end(), hides_a_fetch)) return false;
-  const auto end = after_fetches(body.ops.begin(), body.ops.end());
+  const auto end = end_of_fetches(before.kernel(), body.ops.begin(), body.ops.end());
   const Needs needs(body.ops.begin(), end);
   const auto is_needed = [&](Value carried) { return needs.values.contains(carried); };
   if (end == body.ops.end() || !needs.are_movable ||
@@ -115,7 +126,7 @@ bool rotate(Builder& before, Op& loop) {
   for (const Value next : fetch_for(inside, loop, fetches, inside.apply(Opcode::add, body.arguments[0], 1)))
     yielded.push_back(next);
   inside.effect(Opcode::yield, yielded);
-  hoist(body.ops, body.ops.begin() + opening_ops);
+  hoist(before.kernel(), body.ops, body.ops.begin() + opening_ops);
   return true;
 }
 
@@ -130,7 +141,7 @@ bool fetch_ahead_in(Kernel& kernel, Block& block) {
     }
     builder.append(std::move(op));
   }
-  return hoist(block.ops, block.ops.begin()) || changed;
+  return hoist(kernel, block.ops, block.ops.begin()) || changed;
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // This file lowers control flow, and hands each op on tiles to its part. fragments.h says how a tile is held.
-#include <algorithm>
 #include <array>
 #include <set>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "passes/scatter.h"
 #include "passes/vulkan/products.h"
 #include "passes/vulkan/tiles.h"
+#include "passes/vulkan/transfer.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes {
@@ -159,30 +159,37 @@ class SubgroupLowering {
   Products products_;
 };
 
-// The quickest first. Schedules are chosen to fit the very last.
-constexpr std::array rooms_beside_other_blocks{Room{.keeps = true, .buffers = 2},
-                                               Room{.keeps = true, .buffers = 2, .percent = 60}};
-constexpr std::array rooms_alone{Room{.keeps = true, .buffers = 2}, Room{.keeps = true},
-                                 Room{.keeps = true, .percent = 50}, Room{.buffers = 2}, Room{}};
+struct Plan {
+  Room room;
+  bool shares = false;  ///< It is of use only if it leaves room for the other resident blocks.
+};
+
+/// The quickest first, and schedules are chosen to fit the very last. Only a lowering shows what a plan takes, since
+/// reductions and transposes use shared memory too.
+constexpr std::array plans{Plan{{.keeps = true, .buffers = 2}, true},
+                           Plan{{.keeps = true, .buffers = 2, .percent = 60}, true},
+                           Plan{{.keeps = true, .buffers = 2}},
+                           Plan{{.keeps = true}},
+                           Plan{{.keeps = true, .percent = 50}},
+                           Plan{{.buffers = 2}},
+                           Plan{}};
 
 }  // namespace
 
 bool lower_to_subgroups(Kernel& kernel, const target::Target& target) {
   refuse_native_gpu_ops(kernel);
-  const auto lower_within = [&](const Room& room, int bytes) {
+  const int blocks = kernel.attributes.count_or("resident_blocks", 1);
+  for (const Plan& plan : plans) {
+    if (plan.shares && blocks == 1) continue;
     Kernel lowered{.name = kernel.name, .level = Level::lane, .attributes = kernel.attributes};
-    SubgroupLowering attempt(kernel, target, room, lowered);
-    if (attempt.shared_bytes() > bytes && &room != &rooms_alone.back()) return false;
+    SubgroupLowering attempt(kernel, target, plan.room, lowered);
+    const int most_bytes = target::shared_bytes_each(*target.vulkan, plan.shares ? blocks : 1);
+    if (attempt.shared_bytes() > most_bytes && &plan != &plans.back()) continue;
     attempt.finish();
     kernel = std::move(lowered);
-    return true;
-  };
-  const auto try_each = [&](const auto& rooms, int blocks) {
-    const int bytes = target::shared_bytes_each(*target.vulkan, blocks);
-    return std::any_of(rooms.begin(), rooms.end(), [&](const Room& room) { return lower_within(room, bytes); });
-  };
-  const int blocks = kernel.attributes.count_or("resident_blocks", 1);
-  return (blocks > 1 && try_each(rooms_beside_other_blocks, blocks)) || try_each(rooms_alone, 1);
+    break;
+  }
+  return true;
 }
 
 }  // namespace warpkiln::passes

@@ -67,8 +67,8 @@ class SliceCopy {
            shape_[0] % patch_rows_ == 0;
   }
 
-  /// Drivers make much of little here, so each piece gets just one step from the last, and two comparisons with
-  /// constants.
+  /// Drivers make much of little here, so each piece gets just one step from the last. Its bound is plainly not
+  /// negative, which lets one unsigned comparison check both ends.
   std::vector<Piece> regular_pieces() const {
     const Index row = lowering_.team.thread / patch_across_, column = lowering_.team.thread % patch_across_ * piece_;
     const Value tensor = window_.tensor();
@@ -77,18 +77,16 @@ class SliceCopy {
       return lowering_.index(lowering_.value(code, scalar_type(element), {tensor}, {{"axis", row_axis}}));
     };
     const Index first_row = in_tile(0, row) + window_.start(row_axis);
-    const Index rows_left = of_rows(Opcode::size, DType::i32).wide() - first_row.wide();
-    const Value real_rows = lowering_.convert(lowering_.apply(Opcode::minimum, rows_left, shape_[0]), DType::i32);
+    const Value rows = lowering_.apply(Opcode::maximum, of_rows(Opcode::size, DType::i32), 0);
     const Index step = of_rows(Opcode::stride, DType::i64) * patch_rows_;
 
     std::vector<Piece> pieces;
     for (int right = 0; right < shape_[1]; right += patch_across_ * piece_) {
       auto [index, is_inside] =
           window_.element({window_.row(in_tile(0, row)).index, window_.plane().inside}, in_tile(1, column + right));
-      const Value end = lowering_.apply(Opcode::select, {is_inside, real_rows, lowering_.integer(0)});
+      const Value end = lowering_.apply(Opcode::select, {is_inside, rows, lowering_.integer(0)});
       for (int down = 0; down < shape_[0]; down += patch_rows_) {
-        const Index inside = (lowering_.index(down) < end) & (lowering_.index(-down - 1) < first_row);
-        pieces.push_back({row + down, column + right, always(), {index, inside}});
+        pieces.push_back({row + down, column + right, always(), {index, (first_row + down).within(end)}});
         index = index + step;
       }
     }

@@ -1,11 +1,9 @@
 #include "passes/vulkan/tiles.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "passes/decode.h"
-#include "passes/gpu/lanes/global_memory.h"
 #include "support/integers.h"
 
 namespace warpkiln::passes::subgroups {
@@ -189,52 +187,6 @@ Value reduce_tile(Fragments& fragments, Opcode combine, Value vector, const Shap
   const Value across = transpose_tile(fragments, vector, from);
   return transpose_tile(fragments, RowReduction(fragments, combine, {from[1], from[0]}, to[0]).run(across),
                         {to[1], to[0]});
-}
-
-Value load_tile(const Fragments& fragments, const Op& load) {
-  Lowering& lowering = fragments.lowering;
-  const lanes::Window window(lowering, load);
-  const Shape& shape = lowering.source.type(load.result()).shape;
-  const std::vector<Place> places = fragments.places(shape);
-  const int run = window.run(fragments.run(shape));
-  std::map<Value, lanes::Window::Element> rows;
-  Values runs;
-  for (int at = 0; at < length(places); at += run) {
-    const Place& place = places[at];
-    if (!rows.contains(place.row)) rows[place.row] = window.row(place.row);
-    runs.push_back(window.read(window.element(rows[place.row], place.column), run));
-  }
-  return lowering.concatenate(runs);
-}
-
-void store_tile(const Fragments& fragments, const Op& store) {
-  Lowering& lowering = fragments.lowering;
-  const lanes::Window window(lowering, store);
-  const Value tile = store.operands.back();
-  const Shape& shape = lowering.source.type(tile).shape;
-  const std::vector<Place> places = fragments.places(shape);
-  const int run = window.run(fragments.run(shape));
-  std::map<Value, std::vector<int>> runs_by_row;
-  for (int at = 0; at < length(places); at += run) runs_by_row[places[at].row].push_back(at);
-  for (const auto& runs : runs_by_row) {
-    const lanes::Window::Element row = window.row(lowering.index(runs.first));
-    lowering.if_then(row.inside, [&] {
-      for (const int at : runs.second) {
-        const lanes::Window::Element to = window.element({row.index, places[at].is_first}, places[at].column);
-        lowering.if_then(to.inside, [&] {
-          lowering.effect(Opcode::write, {window.tensor(), to.index, lowering.slice(lowering[tile], at, run)});
-        });
-      }
-    });
-  }
-}
-
-void scatter_tile(const Fragments& fragments, const Op& scatter) {
-  Lowering& lowering = fragments.lowering;
-  const std::vector<Place> places = fragments.places(lowering.source.type(scatter.operands[1]).shape);
-  for (int at = 0; at < length(places); ++at) {
-    lowering.if_then(places[at].is_first, [&] { lanes::scatter_register(lowering, scatter, at); });
-  }
 }
 
 }  // namespace warpkiln::passes::subgroups

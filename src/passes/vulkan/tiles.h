@@ -14,8 +14,4 @@ ir::Value transpose_tile(Fragments& fragments, ir::Value vector, const ir::Shape
 ir::Value reduce_tile(Fragments& fragments, ir::Opcode combine, ir::Value vector, const ir::Shape& from,
                       const ir::Shape& to);
 
-ir::Value load_tile(const Fragments& fragments, const ir::Op& load);
-void store_tile(const Fragments& fragments, const ir::Op& store);
-void scatter_tile(const Fragments& fragments, const ir::Op& scatter);
-
 }  // namespace warpkiln::passes::subgroups
