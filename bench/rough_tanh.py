@@ -1,14 +1,15 @@
-"""The largest relative error of an NVIDIA GPU's `tanh.approx`, over every positive f32. Soft caps on Hopper rest on it.
+"""The largest relative error of an NVIDIA GPU's `tanh.approx`, over every positive normal f32.
 
     python bench/rough_tanh.py
 
-It needs CuPy.
+Soft caps on Hopper rest on it. It needs CuPy.
 """
 
 import math
 
 import cupy
 
+LEAST_NORMAL_BITS = 0x00800000  # CuPy flushes what is smaller to 0.
 INFINITY_BITS = 0x7F800000
 AT_ONCE = 1 << 26
 ERROR = """
@@ -22,7 +23,7 @@ def main() -> None:
     error_of = cupy.ElementwiseKernel("uint32 bits", "float64 error", ERROR, "tanh_error")
     worst = max(
         float(error_of(cupy.arange(first, min(first + AT_ONCE, INFINITY_BITS + 1), dtype=cupy.uint32)).max())
-        for first in range(1, INFINITY_BITS, AT_ONCE)
+        for first in range(LEAST_NORMAL_BITS, INFINITY_BITS, AT_ONCE)
     )
     print(f"the largest relative error is 2^{math.log2(worst):.2f}")
 
